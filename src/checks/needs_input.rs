@@ -1,0 +1,22 @@
+//! # needs-input
+//!
+//! The verdict depends on a value that the text does not give.
+//!
+//! shardlens evaluates your Python but never runs it, so it cannot see environment variables,
+//! files, or what a library call returns. Where such a value decides a rule, a mesh, the model or
+//! the LoRA rank, it asks instead of guessing: a plan that was not wholly read never passes.
+//!
+//! ```python
+//! model.backbone.enable_lora(rank=int(os.environ["RANK"]))
+//! ```
+//!
+//! Give the value as an option (`--lora-rank 8`, `--mesh batch=1,model=8`, `--model NAME`, or
+//! `--value RANK=8` for an environment variable or argument), or write it into the text.
+
+use crate::finding::{Code, Finding};
+use crate::python::{Trace, Value};
+
+/// `what` could not be worked out because of `value`; `remedy` says how to supply it.
+pub(crate) fn unknown(what: &str, value: &Value, trace: &Trace, remedy: &str) -> Finding {
+    Finding::error(Code::NEEDS_INPUT, format!("{what} depends on {}", trace.cause(value))).at(value.span).help(remedy)
+}

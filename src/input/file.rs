@@ -1,0 +1,73 @@
+//! A file's name and as much of its content as we need.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::{checkpoint, limits};
+
+/// How much is read first, to tell a checkpoint from text.
+const FIRST_READ: u64 = 64 << 10;
+
+/// A file or a pasted text. It is recognised by its content; the name only labels findings.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Input {
+    pub(crate) name: String,
+    /// The length of the whole file, of which `parts` may hold little.
+    pub(crate) length: u64,
+    parts: Vec<(u64, Arc<Vec<u8>>)>,
+    /// Whether the user said that this is the model, which then outranks any other.
+    pub(crate) is_model: bool,
+}
+
+impl Input {
+    /// An input with all of its content.
+    pub fn new(name: impl Into<String>, content: impl Into<Vec<u8>>) -> Self {
+        let content = content.into();
+        let mut input = Self::unread(name, content.len() as u64);
+        input.supply(0, content);
+        input
+    }
+
+    /// A file to be read piece by piece: call [`Self::supply`] for as long as [`Self::wanted`] asks.
+    pub(crate) fn unread(name: impl Into<String>, length: u64) -> Self {
+        Self { name: name.into(), length, parts: Vec::new(), is_model: false }
+    }
+
+    pub(crate) fn into_model(self) -> Self {
+        Self { is_model: true, ..self }
+    }
+
+    /// The next range to read, which lies within the file. Of a checkpoint only the header is asked for.
+    pub(crate) fn wanted(&self) -> Option<Range<u64>> {
+        let head = 0..self.length.min(FIRST_READ);
+        let range = match self.bytes(head.clone()) {
+            None => head,
+            Some(_) if checkpoint::recognise(self) => checkpoint::wanted(self)?,
+            Some(_) if self.length > limits::FILE_SIZE.most => return None,
+            Some(_) => 0..self.length,
+        };
+        (range.start < range.end && range.end <= self.length && self.bytes(range.clone()).is_none()).then_some(range)
+    }
+
+    pub(crate) fn supply(&mut self, offset: u64, bytes: Vec<u8>) {
+        self.parts.push((offset, Arc::new(bytes)));
+    }
+
+    /// These bytes, if one supplied part holds them all.
+    pub(crate) fn bytes(&self, range: Range<u64>) -> Option<&[u8]> {
+        self.parts.iter().find_map(|(offset, bytes)| {
+            let within = |position: u64| usize::try_from(position.checked_sub(*offset)?).ok();
+            bytes.get(within(range.start)?..within(range.end)?)
+        })
+    }
+
+    /// The start of the file: enough to tell its kind.
+    pub(crate) fn head(&self) -> &[u8] {
+        self.bytes(0..self.length.min(FIRST_READ)).unwrap_or_default()
+    }
+
+    /// The whole content, if it was read.
+    pub(crate) fn content(&self) -> Option<&[u8]> {
+        if self.length == 0 { Some(&[]) } else { self.bytes(0..self.length) }
+    }
+}

@@ -1,0 +1,88 @@
+//! shardlens says what a sharding plan will do to a model and its LoRA adapters: where every
+//! variable lands, what the framework will refuse, and what will silently go wrong.
+//!
+//! ```
+//! use shardlens::{Input, Options};
+//!
+//! let rules = Input::new("rules.json", r#"{".*key/kernel": ["model", null, null]}"#);
+//! let mut options = Options::default();
+//! options.set("model", "gemma_2b_en")?;
+//! options.set("mesh", "batch=1,model=8")?;
+//!
+//! let report = shardlens::check(&[rules], &options)?;
+//! assert!(report.has_errors());
+//! assert!(report.to_json().contains("indivisible"));
+//! # Ok::<(), shardlens::Error>(())
+//! ```
+//!
+//! # The pipeline
+//!
+//! 1. **Read** (`input`): each [`Input`] is recognised by its content, giving `Documents`.
+//! 2. **Evaluate** (`python`): scripts are evaluated, never run, giving a `Trace` of library calls.
+//! 3. **Place** (`plan`): the framework's dialect builds the `Model` and lowers the plan to a
+//!    `Placement`.
+//! 4. **Check** (`checks`, `log`, `checkpoint`): whatever is wrong becomes a `Finding`.
+//! 5. **Cost** (`cost`): memory and communication are read off the placement.
+//! 6. **Advise** (`advice`): fixes are proposed, applied, checked again, and kept if they work.
+//!
+//! The result is a [`Report`], which `report` renders. These stages touch no DOM, file, clock,
+//! network or GPU; `cli`, `web` and `native` do.
+
+// Each front end uses its own part of the engine, so only the full build can tell what is unused.
+#![cfg_attr(
+    not(all(feature = "native", feature = "web", not(target_arch = "wasm32"))),
+    allow(dead_code, unused_imports)
+)]
+
+mod advice;
+mod checkpoint;
+mod checks;
+mod cost;
+mod error;
+mod finding;
+mod input;
+mod limits;
+mod log;
+mod model;
+mod options;
+mod pattern;
+mod pipeline;
+mod placement;
+mod plan;
+mod python;
+mod report;
+mod setup;
+mod versions;
+mod words;
+
+#[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
+mod cli;
+#[cfg(all(feature = "native", not(target_arch = "wasm32")))]
+mod native;
+#[cfg(feature = "web")]
+mod web;
+
+pub use error::Error;
+pub use input::Input;
+pub use options::Options;
+pub use report::Report;
+
+// Entry points for `main.rs`, and no part of the library's interface.
+#[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
+#[doc(hidden)]
+pub use cli::run as __run_command_line;
+#[cfg(feature = "web")]
+#[doc(hidden)]
+pub use web::start as __start_page;
+
+/// Checks the set-up that `inputs` describe together, and attaches verified fixes.
+///
+/// # Errors
+///
+/// When an input cannot be read or is past a limit. A plan that is merely wrong is no `Err`: it
+/// gives a report with findings.
+pub fn check(inputs: &[Input], options: &Options) -> Result<Report, Error> {
+    let mut report = pipeline::analyse(inputs, options)?;
+    advice::fixes::attach(&mut report, inputs, options);
+    Ok(report)
+}

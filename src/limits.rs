@@ -1,0 +1,62 @@
+//! Ceilings on what users can make us do, each far above real use.
+
+use std::fmt;
+
+use crate::error::{Error, Result};
+use crate::words;
+
+/// A named ceiling.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Limit {
+    pub name: &'static str,
+    pub most: u64,
+    pub unit: &'static str,
+}
+
+impl Limit {
+    /// Refuses an `amount` above the ceiling, saying that `what` went past it.
+    pub fn check(&'static self, amount: u64, what: impl fmt::Display) -> Result<()> {
+        if amount > self.most { Err(Error::past(self, what)) } else { Ok(()) }
+    }
+
+    /// The ceiling with its unit.
+    pub fn amount(&self) -> String {
+        match self.unit {
+            "bytes" => words::bytes(self.most),
+            unit => format!("{} {unit}", words::number(self.most)),
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} limit of {}", self.name, self.amount())
+    }
+}
+
+macro_rules! limits {
+    ($($id:ident: $name:literal, $most:expr, $unit:literal;)*) => {
+        $(pub(crate) static $id: Limit = Limit { name: $name, most: $most, unit: $unit };)*
+        /// Every limit, for the manual.
+        pub(crate) static ALL: &[&Limit] = &[$(&$id),*];
+    };
+}
+
+limits! {
+    FILE_SIZE: "file size", 256 << 20, "bytes";
+    CODE_SIZE: "code size", 16 << 20, "bytes";
+    NESTING: "nesting", 100, "levels";
+    DATA_VALUES: "data size", 2_000_000, "values";
+    STEPS: "evaluation step", 5_000_000, "steps";
+    CALL_DEPTH: "call depth", 50, "calls";
+    STRING_LENGTH: "string length", 4 << 20, "bytes";
+    LIST_LENGTH: "list length", 1_000_000, "items";
+    REGEX_SIZE: "regex size", 100_000, "characters";
+    BACKTRACKING: "regex backtracking", 1_000_000, "steps";
+    RULES: "rule", 20_000, "rules";
+    VARIABLES: "variable", 500_000, "variables";
+    ELEMENTS: "model size", 1 << 50, "elements";
+    DEVICES: "device", 1 << 20, "devices";
+    CHECKPOINT_HEADER: "checkpoint header", 100 << 20, "bytes";
+    SHARE_LINK: "decompressed share link", 8 << 20, "bytes";
+}

@@ -1,0 +1,42 @@
+//! From wherever the user named a model to its variables.
+
+use super::{Framework, Model, keras, listing, torch};
+use crate::error::Result;
+use crate::input::Span;
+use crate::setup::{Origin, Setup};
+
+/// A model given apart from the plan.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum ModelSource {
+    /// A KerasHub preset or a Hub id, from the options.
+    Name(String),
+    /// A saved backbone config, `model.to_json()` or a Hugging Face `config.json`.
+    Config(serde_json::Value, Span),
+    /// Printed paths and shapes, or `print(model)`.
+    Listing(Span),
+}
+
+/// Builds the base model. `wanted` is the plan's framework, which decides what a Hub id means.
+pub(crate) fn load(source: &ModelSource, wanted: Option<Framework>, setup: &mut Setup) -> Result<Model> {
+    let (model, span) = match source {
+        ModelSource::Name(name) => {
+            let as_keras = match wanted {
+                Some(Framework::Torch) => keras::knows(name) && !torch::knows(name),
+                Some(_) => true,
+                None => !torch::knows(name) && (keras::knows(name) || !name.contains('/')),
+            };
+            let model = if as_keras { keras::preset(name, setup) } else { torch::hub_model(name, setup) }?;
+            setup.assume("model", &model.name, Origin::Option);
+            return model.checked();
+        }
+        ModelSource::Config(json, span) if json.get("class_name").is_some() || wanted == Some(Framework::Keras) => {
+            (keras::from_config(json, setup), span)
+        }
+        ModelSource::Config(json, span) => (torch::from_config(json, setup), span),
+        ModelSource::Listing(span) => (listing::read(*span, setup), span),
+    };
+    let name = span.source(setup.sources).map_or("", |source| &source.name);
+    let model = model.and_then(Model::checked).map_err(|error| error.in_file(name))?;
+    setup.assume("model", name, Origin::Text(span.start()));
+    Ok(Model { name: name.to_owned(), ..model })
+}

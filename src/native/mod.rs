@@ -1,0 +1,1 @@
+//! Runs the sharded LoRA step for real.

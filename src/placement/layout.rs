@@ -1,0 +1,127 @@
+//! How one tensor lies across the devices.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Mesh;
+use crate::words;
+
+/// How one dimension is cut. Pieces are `ceil(size / pieces)` long, so late ones may be short or empty.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Split {
+    /// The mesh axes it is spread over, the first varying slowest. Empty for a whole dimension.
+    pub axes: Vec<String>,
+    /// Usually the axes' extent. When it is a divisor of that, neighbouring devices share a piece.
+    pub pieces: u64,
+    /// How many equal runs the dimension holds, each cut on its own: 2 for a packed gate and up.
+    pub packs: u64,
+}
+
+impl Split {
+    pub const WHOLE: Self = Self { axes: Vec::new(), pieces: 1, packs: 1 };
+
+    /// One piece for each device along `axes`.
+    pub fn over(axes: Vec<String>, mesh: &Mesh) -> Self {
+        Self { pieces: mesh.extent(&axes), axes, packs: 1 }
+    }
+
+    /// Which piece a device holds.
+    pub fn piece(&self, mesh: &Mesh, device: u64) -> u64 {
+        mesh.position(device, &self.axes) / (mesh.extent(&self.axes) / self.pieces.max(1)).max(1)
+    }
+
+    /// The indices of a dimension of `size` that make up one piece: a range for each pack.
+    pub fn ranges(&self, size: u64, piece: u64) -> impl Iterator<Item = Range<u64>> + use<> {
+        let pack = size / self.packs.max(1);
+        let chunk = pack.div_ceil(self.pieces.max(1));
+        let start = chunk.saturating_mul(piece).min(pack);
+        let end = start.saturating_add(chunk).min(pack);
+        (0..self.packs.max(1)).map(move |i| i * pack + start..i * pack + end)
+    }
+
+    pub fn length(&self, size: u64, piece: u64) -> u64 {
+        self.ranges(size, piece).map(|range| range.end - range.start).sum()
+    }
+}
+
+/// A spec with the mesh that its axes belong to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Tiling {
+    /// Nearly always the placement's mesh, but a Keras `TensorLayout` may bring its own.
+    pub mesh: Mesh,
+    /// As the plan wrote them: dimensions past the end are whole, and a faulty spec may be too long.
+    pub splits: Vec<Split>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Layout {
+    /// Every device holds all of it.
+    Whole,
+    Tiled(Arc<Tiling>),
+    /// Flattened, padded and cut into equal partitions, one for each device, as ZeRO-3 does.
+    Flat {
+        pieces: u64,
+    },
+}
+
+impl Layout {
+    /// A layout from the axes named for each dimension.
+    pub fn tiled(mesh: &Mesh, spec: impl IntoIterator<Item = Vec<String>>) -> Self {
+        Self::from_splits(mesh, spec.into_iter().map(|axes| Split::over(axes, mesh)).collect())
+    }
+
+    pub fn from_splits(mesh: &Mesh, splits: Vec<Split>) -> Self {
+        Self::Tiled(Arc::new(Tiling { mesh: mesh.clone(), splits }))
+    }
+
+    pub fn splits(&self) -> &[Split] {
+        match self {
+            Self::Tiled(tiling) => &tiling.splits,
+            Self::Whole | Self::Flat { .. } => &[],
+        }
+    }
+
+    pub fn split(&self, dimension: usize) -> &Split {
+        static WHOLE: Split = Split::WHOLE;
+        self.splits().get(dimension).unwrap_or(&WHOLE)
+    }
+
+    /// How many different pieces there are.
+    pub fn pieces(&self) -> u64 {
+        match self {
+            Self::Flat { pieces } => *pieces,
+            _ => self.splits().iter().fold(1, |product, split| product.saturating_mul(split.pieces)),
+        }
+    }
+
+    /// The shape of what a device holds. No device holds more than device 0.
+    pub fn shard_shape(&self, shape: &[u64], device: u64) -> Vec<u64> {
+        match self {
+            Self::Whole => shape.to_vec(),
+            Self::Flat { pieces } => vec![crate::model::elements(shape).div_ceil((*pieces).max(1))],
+            Self::Tiled(tiling) => {
+                let length = |(dimension, size): (usize, &u64)| {
+                    let split = self.split(dimension);
+                    split.length(*size, split.piece(&tiling.mesh, device))
+                };
+                shape.iter().enumerate().map(length).collect()
+            }
+        }
+    }
+
+    /// The spec for people, padded to `rank`: `("model", None, None)`, `replicated`, `flat 1/8`.
+    pub fn describe(&self, rank: usize) -> String {
+        let quoted = |axis: &String| words::python_string(axis, '"');
+        match self {
+            Self::Whole => "replicated".to_owned(),
+            Self::Flat { pieces } => format!("flat 1/{pieces}"),
+            Self::Tiled(tiling) => words::tuple((0..rank.max(tiling.splits.len())).map(|dimension| {
+                match self.split(dimension).axes.as_slice() {
+                    [] => "None".to_owned(),
+                    [axis] => quoted(axis),
+                    axes => words::tuple(axes.iter().map(quoted)),
+                }
+            })),
+        }
+    }
+}

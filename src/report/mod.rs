@@ -1,0 +1,44 @@
+//! The result of a check, and its renderings.
+
+use crate::cost::Cost;
+use crate::finding::Finding;
+use crate::input::Source;
+use crate::placement::Placement;
+use crate::setup::{Assumption, Training, Unchecked};
+
+/// Everything that a check found.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report {
+    /// One for each input, in order.
+    pub(crate) sources: Vec<Source>,
+    /// `None` when there is no model: a log or checkpoint alone, or a plan that names none.
+    pub(crate) placement: Option<Placement>,
+    pub(crate) cost: Option<Cost>,
+    pub(crate) training: Training,
+    /// The worst first, then in the order of the text.
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) assumptions: Vec<Assumption>,
+    pub(crate) unchecked: Vec<Unchecked>,
+}
+
+impl Report {
+    /// Whether any finding is an error.
+    pub fn has_errors(&self) -> bool {
+        self.findings.iter().any(Finding::is_error)
+    }
+
+    /// The report as `shardlens check --format json` prints it.
+    pub fn to_json(&self) -> String {
+        String::new()
+    }
+
+    /// The report for a bug tracker.
+    pub(crate) fn to_markdown(&self) -> String {
+        String::new()
+    }
+
+    /// The report as a static page.
+    pub(crate) fn to_html(&self) -> String {
+        String::new()
+    }
+}

@@ -1,0 +1,108 @@
+//! Library versions, and the one table of what changed between them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::{Error, Result};
+use crate::words;
+
+/// A release number. Pre-release and local suffixes are dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Version(pub u32, pub u32, pub u32);
+
+impl FromStr for Version {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let bare = text.trim().trim_start_matches('v');
+        let numeric = bare.split(|c: char| !c.is_ascii_digit() && c != '.').next().unwrap_or_default();
+        let mut parts = numeric.split('.').map_while(|part| part.parse().ok());
+        let major =
+            parts.next().ok_or_else(|| Error::new(format!("{} is not a version, as 3.13.2 is", words::code(text))))?;
+        Ok(Self(major, parts.next().unwrap_or(0), parts.next().unwrap_or(0)))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}
+
+macro_rules! libraries {
+    ($($id:ident $name:literal $newest:expr;)*) => {
+        /// A library whose version can change a verdict.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub(crate) enum Library { $($id),* }
+
+        impl Library {
+            pub const ALL: &[Self] = &[$(Self::$id),*];
+
+            /// Its name on PyPI.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$id => $name),* }
+            }
+
+            /// The newest release that we have run, which is the default.
+            pub fn newest(self) -> Version {
+                match self { $(Self::$id => $newest),* }
+            }
+        }
+    };
+}
+
+libraries! {
+    Keras "keras" Version(3, 16, 0);
+    KerasHub "keras-hub" Version(0, 32, 0);
+    Jax "jax" Version(0, 10, 2);
+    Torch "torch" Version(2, 16, 0);
+    Transformers "transformers" Version(5, 27, 1);
+    Peft "peft" Version(0, 22, 0);
+    Accelerate "accelerate" Version(1, 16, 0);
+    DeepSpeed "deepspeed" Version(0, 20, 3);
+    OptimumNeuron "optimum-neuron" Version(0, 0, 27);
+}
+
+impl Library {
+    /// Reads a name as pip does. KerasNLP is KerasHub's old name, and shares its numbering.
+    pub fn parse(name: &str) -> Result<Self> {
+        let normal = name.trim().to_lowercase().replace('_', "-").replace("keras-nlp", "keras-hub");
+        Self::ALL.iter().copied().find(|library| library.name() == normal).ok_or_else(|| {
+            let known = words::list(Self::ALL.iter().map(|library| library.name()), "and");
+            Error::new(format!("no verdict depends on the version of {}; the libraries are {known}", words::code(name)))
+        })
+    }
+}
+
+/// A behaviour that a library has from one release on.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Change {
+    pub library: Library,
+    pub since: Version,
+    pub what: &'static str,
+}
+
+/// Declares [`Change`]s and their list `CHANGES`, one row each.
+macro_rules! changes {
+    ($($id:ident: $library:ident $major:literal $minor:literal $patch:literal $what:literal;)*) => {
+        $(pub(crate) static $id: Change =
+            Change { library: Library::$library, since: Version($major, $minor, $patch), what: $what };)*
+        /// Every change, for the manual.
+        pub(crate) static CHANGES: &[&Change] = &[$(&$id),*];
+    };
+}
+
+changes! {
+    LORA_FULL_PATHS: Keras 3 2 0 "LoRA variables carry their layer's whole path";
+    KEYWORD_MODEL_PARALLEL: Keras 3 4 0 "`ModelParallel` takes only keywords, and its mesh from the layout map";
+    SLOTS_INHERIT_LAYOUT: Keras 3 9 0 "optimizer slots inherit their variable's layout instead of being looked up";
+    FULL_MATCH: Keras 3 14 0 "layout keys must match the whole path (`re.fullmatch`), not a part (`re.search`)";
+    FLOAT32_LORA: Keras 3 15 0 "LoRA variables are float32, whatever the layer's dtype";
+    SEQUENTIAL_KEEPS_PREFIX: Keras 3 16 0 "a Sequential model loaded from JSON keeps its name in its paths";
+    STRICT_STOCK_GEMMA: KerasHub 0 15 0 "Gemma's stock rules end in `.kernel`, not `.*kernel`";
+    TILING_MESSAGE: Jax 0 10 0 "an indivisible dimension raises `IndivisibleError`";
+    JAMBA_KEEPS_BIAS: Transformers 4 46 0 "Jamba's fast path no longer hides `dt_proj.bias` from ZeRO-3";
+    TRANSFORMERS_5: Transformers 5 0 0 "`tp_plan` takes a dict and new styles, splits the vocabulary and uneven widths; experts are fused";
+    LORA_UNDER_TP: Transformers 5 4 0 "PEFT can put LoRA on tensor-parallel layers";
+    ZERO_INIT_GUARD: Peft 0 12 0 "`get_peft_model` works inside `zero.Init`";
+}
