@@ -1,5 +1,7 @@
 //! PyTorch plans: tensor parallelism, ZeRO and FSDP.
 
+mod data;
+
 use crate::error::Result;
 use crate::input::Documents;
 use crate::model::Model;
@@ -8,8 +10,8 @@ use crate::python::{Trace, Value};
 use crate::setup::{Found, Setup};
 
 /// Whether a whole-file mapping is a `tp_plan`, or a DeepSpeed, accelerate or adapter config.
-pub(crate) fn recognise_data(_data: &Value) -> bool {
-    false
+pub(crate) fn recognise_data(data: &Value) -> bool {
+    data::Data::of(data).is_some()
 }
 
 /// Whether the scripts or commands are PyTorch's.
