@@ -1,7 +1,76 @@
-//! The command line.
+//! The command line: one file for each subcommand, and what they share.
+
+mod check;
+mod files;
+mod output;
+mod shared;
 
 use std::process::ExitCode;
+use std::thread;
 
+use clap::{Parser, Subcommand};
+
+pub(crate) use files::write_atomically;
+pub(crate) use output::{Format, inform, print};
+pub(crate) use shared::Shared;
+
+use crate::error::{Error, Result};
+
+/// Room for the deepest nesting and recursion that the limits allow. Only pages in use cost memory.
+const STACK_SIZE: usize = 256 << 20;
+
+/// See what a sharding plan will do to a model and its LoRA adapters, before you queue for an accelerator.
+#[derive(Debug, Parser)]
+#[command(
+    name = "shardlens",
+    version,
+    after_help = "Exit status: 0 no error found, 1 errors found, 2 bad usage or unreadable input."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Say where every variable lands, and what will go wrong
+    Check(check::Arguments),
+}
+
+/// How a command ended. One that could not do its job returns an error instead, which is status 2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Status {
+    Passed,
+    Failed,
+}
+
+impl Status {
+    pub fn failed_if(failed: bool) -> Self {
+        if failed { Self::Failed } else { Self::Passed }
+    }
+}
+
+impl Command {
+    fn run(self) -> Result<Status> {
+        match self {
+            Self::Check(arguments) => check::run(&arguments),
+        }
+    }
+}
+
+/// Runs the command that the process was started with.
 pub fn run() -> ExitCode {
-    ExitCode::from(2)
+    let command = Arguments::parse().command;
+    let outcome = match thread::Builder::new().stack_size(STACK_SIZE).spawn(|| command.run()) {
+        Ok(worker) => worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Err(error) => Err(Error::new(format!("cannot start a thread: {error}"))),
+    };
+    match outcome {
+        Ok(Status::Passed) => ExitCode::SUCCESS,
+        Ok(Status::Failed) => ExitCode::from(1),
+        Err(error) => {
+            output::refuse(&error);
+            ExitCode::from(2)
+        }
+    }
 }

@@ -1,5 +1,12 @@
 //! The result of a check, and its renderings.
 
+pub(crate) mod charts;
+pub(crate) mod escape;
+pub(crate) mod json;
+mod locator;
+
+pub(crate) use locator::{Locator, Place};
+
 use crate::cost::Cost;
 use crate::finding::Finding;
 use crate::input::Source;
@@ -29,7 +36,7 @@ impl Report {
 
     /// The report as `shardlens check --format json` prints it.
     pub fn to_json(&self) -> String {
-        String::new()
+        json::write(&json::Document::new(self))
     }
 
     /// The report for a bug tracker.

@@ -1,0 +1,132 @@
+//! The files and options that every command about a plan takes.
+
+use std::path::{Path, PathBuf};
+
+use super::{Format, files};
+use crate::error::{Error, Result};
+use crate::{Input, Options};
+
+/// Endings that make a `--model` which does not exist a missing file, not an unknown preset.
+const FILE_ENDINGS: [&str; 6] = [".json", ".txt", ".tsv", ".csv", ".py", ".ipynb"];
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Shared {
+    /// Plans, notebooks, configs, checkpoints or logs, each recognised by its content; - is standard input
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// How to write the result
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+/// Each is parsed by [`Options::set`], so that the page, the library and the command line agree.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Options that override the files")]
+struct Overrides {
+    /// A KerasHub preset, a Hub id, or a file with a config or a listing of variables
+    #[arg(long, value_name = "FILE|PRESET")]
+    model: Option<PathBuf>,
+    /// How many devices there are
+    #[arg(long, value_name = "N")]
+    devices: Option<String>,
+    /// The device mesh, as in batch=1,model=8
+    #[arg(long, value_name = "AXIS=N,...")]
+    mesh: Option<String>,
+    /// The accelerator that the training step must fit
+    #[arg(long, value_name = "NAME")]
+    accelerator: Option<String>,
+    /// The rank of the adapters; 0 turns LoRA off
+    #[arg(long, value_name = "R")]
+    lora_rank: Option<String>,
+    /// The layers that get adapters
+    #[arg(long, value_name = "A,B")]
+    lora_targets: Option<String>,
+    /// A library's version, as in keras==3.13.2; repeatable
+    #[arg(long, value_name = "LIBRARY==VERSION")]
+    pin: Vec<String>,
+    /// The dtype of the weights: float32, bfloat16 or float16
+    #[arg(long, value_name = "DTYPE")]
+    dtype: Option<String>,
+    /// How the base weights are compressed: int8, int4 or none
+    #[arg(long, value_name = "MODE")]
+    quantization: Option<String>,
+    /// The batch size: the whole batch in Keras and JAX, one device's in PyTorch
+    #[arg(long, value_name = "N")]
+    batch_size: Option<String>,
+    /// Tokens in each sequence
+    #[arg(long, value_name = "N")]
+    sequence_length: Option<String>,
+    /// Steps of gradient accumulation
+    #[arg(long, value_name = "N")]
+    accumulation: Option<String>,
+    /// Whether activations are recomputed in the backward pass
+    #[arg(long, value_name = "on|off")]
+    checkpointing: Option<String>,
+    /// The optimizer, as in adamw or sgd
+    #[arg(long, value_name = "NAME")]
+    optimizer: Option<String>,
+    /// An environment variable or argument that the script reads; repeatable
+    #[arg(long, value_name = "NAME=TEXT")]
+    value: Vec<String>,
+}
+
+impl Shared {
+    /// The inputs, in the order of [`Self::paths`], and the options.
+    pub fn read(&self) -> Result<(Vec<Input>, Options)> {
+        let options = self.options()?;
+        if self.files.is_empty() && self.overrides.model.is_none() {
+            return Err(Error::new("nothing to read: name a file, or - for standard input, or give --model"));
+        }
+        if self.paths().filter(|path| files::is_stdin(path)).count() > 1 {
+            return Err(Error::new("standard input (-) can be read only once"));
+        }
+        let model = self.model_file().map(|path| files::read(path).map(Input::into_model));
+        let inputs = self.files.iter().map(|path| files::read(path)).chain(model).collect::<Result<_>>()?;
+        Ok((inputs, options))
+    }
+
+    /// Where each input comes from: the files, then the model if it is one.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(PathBuf::as_path).chain(self.model_file())
+    }
+
+    /// A folder is no model file: one may well be named after the preset or Hub id that was downloaded into it.
+    fn model_file(&self) -> Option<&Path> {
+        let path = self.overrides.model.as_deref()?;
+        let name = path.to_string_lossy();
+        let is_path = path.is_absolute() || name.starts_with('.') || FILE_ENDINGS.iter().any(|e| name.ends_with(e));
+        (is_path || files::is_stdin(path) || (path.exists() && !path.is_dir())).then_some(path)
+    }
+
+    pub fn options(&self) -> Result<Options> {
+        let given = &self.overrides;
+        let preset = given.model.as_ref().filter(|_| self.model_file().is_none());
+        let preset = preset.map(|name| name.to_string_lossy().into_owned());
+        let flags: [(&str, &[String]); _] = [
+            ("model", preset.as_slice()),
+            ("devices", given.devices.as_slice()),
+            ("mesh", given.mesh.as_slice()),
+            ("accelerator", given.accelerator.as_slice()),
+            ("lora-rank", given.lora_rank.as_slice()),
+            ("lora-targets", given.lora_targets.as_slice()),
+            ("pin", &given.pin),
+            ("dtype", given.dtype.as_slice()),
+            ("quantization", given.quantization.as_slice()),
+            ("batch-size", given.batch_size.as_slice()),
+            ("sequence-length", given.sequence_length.as_slice()),
+            ("accumulation", given.accumulation.as_slice()),
+            ("checkpointing", given.checkpointing.as_slice()),
+            ("optimizer", given.optimizer.as_slice()),
+            ("value", &given.value),
+        ];
+        let mut options = Options::default();
+        for (name, values) in flags {
+            for value in values {
+                options.set(name, value)?;
+            }
+        }
+        Ok(options)
+    }
+}

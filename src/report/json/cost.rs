@@ -1,0 +1,93 @@
+//! Memory and communication, as JSON.
+
+use serde::{Serialize, Serializer};
+
+use crate::cost::{Cost, Share, Verdict, communication};
+
+#[derive(Default, Serialize)]
+pub(super) struct Memory<'a> {
+    weights: Option<u64>,
+    #[serde(flatten, serialize_with = "bytes_by_kind")]
+    shares: &'a [Share],
+    total: Option<u64>,
+    exact: Vec<&'static str>,
+    estimated: Vec<&'static str>,
+    host: Option<u64>,
+    fit: Option<Fit<'a>>,
+}
+
+fn bytes_by_kind<S: Serializer>(shares: &[Share], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(shares.iter().map(|share| (share.name, share.bytes)))
+}
+
+#[derive(Serialize)]
+struct Fit<'a> {
+    accelerator: &'a str,
+    limit: u64,
+    verdict: &'static str,
+    largest_batch: Option<u64>,
+    longest_sequence: Option<u64>,
+    remedy: Option<&'a str>,
+}
+
+pub(super) fn memory(cost: &Cost) -> Memory<'_> {
+    let names = |exact| cost.shares.iter().filter(|share| share.exact == exact).map(|share| share.name).collect();
+    let fit = cost.fit.as_ref().map(|fit| Fit {
+        accelerator: &fit.accelerator,
+        limit: fit.limit,
+        verdict: match fit.verdict {
+            Verdict::Fits => "fits",
+            Verdict::Tight => "tight",
+            Verdict::OutOfMemory => "out-of-memory",
+            Verdict::Unknown => "unknown",
+        },
+        largest_batch: fit.largest_batch,
+        longest_sequence: fit.longest_sequence,
+        remedy: fit.remedy.as_deref(),
+    });
+    Memory {
+        weights: Some(cost.weights),
+        shares: &cost.shares,
+        total: cost.shares.iter().map(|share| share.bytes).reduce(u64::saturating_add),
+        exact: names(true),
+        estimated: names(false),
+        host: cost.host,
+        fit,
+    }
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Communication<'a> {
+    total: u64,
+    layers: Vec<Traffic<'a>>,
+}
+
+#[derive(Serialize)]
+struct Traffic<'a> {
+    path: &'a str,
+    count: u64,
+    transfers: Vec<Transfer<'a>>,
+}
+
+#[derive(Serialize)]
+struct Transfer<'a> {
+    collective: &'static str,
+    axis: &'a str,
+    tensor: &'static str,
+    pass: &'static str,
+    bytes: u64,
+}
+
+pub(super) fn communication(cost: &Cost) -> Communication<'_> {
+    let layers = cost.traffic.iter().map(|traffic| {
+        let transfers = traffic.transfers.iter().map(|transfer| Transfer {
+            collective: transfer.collective.name(),
+            axis: &transfer.axis,
+            tensor: transfer.tensor,
+            pass: if transfer.backward { "backward" } else { "forward" },
+            bytes: transfer.bytes,
+        });
+        Traffic { path: &traffic.path, count: traffic.layers, transfers: transfers.collect() }
+    });
+    Communication { total: communication::total(&cost.traffic), layers: layers.collect() }
+}

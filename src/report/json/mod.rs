@@ -1,0 +1,93 @@
+//! The report as JSON. Scripts are written against it: fields may be added, but never changed.
+
+mod cost;
+mod finding;
+mod placement;
+
+use std::fmt::Write;
+
+use serde::Serialize;
+
+use super::{Locator, Place, Report};
+use crate::setup::Origin;
+use crate::words;
+
+const SCHEMA: u32 = 1;
+
+#[derive(Serialize)]
+pub(crate) struct Document<'a> {
+    schema: u32,
+    assumptions: Vec<Assumption<'a>>,
+    plan: Option<placement::Plan<'a>>,
+    mesh: Vec<placement::Axis<'a>>,
+    rules: Vec<placement::Rule<'a>>,
+    parameters: Option<placement::Parameters>,
+    variables: Vec<placement::Variable<'a>>,
+    findings: Vec<finding::Finding<'a>>,
+    unchecked: Vec<Unchecked<'a>>,
+    memory: cost::Memory<'a>,
+    communication: cost::Communication<'a>,
+}
+
+#[derive(Serialize)]
+struct Assumption<'a> {
+    name: &'a str,
+    value: &'a str,
+    source: String,
+    location: Option<Place<'a>>,
+}
+
+#[derive(Serialize)]
+struct Unchecked<'a> {
+    what: &'a str,
+    location: Option<Place<'a>>,
+}
+
+impl<'a> Document<'a> {
+    pub fn new(report: &'a Report) -> Self {
+        let locator = Locator::new(&report.sources);
+        let (placement, cost) = (report.placement.as_ref(), report.cost.as_ref());
+        let assumptions = report.assumptions.iter().map(|assumption| Assumption {
+            name: &assumption.name,
+            value: &assumption.value,
+            source: locator.origin(assumption.origin),
+            location: match assumption.origin {
+                Origin::Text(span) => locator.place(span),
+                Origin::Default | Origin::Option => None,
+            },
+        });
+        let unchecked =
+            report.unchecked.iter().map(|item| Unchecked { what: &item.what, location: locator.place(item.span) });
+        Self {
+            schema: SCHEMA,
+            assumptions: assumptions.collect(),
+            plan: placement.map(placement::plan),
+            mesh: placement.map(placement::mesh).unwrap_or_default(),
+            rules: placement.map(|placement| placement::rules(placement, &locator)).unwrap_or_default(),
+            parameters: placement.map(placement::parameters),
+            variables: placement.map(placement::variables).unwrap_or_default(),
+            findings: report.findings.iter().map(|found| finding::Finding::new(found, &locator)).collect(),
+            unchecked: unchecked.collect(),
+            memory: cost.map(cost::memory).unwrap_or_default(),
+            communication: cost.map(cost::communication).unwrap_or_default(),
+        }
+    }
+}
+
+/// JSON with a final line feed. The control codes that JSON allows in a string are escaped too, for terminals.
+pub(crate) fn write(value: &impl Serialize) -> String {
+    // Only a map whose keys are not strings can fail, and there is none.
+    let json = serde_json::to_string_pretty(value).unwrap_or_default() + "\n";
+    if json.is_ascii() && !json.contains('\u{7f}') {
+        return json;
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c != '\n' && words::is_hidden(c) {
+            let _ = write!(escaped, "\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
