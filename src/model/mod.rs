@@ -1,6 +1,7 @@
 //! A model as its variables: paths, shapes, and what each dimension means. Knows no plan.
 
 mod dtype;
+pub(crate) mod family;
 pub(crate) mod keras;
 pub(crate) mod listing;
 mod load;

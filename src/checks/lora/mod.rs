@@ -1,1 +1,3 @@
 //! Checks of LoRA targets.
+
+pub(crate) mod peft;
