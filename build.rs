@@ -14,6 +14,10 @@ fn main() -> Result<()> {
         fs::write(out.join(format!("{framework}_families.rs")), table)?;
     }
     fs::write(out.join("manual.rs"), manual(Path::new("src/checks"))?)?;
+    if env::var("CARGO_CFG_TARGET_ARCH")? == "wasm32" {
+        // The default of 1 MiB is too little for input nested as deeply as the limits allow.
+        println!("cargo::rustc-link-arg-bins=-zstack-size={}", 8 << 20);
+    }
     Ok(())
 }
 
