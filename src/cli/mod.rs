@@ -1,9 +1,12 @@
 //! The command line: one file for each subcommand, and what they share.
 
 mod check;
+mod explain;
 mod files;
+mod fix;
 mod output;
 mod shared;
+mod suggest;
 
 use std::process::ExitCode;
 use std::thread;
@@ -35,6 +38,10 @@ struct Arguments {
 enum Command {
     /// Say where every variable lands, and what will go wrong
     Check(check::Arguments),
+    /// Write the plan that fits with the least communication
+    Suggest(suggest::Arguments),
+    /// Describe a finding, or list them all
+    Explain(explain::Arguments),
 }
 
 /// How a command ended. One that could not do its job returns an error instead, which is status 2.
@@ -54,6 +61,8 @@ impl Command {
     fn run(self) -> Result<Status> {
         match self {
             Self::Check(arguments) => check::run(&arguments),
+            Self::Suggest(arguments) => suggest::run(&arguments),
+            Self::Explain(arguments) => explain::run(&arguments),
         }
     }
 }

@@ -2,10 +2,9 @@
 
 use std::io::{self, Write};
 
-use clap::builder::styling::AnsiColor;
-
 use crate::error::{Error, Result};
 use crate::report::escape;
+use crate::report::terminal::{RED, paint};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -16,25 +15,50 @@ pub(crate) enum Format {
     Markdown,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stream {
+    Output,
+    Errors,
+}
+
 /// Writes to standard output, byte for byte.
 pub(crate) fn print(content: &(impl AsRef<[u8]> + ?Sized)) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(content.as_ref()).and_then(|()| stdout.flush()) {
+    write(Stream::Output, content)
+}
+
+pub(super) fn write(stream: Stream, content: impl AsRef<[u8]>) -> Result<()> {
+    let send = |mut target: Box<dyn Write>| target.write_all(content.as_ref()).and_then(|()| target.flush());
+    let outcome = match stream {
+        Stream::Output => send(Box::new(io::stdout().lock())),
+        Stream::Errors => send(Box::new(io::stderr().lock())),
+    };
+    match outcome {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::new(format!("cannot write to standard output: {error}")))
+            Err(Error::new(format!("cannot write the output: {error}")))
         }
         _ => Ok(()),
+    }
+}
+
+/// Writes text with colour codes, which only a terminal gets. `NO_COLOR` and `CLICOLOR_FORCE` overrule that.
+pub(super) fn write_styled(stream: Stream, text: &str) -> Result<()> {
+    let choice = match stream {
+        Stream::Output => anstream::stdout().current_choice(),
+        Stream::Errors => anstream::stderr().current_choice(),
+    };
+    match choice {
+        anstream::ColorChoice::AlwaysAnsi => write(stream, text),
+        _ => write(stream, anstream::adapter::strip_str(text).collect::<String>()),
     }
 }
 
 /// Writes a line to standard error, with its control codes made visible.
 pub(crate) fn inform(message: &str) {
     // There is nowhere left to report a failure to.
-    let _ = writeln!(io::stderr(), "{}", escape::lines(message));
+    let _ = write(Stream::Errors, format!("{}\n", escape::lines(message)));
 }
 
 /// Says why the command could not do its job.
 pub(super) fn refuse(error: &Error) {
-    let red = AnsiColor::BrightRed.on_default().bold();
-    let _ = writeln!(anstream::stderr(), "{red}error{red:#}: {}", escape::lines(&error.to_string()));
+    let _ = write_styled(Stream::Errors, &format!("{}: {}\n", paint(RED, "error"), escape::lines(&error.to_string())));
 }

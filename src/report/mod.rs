@@ -2,8 +2,15 @@
 
 pub(crate) mod charts;
 pub(crate) mod escape;
+mod excerpt;
+pub(crate) mod html;
 pub(crate) mod json;
 mod locator;
+pub(crate) mod markdown;
+mod sections;
+#[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
+pub(crate) mod terminal;
+mod wording;
 
 pub(crate) use locator::{Locator, Place};
 
@@ -41,11 +48,11 @@ impl Report {
 
     /// The report for a bug tracker.
     pub(crate) fn to_markdown(&self) -> String {
-        String::new()
+        markdown::render(self)
     }
 
     /// The report as a static page.
     pub(crate) fn to_html(&self) -> String {
-        String::new()
+        html::render(self)
     }
 }

@@ -12,7 +12,7 @@ use super::{Locator, Place, Report};
 use crate::setup::Origin;
 use crate::words;
 
-const SCHEMA: u32 = 1;
+pub(crate) const SCHEMA: u32 = 1;
 
 #[derive(Serialize)]
 pub(crate) struct Document<'a> {

@@ -1,0 +1,73 @@
+//! `check --fix` and `check --diff`
+
+use std::path::Path;
+
+use similar::TextDiff;
+
+use super::output::{self, Stream};
+use super::{files, inform, print};
+use crate::advice::fixes::{self, Mended};
+use crate::error::Result;
+use crate::finding::Safety;
+use crate::input::Source;
+use crate::report::escape;
+use crate::{Input, Options, Report, pipeline, words};
+
+/// Rewrites the files that fixes change. Returns what remains, and the stream that is left for it.
+pub(super) fn apply<'a>(
+    paths: impl Iterator<Item = &'a Path>,
+    inputs: &[Input],
+    options: &Options,
+    allowed: Safety,
+) -> Result<(Report, Stream)> {
+    let Mended { inputs: mended, applied, report } = fixes::mend(inputs, options, allowed)?;
+    let mut stream = Stream::Output;
+    for ((path, before), after) in paths.zip(inputs).zip(&mended) {
+        let Some(content) = after.content() else { continue };
+        if files::is_stdin(path) && (!before.is_model || before.content() != Some(content)) {
+            print(content)?;
+            stream = Stream::Errors;
+        } else if before.content() != Some(content) {
+            files::write_atomically(path, |file| file.write_all(content))?;
+        }
+    }
+    for title in applied {
+        inform(&format!("Fixed: {}", escape::line(&title)));
+    }
+    Ok((report, stream))
+}
+
+/// Prints what [`apply`] would change. Returns the report on the files as they are.
+pub(super) fn show(inputs: &[Input], options: &Options, allowed: Safety) -> Result<Report> {
+    let (report, mended) = (pipeline::analyse(inputs, options)?, fixes::mend(inputs, options, allowed)?);
+    let diffs = report.sources.iter().zip(&mended.report.sources).map(|(before, after)| diff(before, after));
+    output::write(Stream::Output, diffs.collect::<String>())?;
+    let offered = mended.report.findings.iter().any(|finding| !finding.fixes.is_empty());
+    let more = if offered && allowed == Safety::Safe { " `--unsafe-fixes` has more." } else { "" };
+    let edits = match mended.applied.len() as u64 {
+        0 => "No fix applies.".to_owned(),
+        count => format!("After {}: {}", words::count(count, "change"), mended.report.verdict()),
+    };
+    inform(&format!("{} {edits}{more}", report.verdict()));
+    Ok(report)
+}
+
+/// A notebook is compared cell by cell, since nobody reads its JSON.
+fn diff(before: &Source, after: &Source) -> String {
+    if before.cells.is_empty() {
+        return unified(&before.name, &before.text, &after.text);
+    }
+    let cells = before.cells.iter().zip(&after.cells).map(|(old, new)| {
+        let name = format!("{}:cell {}", before.name, old.number);
+        unified(&name, &before.text[old.text.clone()], &after.text[new.text.clone()])
+    });
+    cells.collect()
+}
+
+fn unified(name: &str, before: &str, after: &str) -> String {
+    if before == after {
+        return String::new();
+    }
+    let name = escape::line(name);
+    escape::source(&TextDiff::from_lines(before, after).unified_diff().header(&name, &name).to_string())
+}

@@ -1,0 +1,68 @@
+//! Memory by kind, the fit, and communication.
+
+use indexmap::IndexMap;
+
+use super::Column::{Left, Right};
+use super::{Cell, Section, Tone, Topic};
+use crate::cost::communication::{self, Traffic};
+use crate::cost::{Cost, Fit, Verdict};
+use crate::words;
+
+pub(super) fn memory(cost: &Cost) -> Section {
+    let shares = || cost.shares.iter().filter(|share| share.bytes > 0);
+    let mut rows: Vec<_> = shares().map(|share| amount(share.name, share.bytes, share.exact)).collect();
+    let total = shares().map(|share| share.bytes).reduce(u64::saturating_add);
+    rows.extend(total.map(|total| amount("total", total, shares().all(|share| share.exact))));
+    let fit = cost.fit.as_ref();
+    Section::new(Topic::Memory, &[Left("kind"), Right("size"), Left("basis")], rows.into_iter())
+        .remark(fit.map(verdict))
+        .remark(fit.and_then(room))
+        .remark(fit.and_then(|fit| Some(format!("To make it fit: {}.", fit.remedy.as_ref()?.trim_end_matches('.')))))
+        .remark(cost.host.map(|host| format!("Loading takes about {} of host RAM.", words::bytes(host))))
+}
+
+fn amount(kind: &str, bytes: u64, exact: bool) -> Vec<Cell> {
+    let (tone, sign, basis) = if exact { (Tone::Plain, "", "exact") } else { (Tone::Estimate, "≈ ", "estimated") };
+    vec![Tone::Plain.cell(kind), tone.cell(format!("{sign}{}", words::bytes(bytes))), tone.cell(basis)]
+}
+
+fn verdict(fit: &Fit) -> String {
+    let device = format!("{} ({} usable on each device)", fit.accelerator, words::bytes(fit.limit));
+    match fit.verdict {
+        Verdict::Fits => format!("It fits {device}."),
+        Verdict::Tight => format!("It is tight on {device}."),
+        Verdict::OutOfMemory => format!("It does not fit {device}."),
+        Verdict::Unknown => format!("The weights fit {device}, but the rest of the step could not be estimated."),
+    }
+}
+
+fn room(fit: &Fit) -> Option<String> {
+    let batch = fit.largest_batch.map(|batch| format!("a batch of {}", words::number(batch)));
+    let sequence = fit.longest_sequence.map(|length| format!("a sequence of {}", words::count(length, "token")));
+    let most = words::list(batch.into_iter().chain(sequence), "or");
+    (!most.is_empty()).then(|| format!("The most that fits, all else equal, is {most}."))
+}
+
+pub(super) fn communication(traffic: &[Traffic]) -> Section {
+    let rows = traffic.iter().map(|layer| {
+        let mut tensors = IndexMap::<_, Vec<_>>::new();
+        for transfer in &layer.transfers {
+            let names = tensors.entry((transfer.collective, &transfer.axis)).or_default();
+            if !names.contains(&transfer.tensor) {
+                names.push(transfer.tensor);
+            }
+        }
+        let collectives = tensors
+            .into_iter()
+            .map(|((collective, axis), names)| format!("{} {} on {axis}", collective.name(), names.join(", ")));
+        vec![
+            Tone::Code.cell(&layer.path),
+            Tone::Plain.cell(words::number(layer.layers)),
+            Tone::Plain.cell(words::bytes(communication::total(std::slice::from_ref(layer)))),
+            Tone::Plain.cell(words::join(collectives, "; ")),
+        ]
+    });
+    let total = communication::total(traffic);
+    Section::new(Topic::Communication, &[Left("layer"), Right("count"), Right("sent"), Left("collectives")], rows)
+        .remark((total > 0).then(|| format!("Each device sends {}.", words::bytes(total))))
+}
