@@ -103,6 +103,11 @@ changes! {
     TILING_MESSAGE: Jax 0 10 0 "an indivisible dimension raises `IndivisibleError`";
     JAMBA_KEEPS_BIAS: Transformers 4 46 0 "Jamba's fast path no longer hides `dt_proj.bias` from ZeRO-3";
     TRANSFORMERS_5: Transformers 5 0 0 "`tp_plan` takes a dict and new styles, splits the vocabulary and uneven widths; experts are fused";
+    TP_STYLES_RENAMED: Transformers 5 1 0 "the `local_*` styles give way to `packed_*`, `embedding_*` and `colwise_gather_output`";
     LORA_UNDER_TP: Transformers 5 4 0 "PEFT can put LoRA on tensor-parallel layers";
+    TRAINER_USES_FSDP2: Transformers 5 10 0 "`TrainingArguments(fsdp=...)` means FSDP2, not FSDP1";
+    DISTRIBUTED_CONFIG: Transformers 5 13 0 "`DistributedConfig` takes `tp_size` and `tp_plan`";
+    TP_PLAN_MERGES: Transformers 5 19 0 "a `tp_plan` dict is merged over the model's own, and a key that matches nothing is an error";
+    LEAF_MODULE_CONFIG: DeepSpeed 0 18 0 "leaf modules can be named in the config, and Mixtral's and Qwen's expert blocks are leaves by default";
     ZERO_INIT_GUARD: Peft 0 12 0 "`get_peft_model` works inside `zero.Init`";
 }
