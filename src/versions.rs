@@ -99,7 +99,11 @@ changes! {
     FULL_MATCH: Keras 3 14 0 "layout keys must match the whole path (`re.fullmatch`), not a part (`re.search`)";
     FLOAT32_LORA: Keras 3 15 0 "LoRA variables are float32, whatever the layer's dtype";
     SEQUENTIAL_KEEPS_PREFIX: Keras 3 16 0 "a Sequential model loaded from JSON keeps its name in its paths";
-    STRICT_STOCK_GEMMA: KerasHub 0 15 0 "Gemma's stock rules end in `.kernel`, not `.*kernel`";
+    STRICT_STOCK_GEMMA: KerasHub 0 14 0 "Gemma's stock rules end in `.kernel`, not `.*kernel`";
+    STOCK_LLAMA: KerasHub 0 16 1 "Gemma is no longer the only backbone with `get_layout_map`";
+    INT4: Keras 3 11 0 "`quantize` takes `int4`";
+    GROUPED_INT4: Keras 3 14 0 "int4 kernels are flattened to a matrix, and scaled in groups of 128 rows";
+    INT4_ZERO_POINT: Keras 3 16 0 "an int4 kernel's `kernel_zero` is called `zero_point`";
     TILING_MESSAGE: Jax 0 10 0 "an indivisible dimension raises `IndivisibleError`";
     JAMBA_KEEPS_BIAS: Transformers 4 46 0 "Jamba's fast path no longer hides `dt_proj.bias` from ZeRO-3";
     TRANSFORMERS_5: Transformers 5 0 0 "`tp_plan` takes a dict and new styles, splits the vocabulary and uneven widths; experts are fused";

@@ -63,6 +63,8 @@ pub(crate) struct Model {
     /// Parents before children. A tied head is a layer that owns no weight.
     pub layers: Vec<Layer>,
     pub transients: Vec<Transient>,
+    /// For each layer, what only Keras's own methods need. Empty unless `keras` built the model.
+    pub notes: Vec<keras::Note>,
 }
 
 impl Model {
@@ -76,6 +78,7 @@ impl Model {
             variables: Vec::new(),
             layers: Vec::new(),
             transients: Vec::new(),
+            notes: Vec::new(),
         }
     }
 

@@ -93,3 +93,6 @@ pub(crate) fn enable_lora(
 ) -> Result<()> {
     Ok(())
 }
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Note;
