@@ -1,11 +1,26 @@
 //! Memory and communication, read off a placement.
 
+mod accelerator;
+mod activations;
 pub(crate) mod communication;
+mod fit;
+mod memory;
+mod optimizer;
+mod remedy;
+mod state;
+mod step;
+mod widths;
 
+pub(crate) use accelerator::Accelerator;
+use memory::Memory;
+pub(crate) use step::Step;
+
+use crate::checks::cost::{device_mismatch, out_of_memory, tight_memory, wasteful_layout};
 use crate::error::Result;
+use crate::finding::Code;
 use crate::options::Options;
 use crate::placement::Placement;
-use crate::setup::Setup;
+use crate::setup::{Origin, Setup};
 
 /// One kind of memory on the fullest device.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +37,7 @@ pub(crate) enum Verdict {
     Fits,
     Tight,
     OutOfMemory,
-    /// The weights fit, but the rest could not be estimated.
+    /// The weights fit but the rest could not be estimated, or the plan itself fails.
     Unknown,
 }
 
@@ -49,19 +64,75 @@ pub(crate) struct Cost {
     pub host: Option<u64>,
     pub fit: Option<Fit>,
     pub traffic: Vec<communication::Traffic>,
+    /// The tokens of one step on all devices together, which `traffic` is for.
+    pub tokens: u64,
+}
+
+impl Cost {
+    /// The peak of a training step.
+    pub fn peak(&self) -> u64 {
+        self.shares.iter().fold(0, |sum, share| sum.saturating_add(share.bytes))
+    }
 }
 
 /// Names that `--accelerator` takes, for pickers and help.
 pub(crate) fn accelerator_names() -> Vec<String> {
-    Vec::new()
+    accelerator::NAMES.iter().map(|name| (*name).to_owned()).collect()
 }
 
 /// The device count that the named accelerator implies. Refuses a name that is unknown.
-pub(crate) fn accelerator_devices(_options: &Options) -> Result<Option<u64>> {
-    Ok(None)
+pub(crate) fn accelerator_devices(options: &Options) -> Result<Option<u64>> {
+    Ok(named_accelerator(options)?.and_then(|accelerator| accelerator.devices))
+}
+
+fn named_accelerator(options: &Options) -> Result<Option<Accelerator>> {
+    options.accelerator.as_deref().map(Accelerator::parse).transpose()
 }
 
 /// Estimates the step, recording its assumptions and findings.
-pub(crate) fn estimate(placement: &Placement, _setup: &mut Setup) -> Result<Cost> {
-    Ok(Cost { weights: placement.weights(0), ..Cost::default() })
+pub(crate) fn estimate(placement: &Placement, setup: &mut Setup) -> Result<Cost> {
+    let memory = Memory::of(placement, Step::settle(placement, setup));
+    let step = &memory.step;
+    let loads_whole = setup.findings.iter().any(|finding| finding.code == Code::LOAD_BEFORE_ZERO);
+    let mut cost = Cost {
+        weights: memory.weights(),
+        shares: memory.shares(),
+        host: Some(memory.state.host(placement, step, loads_whole)),
+        fit: None,
+        traffic: communication::step(placement, step.tokens(), step.activation_bytes()),
+        tokens: step.tokens(),
+    };
+    wasteful_layout::check(placement, step, &cost.traffic, setup);
+    if let Some(accelerator) = named_accelerator(setup.options)? {
+        setup.assume("accelerator", setup.options.accelerator.as_deref().unwrap_or_default(), Origin::Option);
+        device_mismatch::check(placement, &accelerator, setup);
+        cost.fit = Some(compare(placement, &memory, &accelerator, setup));
+    }
+    Ok(cost)
+}
+
+/// Compares the step with the accelerator, and reports a shortage.
+fn compare(placement: &Placement, memory: &Memory, accelerator: &Accelerator, setup: &mut Setup) -> Fit {
+    let limit = fit::limit(accelerator, memory, setup);
+    let fit = fit::judge(placement, memory, accelerator, limit);
+
+    // What a plan fails to place, or was not read, counts whole, which says nothing of the mended plan.
+    let unread = [Code::NEEDS_INPUT, Code::SYNTAX_ERROR, Code::INVALID_LAYOUT];
+    if placement.placed.iter().any(|placed| placed.fault.is_some())
+        || setup.findings.iter().any(|finding| unread.contains(&finding.code))
+    {
+        setup.skip("whether the step fits, since the plan has errors", None);
+        return Fit { verdict: Verdict::Unknown, largest_batch: None, longest_sequence: None, remedy: None, ..fit };
+    }
+
+    let shares = memory.shares();
+    let shortage = out_of_memory::Shortage { accelerator, fit: &fit, step: &memory.step, shares: &shares };
+    match fit.verdict {
+        Verdict::Fits => {}
+        Verdict::Tight => setup.report(tight_memory::finding(&shortage)),
+        // JAX's share of a GPU may be raised where we cannot see it.
+        Verdict::OutOfMemory => setup.report(out_of_memory::finding(&shortage, memory.certain() > accelerator.usable)),
+        Verdict::Unknown => setup.skip("whether activations fit, which is estimated only for transformers", None),
+    }
+    fit
 }

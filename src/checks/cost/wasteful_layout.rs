@@ -1,0 +1,135 @@
+//! # wasteful-layout
+//!
+//! A rule splits kernels along the hidden size, where splitting their heads or MLP width would
+//! hold the same memory and send far less.
+//!
+//! Split by heads, each device runs its share of attention alone, and a block sums its results
+//! once. Split by the hidden size, every projection leaves partial sums that must be added across
+//! devices. It often comes from Gemma's rules on another family: Gemma's query kernel is
+//! `(heads, hidden, head size)`, but Llama's is `(hidden, heads, head size)`. KerasHub's own
+//! layout map for Llama and Qwen has this order too.
+//!
+//! ```python
+//! layout_map[".*self_attention/(query|key|value)/kernel"] = ("model", None, None)
+//! ```
+//!
+//! Put the axis on the heads:
+//!
+//! ```python
+//! layout_map[".*self_attention/(query|key|value)/kernel"] = (None, "model", None)
+//! ```
+//!
+//! It stays quiet where the heads do not divide by the axis, for splits over the batch axis, which
+//! only store a weight, and where the change would save less than a fifth of the step's traffic.
+
+use indexmap::IndexMap;
+
+use crate::cost::Step;
+use crate::cost::communication::{self, Traffic};
+use crate::finding::{Code, Edit, Finding, Fix, Safety};
+use crate::input::Span;
+use crate::model::{Job, Part, Role};
+use crate::placement::{Dialect, Layout, Placement, fold};
+use crate::setup::Setup;
+use crate::words;
+
+pub(crate) const CODE: Code = Code("wasteful-layout");
+
+/// A kernel with the layout that it would better have.
+struct Turned {
+    variable: usize,
+    layout: Layout,
+    /// The dimension that would be split.
+    dimension: usize,
+}
+
+pub(crate) fn check(placement: &Placement, step: &Step, traffic: &[Traffic], setup: &mut Setup) {
+    if !matches!(placement.dialect, Dialect::LayoutMap | Dialect::JaxRules) {
+        return;
+    }
+    let mut by_rule = IndexMap::<usize, Vec<Turned>>::new();
+    for (index, placed) in placement.placed.iter().enumerate() {
+        if placed.fault.is_some() {
+            return;
+        }
+        if let Some((rule, turned)) = placed.rule.zip(turn(placement, index)) {
+            by_rule.entry(rule).or_default().push(turned);
+        }
+    }
+    if by_rule.is_empty() {
+        return;
+    }
+
+    let mut better = placement.clone();
+    for turned in by_rule.values().flatten() {
+        better.placed[turned.variable].layout = turned.layout.clone();
+    }
+    let sent = communication::total(traffic);
+    let needed = communication::total(&communication::step(&better, step.tokens(), step.activation_bytes()));
+    if needed < sent - sent / 5 {
+        let finding = describe(placement, &by_rule, (sent, needed), setup);
+        setup.findings.extend(finding);
+    }
+}
+
+/// For a kernel split along the hidden size, the same split on its heads or MLP width, if that divides.
+fn turn(placement: &Placement, index: usize) -> Option<Turned> {
+    let (variable, layout) = (&placement.model.variables[index], &placement.placed[index].layout);
+    let Layout::Tiled(tiling) = layout else { return None };
+    let job = placement.model.layers.get(variable.layer)?.job;
+    if variable.part != Part::Weight || matches!(job, Job::TokenEmbedding | Job::Head | Job::Router | Job::Other) {
+        return None;
+    }
+    let find = |roles: &[Role]| variable.roles.iter().position(|role| roles.contains(role));
+    let (hidden, dimension) = (find(&[Role::Hidden])?, find(&[Role::QueryHeads, Role::KvHeads, Role::Mlp])?);
+    let computes = |dimension: usize| {
+        let split = layout.split(dimension);
+        split.pieces > 1 && !split.axes.iter().any(|axis| placement.batch_axes.contains(axis))
+    };
+    let divides = |from: usize, to: usize| variable.shape[to].is_multiple_of(layout.split(from).pieces);
+    if !computes(hidden) || computes(dimension) || !divides(hidden, dimension) || !divides(dimension, hidden) {
+        return None;
+    }
+    let mut splits: Vec<_> = (0..variable.shape.len()).map(|dimension| layout.split(dimension).clone()).collect();
+    splits.swap(hidden, dimension);
+    Some(Turned { variable: index, layout: Layout::from_splits(&tiling.mesh, splits), dimension })
+}
+
+/// One finding for all rules, since the saving needs them all to change.
+fn describe(
+    placement: &Placement,
+    by_rule: &IndexMap<usize, Vec<Turned>>,
+    (sent, needed): (u64, u64),
+    setup: &Setup,
+) -> Option<Finding> {
+    let variables = &placement.model.variables;
+    let paths: Vec<_> = by_rule.values().flatten().map(|turned| variables[turned.variable].path.as_str()).collect();
+    let (first_rule, first) = by_rule.first().and_then(|(rule, turned)| Some((*rule, turned.first()?)))?;
+    let example = &variables[first.variable];
+    let message = format!(
+        "{} are split along the hidden size, so each device sends {} a step where {} would do: {} has {}",
+        fold::count_in_blocks(&paths),
+        words::bytes(sent),
+        words::bytes(needed),
+        words::code(&example.path),
+        example.role(first.dimension).describe(example.shape[first.dimension]) + " to split instead",
+    );
+    let mut finding = Finding::warning(CODE, message).at(placement.rules.get(first_rule)?.span).of_rule(first_rule);
+
+    let mut edits = Vec::new();
+    for (index, turned) in by_rule {
+        let (rule, layout) = (placement.rules.get(*index)?, &turned.first()?.layout);
+        let spec = layout.describe(0);
+        finding = finding.help(format!("give {} the layout `{spec}`", words::code(&rule.key)));
+        // A rule that also reaches other variables must be taken apart by hand.
+        let suits_all = rule.matches == turned.len() as u64 && turned.iter().all(|other| other.layout == *layout);
+        let value = rule.span.filter(|_| suits_all && !rule.stock).and_then(|span| {
+            let start = span.start as usize + setup.text(span).rfind(&rule.value)?;
+            Some(Span::new(span.file, start..start + rule.value.len()))
+        });
+        edits.push(value.map(|span| Edit { span, text: spec }));
+    }
+    let edits: Option<Vec<_>> = edits.into_iter().collect();
+    let fix = edits.map(|edits| Fix::new("split the heads or MLP width instead", Safety::Unsafe, edits));
+    Some(finding.about(paths).propose(fix))
+}

@@ -1,0 +1,153 @@
+//! Memory that does not grow with the batch: weights, gradients, optimizer state, and copies of weights.
+
+use std::collections::HashMap;
+
+use super::step::{Runtime, Step};
+use crate::model::{DType, Framework, LayerKind, Part, Variable, elements};
+use crate::placement::{Dialect, Layout, Partitioned, Placed, Placement, fold};
+
+/// Keras forms `W + sAB` for each adapted kernel, and XLA keeps it, with its gradient. Fitted to recordings.
+const MERGED_COPIES: f64 = 2.4;
+
+/// A machine seldom has more devices, and PyTorch starts a process for each.
+const DEVICES_PER_HOST: u64 = 8;
+
+/// Bytes on the fullest device.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct State {
+    pub base: u64,
+    pub adapters: u64,
+    pub gradients: u64,
+    pub optimizer: u64,
+    /// Weights that are gathered, cast or merged for use.
+    pub buffers: u64,
+    /// What one device has moved to its host instead.
+    pub offloaded: u64,
+}
+
+impl State {
+    pub fn of(placement: &Placement, step: &Step) -> Self {
+        let mut state = Self::default();
+        for (index, (variable, placed)) in placement.iter().enumerate() {
+            let bytes = placed.bytes(variable, 0);
+            let home = match variable.part.is_adapter() {
+                _ if step.offload_parameters => &mut state.offloaded,
+                true => &mut state.adapters,
+                false => &mut state.base,
+            };
+            *home += bytes;
+            if variable.trainable {
+                let (gradients, optimizer) = training_bytes(placement, index, step);
+                if step.offload_optimizer && placement.partitioned >= Partitioned::Gradients {
+                    state.offloaded += gradients + optimizer;
+                } else if step.offload_optimizer {
+                    state.gradients += gradients;
+                    state.offloaded += optimizer;
+                } else {
+                    state.gradients += gradients;
+                    state.optimizer += optimizer;
+                }
+            }
+        }
+        state.buffers = match placement.partitioned {
+            Partitioned::Parameters => gathered_units(placement),
+            _ => working_copies(placement, step),
+        };
+        state
+    }
+
+    /// Host RAM while loading. `loads_whole` says that every process builds the model before ZeRO-3 cuts it.
+    pub fn host(&self, placement: &Placement, step: &Step, loads_whole: bool) -> u64 {
+        let whole: u64 = placement.model.variables.iter().map(Variable::bytes).sum();
+        let processes = placement.mesh.devices().min(DEVICES_PER_HOST);
+        let loads_shards = matches!(placement.dialect, Dialect::TpPlan | Dialect::Zero(3)) && !loads_whole;
+        let copies = if step.runtime == Runtime::Xla || loads_shards { 1 } else { processes };
+        (whole * copies).max(self.offloaded.saturating_mul(processes))
+    }
+}
+
+/// Bytes of the gradient and of the optimizer state of one trainable variable.
+fn training_bytes(placement: &Placement, index: usize, step: &Step) -> (u64, u64) {
+    let (variable, placed) = (&placement.model.variables[index], &placement.placed[index]);
+    let held = |layout: &Layout| match placed.fault {
+        None => elements(&layout.shard_shape(&variable.shape, 0)),
+        Some(_) => variable.elements(),
+    };
+    let mut gradients = held(&placed.layout);
+    let mut slots = placement.slots.get(&index).map_or(gradients, held);
+    if matches!(placement.partitioned, Partitioned::OptimizerState | Partitioned::Gradients) {
+        slots = slots.div_ceil(step.replicas);
+    }
+    if placement.partitioned == Partitioned::Gradients {
+        gradients = gradients.div_ceil(step.replicas);
+    }
+
+    // DeepSpeed steps a float32 copy of 16-bit weights, and from stage 2 on gathers float32 gradients for it.
+    let has_master = matches!(placement.dialect, Dialect::Zero(_)) && variable.dtype.bits() < 32;
+    let state_dtype = if has_master { DType::Float32 } else { variable.dtype };
+    let gradient_dtype = if placement.partitioned >= Partitioned::Gradients { state_dtype } else { variable.dtype };
+    let slot = (slots * step.slots.bits.unwrap_or(state_dtype.bits())).div_ceil(8);
+    // PyTorch accumulates in the gradient itself.
+    let accumulator = step.runtime == Runtime::Xla && step.accumulation > 1;
+    let extras = u64::from(has_master) + u64::from(accumulator);
+    (gradient_dtype.bytes(gradients), slot * step.slots.count + state_dtype.bytes(slots) * extras)
+}
+
+/// How many ways a variable is split over the batch axes, which store it but do not compute on the pieces.
+pub(super) fn stored_pieces(placement: &Placement, placed: &Placed) -> u64 {
+    let stores = |axes: &[String]| axes.iter().any(|axis| placement.batch_axes.contains(axis));
+    placed.layout.splits().iter().filter(|split| stores(&split.axes)).fold(1, |n, split| n.saturating_mul(split.pieces))
+}
+
+/// Copies of kernels that the forward pass makes and the backward pass needs.
+fn working_copies(placement: &Placement, step: &Step) -> u64 {
+    let model = &placement.model;
+    let mut copies = 0.0;
+    for (variable, placed) in placement.iter().filter(|(variable, _)| variable.part == Part::Weight) {
+        let Some(layer) = model.layers.get(variable.layer) else { continue };
+        if layer.kind == LayerKind::Norm || !variable.dtype.is_float() {
+            continue;
+        }
+        let pieces = stored_pieces(placement, placed);
+        let gathered = (placed.bytes(variable, 0) as f64 * pieces as f64).min(variable.bytes() as f64);
+        let in_use = gathered * step.compute_dtype.bits() as f64 / variable.dtype.bits() as f64;
+        let is_cast = step.compute_dtype.bits() < variable.dtype.bits() && layer.kind != LayerKind::Embedding;
+        if layer.lora_scale.is_some() && model.framework == Framework::Keras {
+            copies += MERGED_COPIES * in_use;
+        } else if (pieces > 1 || is_cast) && !step.checkpointing {
+            copies += in_use;
+        }
+    }
+    copies as u64
+}
+
+/// What ZeRO-3 and FSDP hold whole at a time.
+fn gathered_units(placement: &Placement) -> u64 {
+    #[derive(Clone, Copy, Default)]
+    struct Unit {
+        bytes: u64,
+        trainable: u64,
+    }
+    let (mut blocks, mut root) = (HashMap::<&str, Unit>::new(), Unit::default());
+    let (mut largest, mut persistent) = (0, 0);
+    for (variable, placed) in placement.iter().filter(|(_, placed)| placed.layout.pieces() > 1) {
+        let unit = match fold::template(&variable.path).find('*') {
+            Some(number) => {
+                let digits = variable.path[number..].bytes().take_while(u8::is_ascii_digit).count();
+                blocks.entry(&variable.path[..number + digits]).or_default()
+            }
+            None => &mut root,
+        };
+        unit.bytes += variable.bytes();
+        unit.trainable += if variable.trainable { variable.bytes() } else { 0 };
+        largest = largest.max(variable.bytes());
+        persistent += if placed.persistent == Some(true) { variable.bytes() } else { 0 };
+    }
+    let block = blocks.into_values().max_by_key(|unit| unit.bytes).unwrap_or_default();
+    match placement.dialect {
+        // The module in use with its gradient, and what is prefetched.
+        Dialect::Zero(_) => 2 * largest + block.bytes + persistent,
+        // What lies outside the blocks stays gathered, beside the block in use, the next, and a whole gradient.
+        _ => root.bytes + 2 * block.bytes + root.trainable.max(block.trainable),
+    }
+}
