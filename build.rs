@@ -1,4 +1,4 @@
-//! Embeds the data that lives beside the source: model families and the manual page of each check.
+//! Embeds what lives beside the source: model families, the manual page of each check, and the built playground.
 
 use std::error::Error;
 use std::fmt::Write;
@@ -18,18 +18,21 @@ fn main() -> Result<()> {
         // The default of 1 MiB is too little for input nested as deeply as the limits allow.
         println!("cargo::rustc-link-arg-bins=-zstack-size={}", 8 << 20);
     }
+    if env::var_os("CARGO_FEATURE_CLI").is_some() && env::var("CARGO_CFG_TARGET_ARCH")? != "wasm32" {
+        fs::write(out.join("site.rs"), site(&Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("dist"), &out)?)?;
+    }
     Ok(())
 }
 
-/// Every file below `folder` with this extension, sorted by name.
-fn files(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+/// Every file below `folder` whose name has this ending, sorted by name.
+fn files(folder: &Path, ending: &str) -> Result<Vec<PathBuf>> {
     println!("cargo::rerun-if-changed={}", folder.display());
     let mut found = Vec::new();
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
         if path.is_dir() {
-            found.extend(files(&path, extension)?);
-        } else if path.extension().is_some_and(|e| e == extension) {
+            found.extend(files(&path, ending)?);
+        } else if path.to_string_lossy().ends_with(ending) {
             found.push(path);
         }
     }
@@ -40,7 +43,7 @@ fn files(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
 /// A `&[(file stem, text)]` of the `.family` files.
 fn families(folder: &Path) -> Result<String> {
     let mut table = String::from("&[");
-    for path in files(folder, "family")? {
+    for path in files(folder, ".family")? {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
         write!(table, "({name:?}, {:?}),", fs::read_to_string(&path)?)?;
     }
@@ -50,7 +53,7 @@ fn families(folder: &Path) -> Result<String> {
 /// A `&[(code, page)]` of the module comments that open with `# code`.
 fn manual(folder: &Path) -> Result<String> {
     let mut table = String::from("&[");
-    for path in files(folder, "rs")? {
+    for path in files(folder, ".rs")? {
         let source = fs::read_to_string(&path)?;
         let mut lines = source
             .lines()
@@ -62,4 +65,40 @@ fn manual(folder: &Path) -> Result<String> {
         }
     }
     Ok(table + "]")
+}
+
+/// A `&[(path, content)]` of the files that `scripts/bundle` built, or an empty one.
+fn site(dist: &Path, out: &Path) -> Result<String> {
+    // What `trunk serve` leaves behind lacks this file, and is not worth carrying.
+    let last = dist.join("standalone.html");
+    if !last.is_file() {
+        #[cfg(unix)]
+        await_file(&last, out)?;
+        return Ok("&[]".to_owned());
+    }
+    let mut table = String::from("&[");
+    for path in files(dist, "")? {
+        let name = path.strip_prefix(dist)?.to_string_lossy().replace('\\', "/");
+        if !name.starts_with('.') {
+            write!(table, "({name:?}, include_bytes!({path:?})),")?;
+        }
+    }
+    Ok(table + "]")
+}
+
+/// Has this script run again once `file` appears.
+///
+/// Watching a missing path would rebuild the crate every time. Cargo passes over a broken link in a
+/// watched folder, though, and follows it when it mends.
+#[cfg(unix)]
+fn await_file(file: &Path, out: &Path) -> Result<()> {
+    let folder = out.join("awaited");
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+    fs::create_dir(&folder)?;
+    std::os::unix::fs::symlink(file, folder.join("link"))?;
+    fs::File::open(&folder)?.set_modified(std::time::UNIX_EPOCH)?;
+    println!("cargo::rerun-if-changed={}", folder.display());
+    Ok(())
 }

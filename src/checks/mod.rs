@@ -2,6 +2,7 @@
 
 pub(crate) mod checkpoint;
 pub(crate) mod cost;
+pub(crate) mod docs;
 pub(crate) mod lora;
 pub(crate) mod needs_input;
 pub(crate) mod torch;

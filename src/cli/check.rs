@@ -1,9 +1,9 @@
 //! `shardlens check`
 
 use super::output::{self, Stream};
-use super::{Format, Shared, Status, fix};
+use super::{Format, Shared, Status, blocks, fix};
 use crate::Report;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::finding::Safety;
 use crate::report::terminal::Detail;
 use crate::words;
@@ -20,6 +20,9 @@ pub(super) struct Arguments {
     /// Show what --fix would change, as a unified diff, and change nothing
     #[arg(long, group = "fixing")]
     diff: bool,
+    /// Check only marked code blocks, and pass over pages that have none
+    #[arg(long)]
+    blocks: bool,
     /// Leave the tables out of the text
     #[arg(long, short)]
     quiet: bool,
@@ -29,6 +32,14 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     let (inputs, options) = arguments.shared.read()?;
+    let pages = blocks::pages(&inputs)?;
+    if arguments.blocks || !pages.is_empty() {
+        if arguments.fix || arguments.diff {
+            return Err(Error::new("marked blocks are not rewritten: --fix and --diff take plans and notebooks"));
+        }
+        let (report, tally) = blocks::check(&pages, &inputs, &options)?;
+        return arguments.present(&report, &[tally], Stream::Output);
+    }
     let allowed = if arguments.unsafe_fixes { Safety::Unsafe } else { Safety::Safe };
     let (report, stream) = if arguments.diff {
         let report = fix::show(&inputs, &options, allowed)?;

@@ -55,6 +55,14 @@ pub(crate) fn write_atomically(path: &Path, fill: impl FnOnce(&mut dyn Write) ->
     replace(path, fill).map_err(|error| Error::new(format!("cannot write {}: {error}", path.display())))
 }
 
+/// Writes the file `name` below `folder`, making folders on the way.
+pub(super) fn write_below(folder: &Path, name: &str, content: &[u8]) -> Result<()> {
+    let path = folder.join(name);
+    let parent = path.parent().unwrap_or(folder);
+    fs::create_dir_all(parent).map_err(|error| Error::new(format!("cannot make {}: {error}", parent.display())))?;
+    write_atomically(&path, |file| file.write_all(content))
+}
+
 fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let old = fs::metadata(&target).ok();

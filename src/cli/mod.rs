@@ -1,11 +1,16 @@
 //! The command line: one file for each subcommand, and what they share.
 
+mod blocks;
 mod check;
+mod embed;
 mod explain;
 mod files;
 mod fix;
 mod output;
+mod reference;
+mod serve;
 mod shared;
+mod site;
 mod suggest;
 
 use std::process::ExitCode;
@@ -42,6 +47,13 @@ enum Command {
     Suggest(suggest::Arguments),
     /// Describe a finding, or list them all
     Explain(explain::Arguments),
+    /// Serve the playground to this machine
+    Serve(serve::Arguments),
+    /// Write out the playground, to embed in a documentation site
+    Embed(embed::Arguments),
+    /// Write the manual's reference pages
+    #[command(hide = true)]
+    Reference(reference::Arguments),
 }
 
 /// How a command ended. One that could not do its job returns an error instead, which is status 2.
@@ -63,6 +75,9 @@ impl Command {
             Self::Check(arguments) => check::run(&arguments),
             Self::Suggest(arguments) => suggest::run(&arguments),
             Self::Explain(arguments) => explain::run(&arguments),
+            Self::Serve(arguments) => serve::run(&arguments),
+            Self::Embed(arguments) => embed::run(&arguments),
+            Self::Reference(arguments) => reference::run(&arguments),
         }
     }
 }

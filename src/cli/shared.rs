@@ -6,6 +6,8 @@ use super::{Format, files};
 use crate::error::{Error, Result};
 use crate::{Input, Options};
 
+pub(super) const OVERRIDES: &str = "Options that override the files";
+
 /// Endings that make a `--model` which does not exist a missing file, not an unknown preset.
 const FILE_ENDINGS: [&str; 6] = [".json", ".txt", ".tsv", ".csv", ".py", ".ipynb"];
 
@@ -23,7 +25,7 @@ pub(crate) struct Shared {
 
 /// Each is parsed by [`Options::set`], so that the page, the library and the command line agree.
 #[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Options that override the files")]
+#[command(next_help_heading = OVERRIDES)]
 struct Overrides {
     /// A KerasHub preset, a Hub id, or a file with a config or a listing of variables
     #[arg(long, value_name = "FILE|PRESET")]
@@ -76,15 +78,31 @@ impl Shared {
     /// The inputs, in the order of [`Self::paths`], and the options.
     pub fn read(&self) -> Result<(Vec<Input>, Options)> {
         let options = self.options()?;
-        if self.files.is_empty() && self.overrides.model.is_none() {
+        if self.files.is_empty() && !self.has_model() {
             return Err(Error::new("nothing to read: name a file, or - for standard input, or give --model"));
         }
+        Ok((self.inputs()?, options))
+    }
+
+    pub(super) fn inputs(&self) -> Result<Vec<Input>> {
         if self.paths().filter(|path| files::is_stdin(path)).count() > 1 {
             return Err(Error::new("standard input (-) can be read only once"));
         }
         let model = self.model_file().map(|path| files::read(path).map(Input::into_model));
-        let inputs = self.files.iter().map(|path| files::read(path)).chain(model).collect::<Result<_>>()?;
-        Ok((inputs, options))
+        self.files.iter().map(|path| files::read(path)).chain(model).collect()
+    }
+
+    pub(super) fn has_model(&self) -> bool {
+        self.overrides.model.is_some()
+    }
+
+    /// The same, with its files looked for in `folder`.
+    pub(super) fn relative_to(mut self, folder: &Path) -> Self {
+        let model = self.overrides.model.as_mut().filter(|model| is_model_file(model, folder));
+        for path in self.files.iter_mut().chain(model) {
+            *path = folder.join(&path);
+        }
+        self
     }
 
     /// Where each input comes from: the files, then the model if it is one.
@@ -92,15 +110,15 @@ impl Shared {
         self.files.iter().map(PathBuf::as_path).chain(self.model_file())
     }
 
-    /// A folder is no model file: one may well be named after the preset or Hub id that was downloaded into it.
     fn model_file(&self) -> Option<&Path> {
-        let path = self.overrides.model.as_deref()?;
-        let name = path.to_string_lossy();
-        let is_path = path.is_absolute() || name.starts_with('.') || FILE_ENDINGS.iter().any(|e| name.ends_with(e));
-        (is_path || files::is_stdin(path) || (path.exists() && !path.is_dir())).then_some(path)
+        self.overrides.model.as_deref().filter(|model| is_model_file(model, Path::new("")))
     }
 
     pub fn options(&self) -> Result<Options> {
+        self.options_over(Options::default())
+    }
+
+    pub(super) fn options_over(&self, mut options: Options) -> Result<Options> {
         let given = &self.overrides;
         let preset = given.model.as_ref().filter(|_| self.model_file().is_none());
         let preset = preset.map(|name| name.to_string_lossy().into_owned());
@@ -121,7 +139,6 @@ impl Shared {
             ("optimizer", given.optimizer.as_slice()),
             ("value", &given.value),
         ];
-        let mut options = Options::default();
         for (name, values) in flags {
             for value in values {
                 options.set(name, value)?;
@@ -129,4 +146,12 @@ impl Shared {
         }
         Ok(options)
     }
+}
+
+/// Whether `--model` names a file, not a preset. A folder is none: it may be named after the download in it.
+fn is_model_file(model: &Path, folder: &Path) -> bool {
+    let (name, path) = (model.to_string_lossy(), folder.join(model));
+    FILE_ENDINGS.iter().any(|ending| name.ends_with(ending))
+        || files::is_stdin(model)
+        || (path.exists() && !path.is_dir())
 }

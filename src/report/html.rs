@@ -1,5 +1,6 @@
 //! The report as one static page, with no script and no outside request.
 
+use super::charts::{self, Chart};
 use super::escape::{self, html as text};
 use super::excerpt::{self, Excerpt};
 use super::sections::{self, Column, Section, Table, Tone};
@@ -13,7 +14,11 @@ pub(super) fn render(report: &Report) -> String {
     let locator = Locator::new(&report.sources);
     let findings: String = report.findings.iter().map(|found| finding(report, found, &locator)).collect();
     let sections: String = sections::all(report, &locator).iter().map(section).collect();
-    page(&report.verdict(), if report.has_errors() { "error" } else { "clean" }, &(findings + &sections))
+    page(
+        &report.verdict(),
+        if report.has_errors() { "error" } else { "clean" },
+        &(findings + &figures(report) + &sections),
+    )
 }
 
 /// A plan from the planner, with its reasons.
@@ -87,6 +92,11 @@ fn diff(fix: &Fix, locator: &Locator) -> String {
         _ => format!("  {}", text(&line)),
     });
     format!("<pre>{}</pre>", words::join(lines, "\n"))
+}
+
+fn figures(report: &Report) -> String {
+    let figure = |chart: &Chart| format!("<figure><figcaption>{}</figcaption>\n{}</figure>\n", chart.title, chart.svg);
+    format!("<div class=\"figures\">\n{}</div>\n", charts::all(report).iter().map(figure).collect::<String>())
 }
 
 fn section(section: &Section) -> String {

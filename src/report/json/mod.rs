@@ -17,6 +17,7 @@ pub(crate) const SCHEMA: u32 = 1;
 #[derive(Serialize)]
 pub(crate) struct Document<'a> {
     schema: u32,
+    verdict: String,
     assumptions: Vec<Assumption<'a>>,
     plan: Option<placement::Plan<'a>>,
     mesh: Vec<placement::Axis<'a>>,
@@ -60,6 +61,7 @@ impl<'a> Document<'a> {
             report.unchecked.iter().map(|item| Unchecked { what: &item.what, location: locator.place(item.span) });
         Self {
             schema: SCHEMA,
+            verdict: report.verdict(),
             assumptions: assumptions.collect(),
             plan: placement.map(placement::plan),
             mesh: placement.map(placement::mesh).unwrap_or_default(),

@@ -1,0 +1,84 @@
+//! Finds the marked blocks of a Markdown or reStructuredText page.
+//!
+//! Fences count at any depth, since site generators indent them under tabs and admonitions. A marker
+//! inside a code block only shows how to mark one, and is passed over.
+
+use super::block::{Block, Line};
+
+const CODE_DIRECTIVES: [&str; 3] = [".. code-block::", ".. code::", ".. sourcecode::"];
+
+/// What is wrong with a marker, and its offset in the page.
+pub(super) type Flaw = (usize, &'static str);
+
+/// The lines of a code block, and how far they are indented.
+struct Code<'a> {
+    lines: &'a [Line<'a>],
+    indent: usize,
+    /// What follows it in the page.
+    rest: &'a [Line<'a>],
+}
+
+pub(super) fn blocks(page: &str, is_rst: bool) -> Result<Vec<Block>, Flaw> {
+    let (lines, mut blocks) = (Line::all(page), Vec::new());
+    let code_at = |lines| if is_rst { indented(lines) } else { fenced(lines) };
+    let mut rest = &lines[..];
+    while let [line, after @ ..] = rest {
+        rest = if let Some(arguments) = marker(*line, is_rst)? {
+            let next = after.iter().position(|line| !line.content().is_empty()).unwrap_or(after.len());
+            let code = code_at(&after[next..]).ok_or((line.start, "no code block follows this marker"))?;
+            let mut block = Block::new(line.range(), arguments);
+            block.push_lines(code.lines, code.indent);
+            blocks.push(block);
+            code.rest
+        } else {
+            code_at(rest).map_or(after, |code| code.rest)
+        };
+    }
+    Ok(blocks)
+}
+
+/// The arguments of `<!-- shardlens: … -->` or `.. shardlens: …`.
+fn marker(line: Line, is_rst: bool) -> Result<Option<Vec<String>>, Flaw> {
+    let (opening, closing) = if is_rst { (".. ", "") } else { ("<!--", "-->") };
+    let Some(rest) = line.content().strip_prefix(opening).and_then(|rest| rest.trim_start().strip_prefix("shardlens"))
+    else {
+        return Ok(None);
+    };
+    let arguments = match rest.strip_prefix(':') {
+        Some(arguments) => arguments,
+        None if rest.trim() == closing || rest.trim_start().starts_with("--") => rest,
+        None => return Ok(None),
+    };
+    let arguments = arguments.strip_suffix(closing).ok_or((line.start, "a marker must end on its own line"))?;
+    shlex::split(arguments).map(Some).ok_or((line.start, "this marker has a quote that is never closed"))
+}
+
+/// The fenced block that opens on the first line. One that is never closed runs to the end.
+fn fenced<'a>(lines: &'a [Line<'a>]) -> Option<Code<'a>> {
+    let (opening, after) = lines.split_first()?;
+    let sign = opening.content().chars().next().filter(|c| matches!(c, '`' | '~'))?;
+    let info = opening.content().trim_start_matches(sign);
+    let length = opening.content().len() - info.len();
+    if length < 3 || (sign == '`' && info.contains('`')) {
+        return None;
+    }
+    let closes = |line: &Line| line.content().len() >= length && line.content().chars().all(|c| c == sign);
+    let end = after.iter().position(closes).unwrap_or(after.len());
+    Some(Code { lines: &after[..end], indent: opening.indent(), rest: after.get(end + 1..).unwrap_or_default() })
+}
+
+/// The block that a code directive on the first line opens, or a line that ends in `::`.
+fn indented<'a>(lines: &'a [Line<'a>]) -> Option<Code<'a>> {
+    let (opening, after) = lines.split_first()?;
+    let content = opening.content();
+    let is_literal = content.ends_with("::") && !content.starts_with("..");
+    if !is_literal && !CODE_DIRECTIVES.iter().any(|directive| content.starts_with(directive)) {
+        return None;
+    }
+    let depth = |line: &Line| line.text.len() - line.text.trim_start().len();
+    let end = after.iter().position(|line| !line.is_blank() && depth(line) <= depth(opening)).unwrap_or(after.len());
+    let options = after[..end].iter().take_while(|line| line.content().starts_with(':')).count();
+    let lines = &after[options..end];
+    let indent = lines.iter().filter(|line| !line.is_blank()).map(depth).min()?;
+    Some(Code { lines, indent, rest: &after[end..] })
+}
