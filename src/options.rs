@@ -1,7 +1,9 @@
 //! Choices that override what the inputs say.
 
+use std::sync::Arc;
+
 use crate::error::{Error, Result};
-use crate::model::{DType, Quantization};
+use crate::model::{DType, Model, Quantization};
 use crate::placement::Mesh;
 use crate::versions::{Library, Version};
 use crate::{limits, words};
@@ -11,6 +13,8 @@ use crate::{limits, words};
 pub struct Options {
     /// A preset name or Hub id. A model in a file is an [`Input`](crate::Input) instead.
     pub(crate) model: Option<String>,
+    /// What `model` stands for when it is already built, adapters and all. The planner checks its drafts with it.
+    pub(crate) built_model: Option<Arc<Model>>,
     pub(crate) devices: Option<u64>,
     pub(crate) mesh: Option<Mesh>,
     pub(crate) accelerator: Option<String>,

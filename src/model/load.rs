@@ -18,6 +18,9 @@ pub(crate) enum ModelSource {
 
 /// Builds the base model. `wanted` is the plan's framework, which decides what a Hub id means.
 pub(crate) fn load(source: &ModelSource, wanted: Option<Framework>, setup: &mut Setup) -> Result<Model> {
+    if let Some(built) = &setup.options.built_model {
+        return Ok(Model::clone(built));
+    }
     let (model, span) = match source {
         ModelSource::Name(name) => {
             let as_keras = match wanted {
