@@ -8,8 +8,9 @@ use crate::input::Span;
 use crate::placement::Placement;
 use crate::setup::{Origin, Setup};
 
-/// The variable that sets how much of a GPU JAX takes, and its default.
-pub(super) const FRACTION: (&str, f64) = ("XLA_PYTHON_CLIENT_MEM_FRACTION", 0.75);
+/// The variable that sets how much of a GPU JAX takes.
+pub(crate) const MEMORY_FRACTION: &str = "XLA_PYTHON_CLIENT_MEM_FRACTION";
+const DEFAULT_FRACTION: f64 = 0.75;
 
 /// A step fits when it leaves this much room for the estimate's error and the runtime's own needs.
 const COMFORTABLE: f64 = 0.85;
@@ -22,10 +23,10 @@ pub(super) fn limit(accelerator: &Accelerator, memory: &Memory, setup: &mut Setu
     if !accelerator.is_gpu || memory.step.runtime != Runtime::Xla {
         return accelerator.usable;
     }
-    let (name, default) = FRACTION;
+    let name = MEMORY_FRACTION;
     let option = setup.options.values.iter().rfind(|(given, _)| given == name).and_then(|(_, text)| fraction(text));
     let given = option.map(|value| (value, Origin::Option)).or_else(|| fraction_in_text(setup));
-    let (value, origin) = given.unwrap_or((default, Origin::Default));
+    let (value, origin) = given.unwrap_or((DEFAULT_FRACTION, Origin::Default));
     setup.assume(name, value, origin);
     (accelerator.usable as f64 * value) as u64
 }
@@ -39,7 +40,7 @@ fn fraction(text: &str) -> Option<f64> {
 
 /// The last line that sets the fraction, whether in Python, a magic or a shell.
 fn fraction_in_text(setup: &Setup) -> Option<(f64, Origin)> {
-    let (name, _) = FRACTION;
+    let name = MEMORY_FRACTION;
     (0..).zip(setup.sources).find_map(|(file, source)| {
         let settings = source.text.rmatch_indices(name).filter_map(|(start, _)| {
             let value = fraction(&source.text[start + name.len()..])?;

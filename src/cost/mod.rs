@@ -12,6 +12,7 @@ mod step;
 mod widths;
 
 pub(crate) use accelerator::Accelerator;
+pub(crate) use fit::MEMORY_FRACTION;
 use memory::Memory;
 pub(crate) use step::Step;
 

@@ -1,7 +1,7 @@
 //! The cheapest change that makes a step fit.
 
 use super::accelerator::Accelerator;
-use super::fit::{self, FRACTION, is_comfortable};
+use super::fit::{self, MEMORY_FRACTION, is_comfortable};
 use super::memory::Memory;
 use super::step::Runtime;
 use crate::model::Variable;
@@ -64,7 +64,7 @@ fn take_whole_gpu(trial: &mut Trial) -> Option<String> {
     let most = (trial.accelerator.usable as f64 * 0.95) as u64;
     (trial.limit < most).then(|| {
         trial.limit = most;
-        format!("set `{}=0.95`", FRACTION.0)
+        format!("set `{MEMORY_FRACTION}=0.95`")
     })
 }
 

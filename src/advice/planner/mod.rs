@@ -1,7 +1,25 @@
 //! Searches for the plan that fits with the least communication.
+//!
+//! Each language drafts a few plans from the model's dimension roles. A draft counts only once its source has been
+//! through the pipeline, as the user's own text would be.
 
+mod deepspeed;
+mod keras;
+mod reasons;
+mod score;
+mod subject;
+mod tp_plan;
+
+use self::score::Score;
+use self::subject::Subject;
+use crate::cost::Cost;
 use crate::error::{Error, Result};
+use crate::finding::Finding;
+use crate::placement::Placement;
 use crate::{Input, Options};
+
+/// The search for enough devices ends here.
+const MOST_DEVICES: u64 = 1024;
 
 /// The language to write a plan in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +39,64 @@ pub(crate) struct Suggestion {
     pub fits: bool,
 }
 
+/// A plan as text, not yet checked.
+struct Draft {
+    /// The name that its file would have.
+    file: &'static str,
+    source: String,
+    /// Why it is as it is, in a sentence.
+    reason: String,
+    /// Over how many devices it means to spread the weights.
+    spread: u64,
+}
+
+/// A draft that the pipeline has placed without an error.
+struct Checked {
+    draft: Draft,
+    placement: Placement,
+    cost: Cost,
+    /// Other than those about the accelerator, which `score` covers.
+    warnings: Vec<Finding>,
+    score: Score,
+}
+
 /// A plan for the model that the inputs describe. Without a target it follows the model's framework.
-pub(crate) fn suggest(_inputs: &[Input], _options: &Options, _target: Option<Target>) -> Result<Suggestion> {
-    Err(Error::new("there is no planner yet"))
+pub(crate) fn suggest(inputs: &[Input], options: &Options, target: Option<Target>) -> Result<Suggestion> {
+    let subject = Subject::read(inputs, options, target)?;
+    let best = search(&subject, target)?;
+    let fits = best.score.fits();
+    let mut reasons = reasons::explain(&subject, &best);
+    if !fits {
+        reasons.extend(reasons::shortage(&subject, &best, fewest_devices(&subject, target)));
+    }
+    Ok(Suggestion { source: best.draft.source, reasons, fits })
+}
+
+fn search(subject: &Subject, target: Option<Target>) -> Result<Checked> {
+    match target.unwrap_or_else(|| subject.language()) {
+        Target::Keras => keras::best(subject),
+        Target::DeepSpeed => deepspeed::best(subject),
+        Target::TpPlan if target.is_some() => tp_plan::best(subject),
+        // Transformers cannot split every model, and ZeRO can.
+        Target::TpPlan => match tp_plan::best(subject) {
+            Ok(split) if split.score.is_sound() => Ok(split),
+            split => best_of([split, deepspeed::best(subject)]),
+        },
+    }
+}
+
+/// The best plan that passed its check, else the first refusal.
+fn best_of(plans: impl IntoIterator<Item = Result<Checked>>) -> Result<Checked> {
+    let (passed, refused): (Vec<_>, Vec<_>) = plans.into_iter().partition(Result::is_ok);
+    let best = passed.into_iter().flatten().min_by_key(|plan| plan.score);
+    best.ok_or_else(|| refused.into_iter().find_map(Result::err).unwrap_or_else(|| Error::new("no plan was found")))
+}
+
+/// The first power of two above the present count on which a plan fits.
+fn fewest_devices(subject: &Subject, target: Option<Target>) -> Option<u64> {
+    let counts = (0..=MOST_DEVICES.ilog2()).map(|power| 1 << power).filter(|devices| *devices > subject.devices);
+    counts.into_iter().find(|devices| {
+        let larger = subject.with_devices(*devices);
+        search(&larger, target).is_ok_and(|plan| plan.score.fits())
+    })
 }

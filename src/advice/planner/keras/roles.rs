@@ -1,0 +1,206 @@
+//! Which dimension of each variable to split, from the dimensions' roles, or else from their sizes.
+
+use indexmap::IndexMap;
+
+use crate::model::{Job, Model, Part, Role, Variable};
+use crate::placement::{Axis, Layout, Mesh};
+
+/// Variables with no natural split stay whole while their kind adds less than one part in this many to a device.
+const SMALL: u64 = 100;
+
+/// A mesh, and what its axes are for. Axes are given by their index.
+#[derive(Clone, Debug)]
+pub(super) struct Grid {
+    pub mesh: Mesh,
+    pub batch: usize,
+    /// The axis whose devices each compute a part of every layer.
+    pub model: Option<usize>,
+    /// Whether weights are also cut along the batch axis, and gathered for use.
+    pub stores: bool,
+}
+
+impl Grid {
+    pub fn batch_axis(&self) -> &Axis {
+        &self.mesh.axes()[self.batch]
+    }
+
+    fn size(&self, axis: usize) -> u64 {
+        self.mesh.axes()[axis].size
+    }
+
+    /// Over how many devices the weights are spread.
+    pub fn spread(&self) -> u64 {
+        self.model.map_or(1, |axis| self.size(axis)) * if self.stores { self.size(self.batch) } else { 1 }
+    }
+}
+
+/// The choices that the roles leave open.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Style {
+    /// What to split where the heads do not divide. `None` leaves those kernels whole.
+    for_heads: Option<Role>,
+    /// Whether whole experts are dealt out, or each is split by its width.
+    by_expert: bool,
+}
+
+impl Style {
+    pub const ALL: [Self; 6] = [
+        Self { for_heads: None, by_expert: true },
+        Self { for_heads: Some(Role::Hidden), by_expert: true },
+        Self { for_heads: Some(Role::HeadSize), by_expert: true },
+        Self { for_heads: None, by_expert: false },
+        Self { for_heads: Some(Role::Hidden), by_expert: false },
+        Self { for_heads: Some(Role::HeadSize), by_expert: false },
+    ];
+}
+
+/// Why a variable is split as it is, in the order in which rules are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Why {
+    Vocabulary,
+    UnevenVocabulary,
+    Heads,
+    UnevenHeads,
+    Mlp,
+    Experts,
+    Size,
+    Stored,
+    Adapter,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Spec {
+    /// The axis of each dimension.
+    pub axes: Vec<Option<usize>>,
+    pub why: Why,
+}
+
+impl Spec {
+    pub fn is_whole(&self) -> bool {
+        self.axes.iter().all(Option::is_none)
+    }
+
+    pub fn layout(&self, mesh: &Mesh) -> Layout {
+        Layout::tiled(mesh, self.axes.iter().map(|axis| axis.iter().map(|i| mesh.axes()[*i].name.clone()).collect()))
+    }
+}
+
+/// Variables that are placed alike.
+#[derive(Clone, Copy)]
+struct Kind<'a> {
+    variable: &'a Variable,
+    /// For a LoRA factor, the kernel that it is added to.
+    kernel: Option<&'a Variable>,
+    job: Job,
+    /// Of all its variables together.
+    bytes: u64,
+}
+
+/// A model's variables, sorted into kinds.
+pub(super) struct Kinds<'a> {
+    kinds: Vec<Kind<'a>>,
+    of_variables: Vec<usize>,
+    bytes: u64,
+}
+
+impl<'a> Kinds<'a> {
+    pub fn of(model: &'a Model) -> Self {
+        let mut kernels = vec![None; model.layers.len()];
+        for variable in model.variables.iter().rev().filter(|variable| variable.part == Part::Weight) {
+            kernels.get_mut(variable.layer).into_iter().for_each(|kernel| *kernel = Some(variable));
+        }
+        let mut kinds = IndexMap::new();
+        let kind_of = |variable: &'a Variable| {
+            let job = model.layers.get(variable.layer).map_or(Job::Other, |layer| layer.job);
+            let kernel = kernels.get(variable.layer).copied().flatten().filter(|_| variable.part.is_adapter());
+            let key = (&variable.shape, &variable.roles, variable.part, job, kernel.map(|kernel| &kernel.shape));
+            let entry = kinds.entry(key);
+            let index = entry.index();
+            entry.or_insert(Kind { variable, kernel, job, bytes: 0 }).bytes += variable.bytes();
+            index
+        };
+        let of_variables = model.variables.iter().map(kind_of).collect();
+        let kinds: Vec<_> = kinds.into_values().collect();
+        Self { bytes: kinds.iter().map(|kind| kind.bytes).sum(), kinds, of_variables }
+    }
+
+    /// The index of each variable's kind.
+    pub fn of_variables(&self) -> impl Iterator<Item = usize> {
+        self.of_variables.iter().copied()
+    }
+
+    pub fn specs(&self, grid: &Grid, style: Style) -> Vec<Spec> {
+        let small = self.bytes / grid.spread() / SMALL;
+        self.kinds.iter().map(|kind| kind.spec(grid, style, kind.bytes > small)).collect()
+    }
+}
+
+impl Kind<'_> {
+    fn spec(&self, grid: &Grid, style: Style, is_large: bool) -> Spec {
+        let mut spec = Spec { axes: vec![None; self.variable.shape.len()], why: Why::Stored };
+        if let Some(axis) = grid.model {
+            let pieces = grid.size(axis);
+            let by_size = || any_dimension(self.variable, pieces, &spec.axes).filter(|_| is_large);
+            let choice = match (self.kernel, self.variable.part) {
+                (Some(kernel), _) => self.follow(kernel, pieces, style).or_else(by_size).map(|d| (d, Why::Adapter)),
+                (None, Part::Weight) if self.job != Job::Router && self.variable.shape.len() > 1 => {
+                    by_role(self.variable, pieces, style).unwrap_or_else(|| by_size().map(|d| (d, Why::Size)))
+                }
+                (None, _) => by_size().map(|d| (d, Why::Size)),
+            };
+            if let Some((dimension, why)) = choice {
+                spec.axes[dimension] = Some(axis);
+                spec.why = why;
+            }
+        }
+        let stored = any_dimension(self.variable, grid.size(grid.batch), &spec.axes);
+        if let Some(dimension) = stored.filter(|_| grid.stores && is_large) {
+            spec.axes[dimension] = Some(grid.batch);
+        }
+        spec
+    }
+
+    /// The dimension that a LoRA factor shares with its kernel's split: A has all but the last, and B the last.
+    fn follow(&self, kernel: &Variable, pieces: u64, style: Style) -> Option<usize> {
+        let (split, _) = by_role(kernel, pieces, style)??;
+        let is_last = split + 1 == kernel.shape.len();
+        let dimension = match self.variable.part {
+            Part::LoraA if !is_last => split,
+            Part::LoraB if is_last => 1,
+            _ => return None,
+        };
+        (self.variable.shape.get(dimension) == kernel.shape.get(split)).then_some(dimension)
+    }
+}
+
+/// The split that a weight's roles call for: `Some(None)` to leave it whole, `None` when they do not say.
+fn by_role(weight: &Variable, pieces: u64, style: Style) -> Option<Option<(usize, Why)>> {
+    const HEADS: [Role; 3] = [Role::QueryHeads, Role::KvHeads, Role::FusedQkv];
+    let has = |roles: &[Role]| weight.roles.iter().any(|role| roles.contains(role));
+    let split = |roles: &[Role], why| {
+        let suits = |d: &usize| roles.contains(&weight.role(*d)) && weight.shape[*d].is_multiple_of(pieces);
+        (0..weight.shape.len()).find(suits).map(|dimension| (dimension, why))
+    };
+    let by_width = split(&[Role::Mlp, Role::FusedGateUp], Why::Mlp);
+    let by_expert = split(&[Role::Expert], Why::Experts);
+    let choice = if has(&[Role::Vocabulary]) {
+        split(&[Role::Vocabulary], Why::Vocabulary).or(split(&[Role::Hidden], Why::UnevenVocabulary))
+    } else if has(&HEADS) {
+        match (split(&HEADS, Why::Heads), style.for_heads) {
+            (None, None) => return Some(None),
+            (None, Some(role)) => split(&[role], Why::UnevenHeads),
+            (by_heads, _) => by_heads,
+        }
+    } else if style.by_expert {
+        by_expert.or(by_width)
+    } else {
+        by_width.or(by_expert)
+    };
+    choice.map(Some)
+}
+
+/// A free dimension that divides: the hidden size if it does, else the largest.
+fn any_dimension(variable: &Variable, pieces: u64, taken: &[Option<usize>]) -> Option<usize> {
+    let free = (0..variable.shape.len()).filter(|d| taken[*d].is_none() && variable.shape[*d].is_multiple_of(pieces));
+    free.max_by_key(|dimension| (variable.role(*dimension) == Role::Hidden, variable.shape[*dimension]))
+}

@@ -1,0 +1,73 @@
+//! Why the plan was chosen, and how it compares with the user's.
+
+use super::score::unevenness;
+use super::subject::Subject;
+use super::{Checked, MOST_DEVICES};
+use crate::Report;
+use crate::cost::{Cost, Verdict, communication};
+use crate::finding::Code;
+use crate::placement::Dialect;
+use crate::words::{self, bytes, count};
+
+pub(super) fn explain(subject: &Subject, plan: &Checked) -> Vec<String> {
+    let Checked { draft, placement, cost, warnings, .. } = plan;
+    let mut reasons = vec![draft.reason.clone()];
+    let times = unevenness(placement, subject.devices);
+    reasons.push(match cost.weights {
+        0 => format!("Each device sends {}.", traffic(cost)),
+        weights => format!(
+            "Each device holds {} of weights, {times:.2} times an even split over {}, and sends {}.",
+            bytes(weights),
+            count(subject.devices, "device"),
+            traffic(cost)
+        ),
+    });
+    reasons.push(room(cost));
+    reasons.extend(subject.theirs.as_deref().and_then(comparison));
+    reasons.extend(warnings.iter().map(|warning| format!("No plan avoids this warning: {}.", warning.message)));
+    reasons
+}
+
+/// What would help when nothing fits.
+pub(super) fn shortage(subject: &Subject, plan: &Checked, fewest: Option<u64>) -> Vec<String> {
+    let present = count(subject.devices, "device");
+    let devices = match fewest {
+        Some(fewest) => {
+            format!("Nothing fits on {present}; {fewest} devices are the fewest that would, in powers of two.")
+        }
+        None => format!("Nothing fits on {present}, nor on as many as {}.", words::number(MOST_DEVICES)),
+    };
+    let remedy = plan.cost.fit.as_ref().and_then(|fit| fit.remedy.as_ref());
+    [devices].into_iter().chain(remedy.map(|remedy| format!("To stay on {present}, {remedy}."))).collect()
+}
+
+fn traffic(cost: &Cost) -> String {
+    format!("{} in a step of {}", bytes(communication::total(&cost.traffic)), count(cost.tokens, "token"))
+}
+
+fn room(cost: &Cost) -> String {
+    let Some(fit) = &cost.fit else {
+        return "Name an accelerator to search for the plan that fits it with the least communication.".to_owned();
+    };
+    let need =
+        format!("about {} of the {} usable on each device ({})", bytes(cost.peak()), bytes(fit.limit), fit.accelerator);
+    match fit.verdict {
+        Verdict::Fits => format!("It fits: a step needs {need}."),
+        Verdict::Tight => format!("It is tight: a step needs {need}."),
+        Verdict::OutOfMemory => format!("It is the plan that comes nearest to fitting: a step needs {need}."),
+        Verdict::Unknown => format!("Without activations, which are not estimated for this model, it needs {need}."),
+    }
+}
+
+fn comparison(theirs: &Report) -> Option<String> {
+    let errors = theirs.findings.iter().filter(|finding| finding.is_error() && finding.code != Code::OUT_OF_MEMORY);
+    let codes: indexmap::IndexSet<_> = errors.map(|finding| finding.code).collect();
+    if !codes.is_empty() {
+        return Some(format!("Your own text fails with {}.", words::list(codes.iter().map(words::code), "and")));
+    }
+    let (placement, cost) = theirs.placement.as_ref().zip(theirs.cost.as_ref())?;
+    let overflows = cost.fit.as_ref().is_some_and(|fit| fit.verdict == Verdict::OutOfMemory);
+    let verdict = if overflows { ", and does not fit" } else { "" };
+    (placement.dialect != Dialect::Replicated)
+        .then(|| format!("Your plan holds {} and sends {}{verdict}.", bytes(cost.weights), traffic(cost)))
+}
