@@ -114,4 +114,12 @@ changes! {
     TP_PLAN_MERGES: Transformers 5 19 0 "a `tp_plan` dict is merged over the model's own, and a key that matches nothing is an error";
     LEAF_MODULE_CONFIG: DeepSpeed 0 18 0 "leaf modules can be named in the config, and Mixtral's and Qwen's expert blocks are leaves by default";
     ZERO_INIT_GUARD: Peft 0 12 0 "`get_peft_model` works inside `zero.Init`";
+    FLOAT32_ADAPTERS: Peft 0 12 0 "LoRA factors are float32 on a 16-bit base";
+    EXCLUDED_MODULES: Peft 0 14 0 "`LoraConfig` takes `exclude_modules` and `lora_bias`";
+    TRAINABLE_TOKENS: Peft 0 15 0 "`LoraConfig` takes `trainable_token_indices`";
+    MAMBA_TARGETS_REFUSED: Peft 0 16 0 "Mamba's `out_proj` and `conv1d` are refused as targets";
+    TARGET_PARAMETERS: Peft 0 17 0 "`LoraConfig` takes `target_parameters`";
+    TIED_ADAPTERS: Peft 0 18 0 "`LoraConfig` takes `ensure_weight_tying`";
+    EXPERT_TARGETS_CONVERTED: Peft 0 19 0 "the names of Transformers 4's experts are converted to the fused parameters of 5";
+    SAVED_BY_SEGMENT: Peft 0 22 0 "`modules_to_save` matches whole segments of a path, not any ending";
 }

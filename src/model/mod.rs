@@ -58,6 +58,8 @@ pub(crate) struct Model {
     /// The config it was built from, defaults filled in.
     pub config: serde_json::Map<String, serde_json::Value>,
     pub architecture: Architecture,
+    /// The Transformers class, where it is known.
+    pub class: Option<torch::ModelClass>,
     /// In the order of `model.weights` or `named_parameters()`, a tied tensor once.
     pub variables: Vec<Variable>,
     /// Parents before children. A tied head is a layer that owns no weight.
@@ -75,6 +77,7 @@ impl Model {
             family: None,
             config: serde_json::Map::new(),
             architecture: Architecture::default(),
+            class: None,
             variables: Vec::new(),
             layers: Vec::new(),
             transients: Vec::new(),

@@ -6,6 +6,12 @@ use crate::input::Span;
 use crate::python::{Call, Value};
 use crate::setup::Setup;
 
+/// What a Transformers class declares about itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct ModelClass {
+    pub name: &'static str,
+}
+
 /// Every known Hub id.
 pub(crate) fn hub_ids() -> Vec<&'static str> {
     Vec::new()
