@@ -1,0 +1,61 @@
+"""The `%%shardlens` cell magic."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+from . import _models
+from ._check import Options, check, imported_versions
+from ._program import InputError
+from ._report import Report
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"%%shardlens: {message}")
+
+
+def check_cell(line: str, cell: str, namespace: Mapping[str, object]) -> Report:
+    """`line` holds files and options as on the command line, and `--model` may also name a live model."""
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("files", nargs="*", type=Path)
+    parser.add_argument("--pin", action="append", default=[])
+    parser.add_argument("--value", action="append", default=[])
+    for name in {"model", *Options.__annotations__} - {"pins", "values"}:
+        parser.add_argument("--" + name.replace("_", "-"))
+    given = vars(parser.parse_intermixed_args(shlex.split(line)))
+
+    model, files = given.pop("model"), given.pop("files")
+    if _models.is_live(namespace.get(model)):
+        model = namespace[model]
+    pins = {**imported_versions(), **_pairs(given.pop("pin"), "==")}
+    values = _pairs(given.pop("value"), "=")
+    return check(cell, model, *files, pins=pins, values=values, **given)
+
+
+def _pairs(items: list[str], separator: str) -> dict[str, str]:
+    for item in items:
+        if separator not in item:
+            raise InputError(f"%%shardlens: {item!r} should look like NAME{separator}VALUE")
+    return dict(item.split(separator, 1) for item in items)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Registers `%%shardlens`; `%load_ext shardlens` calls it."""
+
+    def shardlens(line: str, cell: str) -> Report:
+        """Checks this cell's plan without running it: %%shardlens --model gemma_7b_en --devices 8"""
+        return check_cell(line, cell, shell.user_ns)
+
+    shell.register_magic_function(shardlens, "cell")
+
+
+def register_if_in_ipython() -> None:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if shell is not None:
+        load_ipython_extension(shell)

@@ -1,0 +1,113 @@
+"""Describes a model to the program, reading only names and shapes of a live one."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ._plans import to_json
+from ._program import InputError, Job
+
+FLOATS = ("float32", "bfloat16", "float16")
+
+
+class _Weight(NamedTuple):
+    path: str
+    shape: tuple[int, ...]
+    dtype: str
+    trainable: bool
+
+
+def is_live(model: object) -> bool:
+    """Whether it is a Keras or torch model."""
+    return hasattr(model, "named_parameters") or hasattr(type(model), "trainable_weights")
+
+
+def describe(model: Any, versions: Job) -> Job:
+    if model is None:
+        return Job()
+    if isinstance(model, str) and not os.path.isfile(model):
+        is_name = len(model.split()) == 1 and "{" not in model
+        return Job(options={"model": model.strip()}) if is_name else _file("model.txt", model)
+    if isinstance(model, str | os.PathLike):
+        path = Path(model).absolute()
+        return Job(paths=[path], options={"model": str(path)})
+    if is_live(model):
+        return _live(model, versions)
+    if isinstance(model, Mapping) or hasattr(model, "to_dict"):
+        return _file("config.json", to_json(model))
+    raise TypeError(f"a model is a Keras or torch model, a name, a config or a Path, not a {type(model).__name__}")
+
+
+def _file(name: str, text: str) -> Job:
+    return Job({name: text}, options={"model": name})
+
+
+def _live(model: Any, versions: Job) -> Job:
+    """By its config, which tells what each dimension means, if that gives the very same weights; else by a listing."""
+    # On its torch back end, a Keras model is a torch module too.
+    is_keras = hasattr(type(model), "trainable_weights")
+    weights = _keras_weights(model) if is_keras else _torch_weights(model)
+    if not weights:
+        raise InputError("the model has no weights yet: build it, or call it once")
+    job = _keras_config(model) if is_keras else _torch_config(model)
+    if job is not None:
+        job |= _dtype(weights)
+        if _predicted(versions | job) == Counter(weights):
+            return job
+    rows = (f"{w.path}\t{w.shape}\t{w.dtype}\t{w.trainable}\n" for w in weights)
+    return _file("variables.tsv", "path\tshape\tdtype\ttrainable\n" + "".join(rows))
+
+
+def _dtype(weights: list[_Weight]) -> Job:
+    dtype = next((weight.dtype for weight in weights if weight.dtype in FLOATS), None)
+    return Job(options={"dtype": dtype} if dtype else {})
+
+
+def _predicted(job: Job) -> Counter[_Weight] | None:
+    """The weights that the program derives from a config, or None if it does not know the architecture."""
+    try:
+        variables = json.loads(job.check("--format=json"))["variables"]
+    except InputError:
+        return None
+    return Counter(_Weight(v["path"], tuple(v["shape"]), v["dtype"], v["trainable"]) for v in variables)
+
+
+def _keras_weights(model: Any) -> list[_Weight]:
+    trainable = {id(weight) for weight in model.trainable_weights}
+    return [_Weight(w.path, tuple(map(int, w.shape)), str(w.dtype), id(w) in trainable) for w in model.weights]
+
+
+def _keras_config(model: Any) -> Job | None:
+    try:
+        job = _file("config.json", getattr(model, "backbone", model).to_json())
+    except (AttributeError, NotImplementedError, TypeError, ValueError):
+        return None  # A layer, or a subclass that cannot be serialised.
+    # The config of a KerasHub backbone says nothing of its adapters.
+    factors = [weight for weight in model.weights if weight.name in ("lora_kernel_b", "lora_embeddings_b")]
+    if not factors:
+        return job
+    targets = dict.fromkeys(factor.path.rpartition("/")[0].rpartition("/")[2] for factor in factors)
+    return job | Job(options={"lora_rank": str(factors[0].shape[0]), "lora_targets": ",".join(targets)})
+
+
+def _torch_weights(model: Any) -> list[_Weight]:
+    # ZeRO-3 empties a parameter, and keeps its whole shape in `ds_shape`.
+    return [
+        _Weight(name, tuple(getattr(p, "ds_shape", p.shape)), str(p.dtype).removeprefix("torch."), p.requires_grad)
+        for name, p in model.named_parameters()
+    ]
+
+
+def _torch_config(model: Any) -> Job | None:
+    base = model.get_base_model() if hasattr(model, "get_base_model") else model
+    adapters = list(getattr(model, "peft_config", {}).values())
+    try:
+        job = _file("config.json", to_json({**base.config.to_dict(), "architectures": [type(base).__name__]}))
+        return job | Job({"adapter_config.json": to_json(adapters[0])} if adapters else {})
+    except (AttributeError, TypeError):
+        return None  # No model of transformers, or a config that holds other objects.

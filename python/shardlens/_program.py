@@ -1,0 +1,83 @@
+"""Finds the `shardlens` program and runs it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """An input could not be read, or an option makes no sense."""
+
+
+def program() -> str:
+    """The one that $SHARDLENS names, else the one installed with this package, else the one on PATH."""
+    found = os.environ.get("SHARDLENS") or _installed() or shutil.which("shardlens")
+    if not found:
+        raise FileNotFoundError("the shardlens program is missing: install this package again, or set $SHARDLENS")
+    return os.path.abspath(shutil.which(found) or found)
+
+
+def _installed() -> str | None:
+    try:
+        files = metadata.files("shardlens") or []
+    except metadata.PackageNotFoundError:
+        return None
+    candidates = (Path(file.locate()) for file in files if file.name in ("shardlens", "shardlens.exe"))
+    return next((str(path) for path in candidates if path.is_file()), None)
+
+
+def run(arguments: Sequence[str], folder: str | None = None) -> str:
+    """What the program prints. Findings are no failure; a refusal raises `InputError`."""
+    environment = {**os.environ, "NO_COLOR": "1"}
+    done = subprocess.run(
+        [program(), *arguments], cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True
+    )
+    complaint = done.stderr.decode(errors="replace").strip().removeprefix("error: ")
+    if done.returncode == 2:
+        raise InputError(complaint)
+    if done.returncode not in (0, 1):
+        raise RuntimeError(f"shardlens ended with status {done.returncode}: {complaint}")
+    return done.stdout.decode()
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything that one run of `shardlens check` is given."""
+
+    texts: Mapping[str, str] = field(default_factory=dict)
+    """File names with their content."""
+    paths: Sequence[Path] = ()
+    """Absolute paths of files that are on disk already."""
+    options: Mapping[str, str] = field(default_factory=dict)
+    """By name, as in `lora_rank`. The `model` may be the name of a text or a path."""
+    pins: Mapping[str, str] = field(default_factory=dict)
+    values: Mapping[str, str] = field(default_factory=dict)
+
+    def __or__(self, other: Job) -> Job:
+        """Both together; where they differ, `other` wins."""
+        return Job(
+            {**self.texts, **other.texts},
+            [*self.paths, *other.paths],
+            {**self.options, **other.options},
+            {**self.pins, **other.pins},
+            {**self.values, **other.values},
+        )
+
+    def check(self, *flags: str) -> str:
+        files = [name for name in [*self.texts, *map(str, self.paths)] if name != self.options.get("model")]
+        arguments = [
+            *(f"--{name.replace('_', '-')}={value}" for name, value in self.options.items()),
+            *(f"--pin={library}=={version}" for library, version in self.pins.items()),
+            *(f"--value={name}={text}" for name, text in self.values.items()),
+        ]
+        with tempfile.TemporaryDirectory(prefix="shardlens-") as folder:
+            for name, text in self.texts.items():
+                Path(folder, name).write_bytes(text.encode(errors="replace"))
+            return run(["check", *flags, *arguments, "--", *files], folder)

@@ -1,0 +1,74 @@
+"""`shardlens.check` on text, names, dicts and paths."""
+
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import shardlens
+
+RULES = {".*/key/kernel": ("model", None, None)}
+MESH = {"batch": 1, "model": 8}
+
+
+def test_one_kv_head_does_not_split_eight_ways():
+    report = shardlens.check(RULES, "gemma_2b_en", mesh=MESH)
+    assert [error.code for error in report.errors] == ["indivisible"]
+    assert len(report.errors[0].variables) == 18
+    assert not report
+    with pytest.raises(shardlens.PlanError, match=r"error\[indivisible\]") as raised:
+        report.raise_for_errors()
+    assert pickle.loads(pickle.dumps(raised.value)).report.data == report.data
+
+
+def test_sixteen_heads_do():
+    report = shardlens.check(RULES, "gemma_7b_en", mesh=MESH)
+    report.raise_for_errors()
+    key = next(variable for variable in report.variables if variable.path.endswith("key/kernel"))
+    assert (key.shape, key.spec, key.shard_shape) == ([16, 3072, 256], ["model", None, None], [2, 3072, 256])
+    assert all(report.verdict in text for text in [str(report), repr(report), report.markdown, report.html])
+
+
+def test_options_and_pins_reach_the_program():
+    rules = {".*query.*kernel": ("model", None, None)}
+    options = {"mesh": "batch=1,model=8", "lora_rank": 8, "lora_targets": ["query", "value"], "checkpointing": True}
+    assert shardlens.check(rules, "gemma_7b_en", **options).ok
+    old = shardlens.check(rules, "gemma_7b_en", pins={"keras": "3.13.2"}, **options)
+    assert [error.code for error in old.errors] == ["rank-mismatch"]
+
+
+def test_text_and_paths_give_the_same_variables(tmp_path, monkeypatch):
+    plan, model = json.dumps({"café/kernel": [None, "model"]}), "café/kernel (16, 64)\ncafé/bias (64,)\n"
+    monkeypatch.chdir(tmp_path)
+    Path("-plan").write_text(plan, encoding="utf-8")
+    Path("model").write_text(model, encoding="utf-8")
+    from_text = shardlens.check(plan, model, mesh=MESH).variables
+    assert [variable.shard_shape for variable in from_text] == [[16, 8], [64]]
+    assert shardlens.check(Path("-plan"), Path("model"), mesh=MESH).variables == from_text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "error", "cause"),
+    [
+        ((RULES, "gemma_7c_en"), {}, shardlens.InputError, "gemma_7b_en"),
+        ((Path("absent.py"),), {}, shardlens.InputError, "cannot read"),
+        ((RULES, "gemma_7b_en"), {"devices": 0}, shardlens.InputError, "devices must be"),
+        ((RULES, "gemma_7b_en"), {"device": 8}, TypeError, "no option 'device'"),
+        ((8,), {}, TypeError, "a plan is"),
+        ((RULES, 8), {}, TypeError, "a model is"),
+    ],
+)
+def test_bad_input_names_its_cause(arguments, options, error, cause):
+    with pytest.raises(error, match=cause):
+        shardlens.check(*arguments, **options)
+
+
+def test_importing_it_imports_only_the_standard_library():
+    script = (
+        "import sys; before = set(sys.modules); import shardlens; "
+        "print(*{name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"
+    )
+    imported = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[1], text=True)
+    assert imported.split() == ["shardlens"]

@@ -1,0 +1,106 @@
+"""The Python package on live Keras objects, in a real Jupyter kernel."""
+
+import ast
+
+import pytest
+from kernel import notebook
+
+SET_UP = """
+import keras, keras_hub, shardlens
+from keras import distribution
+
+mesh = distribution.DeviceMesh((1, 8), ["batch", "model"], distribution.list_devices())
+
+def layout(rules):
+    layout_map = distribution.LayoutMap(mesh)
+    layout_map.update(rules)
+    return layout_map
+
+def gemma(kv_heads=8):
+    model = keras_hub.models.GemmaBackbone(
+        vocabulary_size=64, num_layers=2, num_query_heads=8, num_key_value_heads=kv_heads,
+        hidden_dim=32, intermediate_dim=64, head_dim=16,
+    )
+    model.enable_lora(rank=4)
+    return model
+
+def predicted(report):
+    return sorted((v.path, v.shard_shape, v.trainable) for v in report.variables)
+
+def real(layout_map, build):
+    with distribution.ModelParallel(layout_map=layout_map).scope():
+        weights = build().weights
+    return sorted((w.path, list(w.value.addressable_shards[0].data.shape), w.trainable) for w in weights)
+
+def model_source(report):
+    return next(a["value"] for a in report.data["assumptions"] if a["name"] == "model")
+"""
+
+
+@pytest.fixture(scope="module")
+def run():
+    with notebook() as run:
+        assert run(SET_UP) == {}
+        yield run
+
+
+@pytest.fixture
+def value(run):
+    def value(cell):
+        result = run(cell)
+        assert "ename" not in result, result["evalue"]
+        return ast.literal_eval(result["text/plain"])
+
+    return value
+
+
+def test_a_live_backbone_is_placed_as_keras_places_it(value):
+    value('plan = layout({".*(query|key|value)/kernel": ("model", None, None), ".*embeddings": ("model", None)}); 0')
+    assert value("report = shardlens.check(plan, gemma()); report.ok")
+    assert value("predicted(report)") == value("real(plan, gemma)")
+    assert value("model_source(report)") == "config.json"
+
+
+def test_a_model_that_no_config_describes_is_listed(value):
+    value("""
+class Scaled(keras.layers.Layer):
+    def build(self, shape):
+        self.table = self.add_weight((shape[-1], 24), name="table")
+        self.scale = self.add_weight((), name="scale", trainable=False)
+    def call(self, x):
+        return x @ self.table * self.scale
+
+def custom():
+    inputs = keras.Input((16,))
+    return keras.Model(inputs, Scaled(name="scaled")(inputs))
+
+plan = layout({"scaled/table": (None, "model")})
+report = shardlens.check(distribution.ModelParallel(layout_map=plan), custom())
+0""")
+    assert value("predicted(report)") == value("real(plan, custom)")
+    assert value("model_source(report)") == "variables.tsv"
+
+
+@pytest.mark.parametrize("key", [".*key/kernel", ".*query.*kernel", ".*query.*kernel.*"])
+@pytest.mark.parametrize("kv_heads", [1, 8])
+def test_the_verdict_is_that_of_the_installed_keras(run, value, key, kv_heads):
+    verdict = value(f'plan = layout({{{key!r}: ("model", None, None)}}); shardlens.check(plan, gemma({kv_heads})).ok')
+    assert verdict == ("ename" not in run(f"real(plan, lambda: gemma({kv_heads}))"))
+
+
+def test_a_live_map_on_a_preset_displays_and_raises(run):
+    shown = run('shardlens.check(layout({".*key/kernel": ("model", None, None)}), "gemma_2b_en")')
+    assert "1 KV head" in shown["text/plain"] and "1 KV head" in shown["text/html"]
+    assert run("_.raise_for_errors()")["ename"] == "PlanError"
+
+
+def test_data_parallelism_replicates(value):
+    assert value(
+        "all(v.shard_shape == v.shape for v in shardlens.check(distribution.DataParallel(), gemma()).variables)"
+    )
+
+
+def test_the_magic_takes_a_live_model(run):
+    run("tiny = gemma(kv_heads=1)")
+    shown = run('%%shardlens --model tiny --mesh batch=1,model=8\n{".*key/kernel": ("model", None, None)}')
+    assert "error[indivisible]" in shown["text/plain"]

@@ -1,0 +1,62 @@
+"""The Python package on live torch objects."""
+
+import peft
+import pytest
+import shardlens
+import torch
+import transformers
+
+CONFIG = transformers.LlamaConfig(
+    vocab_size=128,
+    hidden_size=48,
+    intermediate_size=64,
+    num_hidden_layers=2,
+    num_attention_heads=6,
+    num_key_value_heads=2,
+)
+PLAN = {f"model.layers.*.self_attn.{name}_proj": "rowwise" if name == "o" else "colwise" for name in "qkvo"}
+
+
+def lora():
+    return peft.LoraConfig(r=4, target_modules=["q_proj", "v_proj"], task_type="CAUSAL_LM")
+
+
+def tuned(dtype=torch.float32):
+    return peft.get_peft_model(transformers.LlamaForCausalLM(CONFIG).to(dtype), lora())
+
+
+def predicted(report):
+    return {v.path: (v.shape, f"torch.{v.dtype}", v.trainable) for v in report.variables}
+
+
+def real(model):
+    return {name: (list(p.shape), str(p.dtype), p.requires_grad) for name, p in model.named_parameters()}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_live_peft_model_is_read_by_its_config(dtype):
+    model = tuned(dtype)
+    report = shardlens.check(PLAN, model, devices=2)
+    assert report.ok
+    assert predicted(report) == real(model)
+    assert report.data["plan"]["model"] == "config.json"
+
+
+def test_heads_are_known_though_the_width_divides():
+    assert [error.code for error in shardlens.check(PLAN, tuned(), devices=4).errors] == ["head-split"]
+
+
+def test_config_objects_stand_for_the_model():
+    assert predicted(shardlens.check(PLAN, CONFIG, lora(), devices=2, dtype="float32")) == real(tuned())
+
+
+def test_a_changed_model_is_listed():
+    model = tuned()
+    model.base_model.model.value_head = torch.nn.Linear(48, 1)
+    assert predicted(shardlens.check(model=model)) == real(model)
+
+
+def test_any_module_is_listed():
+    model = torch.nn.Sequential(torch.nn.Linear(16, 32), torch.nn.LayerNorm(32))
+    model[1].requires_grad_(False)
+    assert predicted(shardlens.check(model=model)) == real(model)
