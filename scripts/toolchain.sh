@@ -124,6 +124,13 @@ new_python() {
     python3 -m venv --clear "$1"
 }
 
+# The playground in dist/. One that is there already is taken as it is.
+need_page() {
+    if [[ -e dist/standalone.html ]]; then return; fi
+    need_web_tools
+    scripts/bundle
+}
+
 # Builds the command line and names it in $SHARDLENS, where the Python tests look for it.
 need_binary() {
     need_rust
