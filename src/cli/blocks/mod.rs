@@ -1,11 +1,12 @@
 //! `check` over documentation: each marked code block on its own, and one report on them all.
 
 mod block;
+mod element;
 mod scan;
 
 use std::path::Path;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::block::Block;
 use super::{Shared, explain};
@@ -26,6 +27,11 @@ struct Marker {
     expect: Vec<String>,
     #[command(flatten)]
     shared: Shared,
+}
+
+/// Whether a marker has a flag of this name.
+fn takes(name: &str) -> bool {
+    Marker::command().get_arguments().any(|argument| argument.get_long() == Some(name))
 }
 
 pub(super) struct Page {

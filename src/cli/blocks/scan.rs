@@ -4,6 +4,7 @@
 //! inside a code block only shows how to mark one, and is passed over.
 
 use super::block::{Block, Line};
+use super::element;
 
 const CODE_DIRECTIVES: [&str; 3] = [".. code-block::", ".. code::", ".. sourcecode::"];
 
@@ -21,6 +22,8 @@ struct Code<'a> {
 pub(super) fn blocks(page: &str, is_rst: bool) -> Result<Vec<Block>, Flaw> {
     let (lines, mut blocks) = (Line::all(page), Vec::new());
     let code_at = |lines| if is_rst { indented(lines) } else { fenced(lines) };
+    // The closing fence of each MyST container that we are in.
+    let mut containers = Vec::new();
     let mut rest = &lines[..];
     while let [line, after @ ..] = rest {
         rest = if let Some(arguments) = marker(*line, is_rst)? {
@@ -30,11 +33,26 @@ pub(super) fn blocks(page: &str, is_rst: bool) -> Result<Vec<Block>, Flaw> {
             block.push_lines(code.lines, code.indent);
             blocks.push(block);
             code.rest
+        } else if let Some((block, end)) = element::read(page, *line)? {
+            blocks.push(block);
+            &after[after.partition_point(|line| line.start < end)..]
+        } else if let Some(fence) = container(*line) {
+            containers.push(fence);
+            after
+        } else if containers.pop_if(|fence| *fence == line.content()).is_some() {
+            after
         } else {
             code_at(rest).map_or(after, |code| code.rest)
         };
     }
     Ok(blocks)
+}
+
+/// The fence that opens a MyST directive such as `{tab-item}`, which holds more of the page instead of code.
+fn container(line: Line<'_>) -> Option<&str> {
+    let (fence, directive) = line.content().split_once('{')?;
+    let is_fence = fence.len() >= 3 && fence.chars().all(|c| c == '`');
+    (is_fence && !["code", "sourcecode", "."].iter().any(|start| directive.starts_with(start))).then_some(fence)
 }
 
 /// The arguments of `<!-- shardlens: … -->` or `.. shardlens: …`.
