@@ -57,6 +57,7 @@ limits! {
     VARIABLES: "variable", 500_000, "variables";
     ELEMENTS: "model size", 1 << 50, "elements";
     DEVICES: "device", 1 << 20, "devices";
+    RUN_DEVICES: "validation device", 4096, "devices";
     CHECKPOINT_HEADER: "checkpoint header", 100 << 20, "bytes";
     SHARE_LINK: "decompressed share link", 8 << 20, "bytes";
 }

@@ -12,6 +12,8 @@ mod serve;
 mod shared;
 mod site;
 mod suggest;
+#[cfg(feature = "native")]
+mod validate;
 
 use std::process::ExitCode;
 use std::thread;
@@ -45,6 +47,9 @@ enum Command {
     Check(check::Arguments),
     /// Write the plan that fits with the least communication
     Suggest(suggest::Arguments),
+    /// Run the sharded LoRA step on real tensors, and compare it with the unsharded one
+    #[cfg(feature = "native")]
+    Validate(validate::Arguments),
     /// Describe a finding, or list them all
     Explain(explain::Arguments),
     /// Serve the playground to this machine
@@ -74,6 +79,8 @@ impl Command {
         match self {
             Self::Check(arguments) => check::run(&arguments),
             Self::Suggest(arguments) => suggest::run(&arguments),
+            #[cfg(feature = "native")]
+            Self::Validate(arguments) => validate::run(&arguments),
             Self::Explain(arguments) => explain::run(&arguments),
             Self::Serve(arguments) => serve::run(&arguments),
             Self::Embed(arguments) => embed::run(&arguments),

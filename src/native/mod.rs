@@ -1,1 +1,27 @@
-//! Runs the sharded LoRA step for real.
+//! Tests a verdict by running the sharded step: here with `validate`, on the user's own devices with `probe`.
+//!
+//! [`cutting`] tries every variable's layout. Each [`trial`] then takes a layer or a pair of layers, runs its program
+//! from `cost::communication` on a [`cluster`] of logical devices, and compares the result with the [`reference`].
+
+mod array;
+mod backend;
+mod cluster;
+mod collectives;
+mod cpu;
+mod cutting;
+mod dump;
+mod gpu;
+mod matrix;
+mod memory;
+mod moves;
+mod reference;
+pub(crate) mod render;
+mod selection;
+#[cfg(test)]
+mod tests;
+mod trial;
+mod validation;
+
+pub(crate) use cpu::Cpu;
+pub(crate) use gpu::Gpu;
+pub(crate) use validation::{Settings, Validation, validate};

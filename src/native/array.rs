@@ -1,0 +1,103 @@
+//! A whole tensor in the host's memory.
+
+use rand::{RngCore, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+use rayon::prelude::*;
+
+use super::moves::Held;
+
+/// Elements that one thread works on at a time.
+pub(super) const CHUNK: usize = 1 << 16;
+
+/// Row-major.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Array {
+    pub shape: Vec<usize>,
+    pub data: Vec<f32>,
+}
+
+/// Sizes as indices. Memory has been checked by then, so they fit.
+pub(super) fn sizes(shape: &[u64]) -> Vec<usize> {
+    shape.iter().map(|size| *size as usize).collect()
+}
+
+/// The order that undoes `order`.
+pub(super) fn inverse(order: &[usize]) -> Vec<usize> {
+    let mut inverse: Vec<_> = (0..order.len()).collect();
+    inverse.sort_by_key(|position| order[*position]);
+    inverse
+}
+
+impl Array {
+    pub fn zeros(shape: Vec<usize>) -> Self {
+        Self { data: vec![0.0; shape.iter().product()], shape }
+    }
+
+    /// Uniform around zero with the given standard deviation, and the same however many threads there are.
+    pub fn seeded(shape: Vec<usize>, seed: u64, deviation: f32) -> Self {
+        let mut array = Self::zeros(shape);
+        let scale = deviation * 3f32.sqrt() / i32::MAX as f32;
+        array.data.par_chunks_mut(CHUNK).enumerate().for_each(|(index, chunk)| {
+            let mut random = Xoshiro256PlusPlus::seed_from_u64(seed << 40 | index as u64);
+            chunk.fill_with(|| random.next_u32().cast_signed() as f32 * scale);
+        });
+        array
+    }
+
+    /// Its dimensions in the given order.
+    pub fn permuted(&self, order: &[usize]) -> Self {
+        let stride = |dimension: usize| self.shape[dimension + 1..].iter().product::<usize>();
+        let steps: Vec<_> = order.iter().map(|dimension| (self.shape[*dimension], stride(*dimension))).collect();
+        let mut permuted = Self::zeros(steps.iter().map(|(size, _)| *size).collect());
+        let Some((&(width, step), leading)) = steps.split_last() else { return self.clone() };
+        permuted.data.par_chunks_mut(width.max(1)).enumerate().for_each(|(mut row, target)| {
+            let mut start = 0;
+            for (size, stride) in leading.iter().rev() {
+                start += row % size * stride;
+                row /= size;
+            }
+            if step == 1 {
+                target.copy_from_slice(&self.data[start..start + width]);
+            } else {
+                target.iter_mut().zip(self.data[start..].iter().step_by(step)).for_each(|(to, from)| *to = *from);
+            }
+        });
+        permuted
+    }
+
+    pub fn into_permuted(self, order: &[usize]) -> Self {
+        if order.is_sorted() { self } else { self.permuted(order) }
+    }
+
+    /// The same elements in another shape, cut short or padded with zeros.
+    pub fn reshaped(mut self, shape: Vec<usize>) -> Self {
+        let length: usize = shape.iter().product();
+        self.data.reserve_exact(length.saturating_sub(self.data.len()));
+        self.data.resize(length, 0.0);
+        Self { shape, ..self }
+    }
+
+    /// A copy of the elements that a device holds.
+    pub fn cut(&self, held: &Held) -> Vec<f32> {
+        let mut shard = Vec::with_capacity(held.length());
+        held.ranges().for_each(|range| shard.extend_from_slice(&self.data[range]));
+        shard
+    }
+
+    /// Puts a device's elements back.
+    pub fn paste(&mut self, held: &Held, mut shard: &[f32]) {
+        for range in held.ranges() {
+            let (part, rest) = shard.split_at(range.len());
+            self.data[range].copy_from_slice(part);
+            shard = rest;
+        }
+    }
+
+    /// The largest difference from `expected`, as a share of the largest expected value. Infinite for a NaN.
+    pub fn error(&self, expected: &Self) -> f32 {
+        let largest = |largest: f32, value: f32| if value.is_nan() { f32::INFINITY } else { largest.max(value.abs()) };
+        let difference = self.data.iter().zip(&expected.data).map(|(a, b)| a - b).fold(0.0, largest);
+        let size = expected.data.iter().copied().fold(f32::MIN_POSITIVE, largest);
+        if self.shape == expected.shape && size.is_finite() { difference / size } else { f32::INFINITY }
+    }
+}
