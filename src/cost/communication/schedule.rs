@@ -4,7 +4,7 @@ use super::builder::{Builder, Terms};
 use super::cut::Cut;
 use super::meeting::Meeting;
 use super::passes::Passes;
-use super::program::{Dimension, Id, Operation, Program, Tensor};
+use super::program::{Dimension, Operation, Program, Tensor};
 use super::projection::{Projection, whole_if};
 use super::weight::{Weight, batch_cut};
 use crate::model::{Job, LayerKind, Part};
@@ -70,9 +70,14 @@ pub(crate) fn unit(placement: &Placement, layers: &[Projection], edges: Edges, l
     passes.builder.program
 }
 
+/// Makes a sum an output of the program, in the name of the current projection.
 fn finish(passes: &mut Passes, terms: Terms, features: &[Dimension]) {
-    let result: Option<Id> = passes.builder.sum(terms, &passes.cuts(features));
-    passes.builder.program.outputs.extend(result);
+    let cuts = passes.cuts(features);
+    let builder = &mut passes.builder;
+    if let Some(result) = builder.sum(terms, &cuts) {
+        builder.program.tensors[result].projection = builder.projection;
+        builder.program.outputs.push(result);
+    }
 }
 
 /// The traffic of a variable that no product uses: a bias, a norm's scale, a convolution's kernel.
