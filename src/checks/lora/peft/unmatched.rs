@@ -1,0 +1,139 @@
+//! Entries of a `LoraConfig` that match nothing, which PEFT passes over as long as another matches.
+
+use std::collections::HashSet;
+
+use super::{choices, linear_names, rewrite};
+use crate::error::Result;
+use crate::finding::{Code, Finding};
+use crate::model::torch::{Entry, LoraConfig, Selector, ends_in, tails};
+use crate::model::{Job, LayerKind, Model};
+use crate::pattern::Pattern;
+use crate::python::Value;
+use crate::setup::Setup;
+use crate::words;
+
+/// `written` is the config as the user gave it, `used` as PEFT converted it, and `adapted` what got factors.
+pub(crate) fn check(
+    written: &LoraConfig,
+    used: &LoraConfig,
+    model: &Model,
+    adapted: &[String],
+    setup: &mut Setup,
+) -> Result<()> {
+    let modules: HashSet<&str> = model.layers.iter().flat_map(|layer| tails(&layer.path)).collect();
+    let reached: HashSet<&str> = adapted.iter().flat_map(|path| tails(path)).collect();
+    let is_no_module = |entry: &&Entry| !modules.contains(entry.text.as_str());
+    let mut findings = Vec::new();
+
+    // A name that PEFT converted to a parameter's is no longer among the targets.
+    let kept: HashSet<&str> = names(&used.targets).iter().map(|name| name.text.as_str()).collect();
+    let dead: Vec<_> =
+        names(&written.targets).iter().filter(|name| kept.contains(name.text.as_str())).filter(is_no_module).collect();
+    findings.extend(
+        warning("target_modules", &dead, "no module, and no adapter is added for it")
+            .map(|finding| explain_targets(finding, &dead, written, model, setup)),
+    );
+    if let Some(Selector::Regex(regex)) = &used.targets
+        && !matches_any(&regex.text, model.layers.iter().map(|layer| layer.path.as_str()))?
+    {
+        findings.extend(warning("target_modules", &[regex], "no module's whole path"));
+    }
+
+    let dead: Vec<_> = written.parameters.iter().filter(|name| !reached.contains(name.text.as_str())).collect();
+    findings.extend(warning("target_parameters", &dead, "no parameter, and no adapter is added for it"));
+
+    let dead: Vec<_> = match &written.excluded {
+        Some(Selector::Regex(regex)) if !regex.text.is_empty() => {
+            let is_live = matches_any(&regex.text, model.layers.iter().map(|layer| layer.path.as_str()))?;
+            Some(regex).filter(|_| !is_live).into_iter().collect()
+        }
+        other => names(other).iter().filter(is_no_module).collect(),
+    };
+    findings.extend(warning("exclude_modules", &dead, "no module, and excludes nothing"));
+
+    // PEFT itself writes the names of classifiers into a saved config.
+    let is_own = |name: &&Entry| !LoraConfig::CLASSIFIERS.contains(&name.text.as_str());
+    let dead: Vec<_> = written.saved.iter().filter(is_no_module).filter(is_own).collect();
+    findings.extend(warning("modules_to_save", &dead, "no module, and nothing is trained in full for it"));
+
+    let rank_keys = written.rank_pattern.iter().map(|(key, _)| key).collect::<Vec<_>>();
+    let alpha_keys = written.alpha_pattern.iter().map(|(key, _)| key).collect();
+    for (field, keys) in [("rank_pattern", rank_keys), ("alpha_pattern", alpha_keys)] {
+        let mut dead = Vec::new();
+        for key in keys.into_iter().filter(|key| !reached.contains(key.text.as_str())) {
+            if !matches_any(&format!(r"(.*\.)?({})", key.text), adapted.iter().map(String::as_str))? {
+                dead.push(key);
+            }
+        }
+        findings.extend(warning(field, &dead, "nothing that gets an adapter, and has no effect"));
+    }
+
+    if written.inference_mode {
+        let message = "`inference_mode=True` freezes the adapter, so training will change nothing";
+        findings.push(Finding::warning(Code::NO_LORA_TARGET, message));
+    }
+    for finding in findings {
+        let span = finding.span.or(written.span);
+        setup.report(finding.at(span));
+    }
+    Ok(())
+}
+
+/// `modules_to_save` given as a string.
+pub(crate) fn saved_string(value: &Value) -> Finding {
+    let message = "`modules_to_save` is a string, which PEFT reads letter by letter, so no module is saved";
+    Finding::warning(Code::NO_LORA_TARGET, message).at(value.span).help(format!("write `[{}]`", value.repr()))
+}
+
+fn names(selector: &Option<Selector>) -> &[Entry] {
+    selector.as_ref().map_or(&[], Selector::names)
+}
+
+fn matches_any<'a>(regex: &str, paths: impl Iterator<Item = &'a str>) -> Result<bool> {
+    let pattern = Pattern::full(regex)?;
+    paths.map(|path| pattern.is_match(path)).find(|found| *found != Ok(false)).unwrap_or(Ok(false))
+}
+
+fn warning(field: &str, dead: &[&Entry], consequence: &str) -> Option<Finding> {
+    const SHOWN: usize = 8;
+    let (first, others) = dead.split_first()?;
+    let more = (dead.len() > SHOWN).then(|| format!("{} more", dead.len() - SHOWN));
+    let listed = words::list(dead.iter().take(SHOWN).map(|entry| words::code(&entry.text)).chain(more), "and");
+    let each = if others.is_empty() { "" } else { "each of " };
+    let message = format!("in `{field}`, {each}{listed} matches {consequence}");
+    Some(Finding::warning(Code::NO_LORA_TARGET, message).at(first.span))
+}
+
+/// Adds what the author probably meant.
+fn explain_targets(
+    mut finding: Finding,
+    dead: &[&Entry],
+    config: &LoraConfig,
+    model: &Model,
+    setup: &Setup,
+) -> Finding {
+    let is_named = |path: &str| names(&config.targets).iter().any(|name| ends_in(path, &name.text));
+    let misses = |wanted: &[&str]| dead.iter().any(|entry| wanted.contains(&entry.text.as_str()));
+    let fused = [(Job::FusedQkv, &["q_proj", "k_proj", "v_proj"][..]), (Job::FusedGateUp, &["gate_proj", "up_proj"])];
+    for (job, parts) in fused {
+        if let Some(layer) = model.layers.iter().find(|layer| layer.job == job && !is_named(&layer.path))
+            && misses(parts)
+        {
+            let parts = words::list(parts.iter().map(words::code), "and");
+            finding = finding.help(format!("this model fuses {parts} in {}", words::code(layer.name())));
+        }
+    }
+    if misses(&["gate_proj", "up_proj", "down_proj"]) && model.layers.iter().any(|l| l.kind == LayerKind::Experts) {
+        let help = "the experts are parameters, not modules: name `experts.gate_up_proj` and `experts.down_proj` in `target_parameters`";
+        finding = finding.help(help);
+    }
+    let unnamed: Vec<_> = linear_names(model).into_iter().filter(|name| !is_named(name)).collect();
+    for entry in dead.iter().take(8) {
+        let is_slip = |name: &&str| strsim::damerau_levenshtein(&entry.text.to_lowercase(), name) <= 1;
+        if let Some(meant) = unnamed.iter().copied().filter(|_| entry.text.len() < 100).find(is_slip) {
+            let title = format!("target {}", words::code(meant));
+            finding = finding.propose(rewrite(entry, title, setup, |quote| words::python_string(meant, quote)));
+        }
+    }
+    finding.help(choices(model))
+}

@@ -1,0 +1,92 @@
+//! A Transformers model class: its head, and what it declares about sharding and precision.
+
+use indexmap::IndexMap;
+
+use crate::model::family::{Family, TORCH};
+use crate::model::{Job, Model};
+use crate::setup::{Origin, Setup};
+
+/// What a Transformers class declares about itself, in the version that the model was built for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct ModelClass {
+    pub name: &'static str,
+    pub(super) transformers_5: bool,
+    /// Full keys and their styles.
+    pub(super) tp_plan: Vec<(String, String)>,
+    pub(super) no_split: Vec<String>,
+    /// Parts of paths that stay float32 in a float16 model.
+    pub(super) float32_under_float16: Vec<String>,
+    /// Parts of paths that stay float32 in a bfloat16 model too.
+    pub(super) always_float32: Vec<String>,
+}
+
+impl ModelClass {
+    pub(super) fn family(&self) -> Option<Family> {
+        TORCH.find("classes", self.name)
+    }
+}
+
+/// How a class's name ends, and the `head` that a family file then sees. The first match counts.
+const HEADS: &[(&str, &str)] = &[
+    ("ForCausalLM", "lm"),
+    ("LMHeadModel", "lm"),
+    ("WithLMHead", "lm"),
+    ("ForConditionalGeneration", "lm"),
+    ("ForSeq2SeqLM", "lm"),
+    ("ForImageTextToText", "lm"),
+    ("ForMaskedLM", "masked"),
+    ("ForSequenceClassification", "classifier"),
+    ("ForTokenClassification", "tokens"),
+    ("ForQuestionAnswering", "answers"),
+    ("ForMultipleChoice", "choice"),
+    ("ForPreTraining", "pretraining"),
+    ("ForNextSentencePrediction", "sentences"),
+    ("ForTextEncoding", "encoder"),
+    ("EncoderModel", "encoder"),
+    ("Model", "bare"),
+];
+
+pub(super) fn head_of(class: &str) -> Option<&'static str> {
+    HEADS.iter().find(|(ending, _)| class.ends_with(ending)).map(|(_, head)| *head)
+}
+
+/// The family's class with the same head as `wanted`, which may be an Auto class or an old spelling.
+pub(super) fn class_like(family: Family, wanted: &str) -> Option<&'static str> {
+    let head = head_of(wanted)?;
+    family.words("classes").find(|class| head_of(class) == Some(head))
+}
+
+/// The model's own `tp_plan` in the version in force, as full keys and styles.
+///
+/// A listing names no class, so it gets the plan that most decoders have, as an assumption.
+pub(crate) fn default_tp_plan(model: &Model, setup: &mut Setup) -> Vec<(String, String)> {
+    if let Some(class) = &model.class {
+        return class.tp_plan.clone();
+    }
+    let splits_vocabulary = setup.has(&crate::versions::TRANSFORMERS_5);
+    let style = |job| match job {
+        Job::Query | Job::Key | Job::Value | Job::Gate | Job::Up => Some("colwise"),
+        Job::AttentionOutput | Job::Down => Some("rowwise"),
+        Job::TokenEmbedding if splits_vocabulary => Some("embedding_rowwise"),
+        Job::Head if splits_vocabulary => Some("colwise_gather_output"),
+        _ => None,
+    };
+    let is_fused = model.layers.iter().any(|layer| matches!(layer.job, Job::FusedQkv | Job::FusedGateUp));
+    if is_fused || !model.layers.iter().any(|layer| layer.job == Job::Query) {
+        setup.skip("the model's own `tp_plan`, which a listing does not give", None);
+        return Vec::new();
+    }
+    setup.assume("default tp_plan", "as Llama's, since a listing does not give it", Origin::Default);
+    let entries = model.layers.iter().filter_map(|layer| Some((plan_key(&layer.path), style(layer.job)?.to_owned())));
+    entries.collect::<IndexMap<_, _>>().into_iter().collect()
+}
+
+fn plan_key(path: &str) -> String {
+    let segments = path.split('.').map(|segment| if segment.parse::<u64>().is_ok() { "*" } else { segment });
+    segments.collect::<Vec<_>>().join(".")
+}
+
+/// The classes in the model's `_no_split_modules`.
+pub(crate) fn no_split_modules(model: &Model) -> Vec<String> {
+    model.class.as_ref().map(|class| class.no_split.clone()).unwrap_or_default()
+}

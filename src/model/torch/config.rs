@@ -1,0 +1,153 @@
+//! From a Hugging Face `config.json` to the model that Transformers builds from it.
+
+use serde_json::Value as Json;
+
+use super::builder::Modules;
+use super::class::{self, ModelClass};
+use super::{LISTING_HELP, storage};
+use crate::error::{Error, Result};
+use crate::model::family::{Config, Family, TORCH};
+use crate::model::{DType, Framework, Model};
+use crate::setup::{Origin, Setup};
+use crate::versions::TRANSFORMERS_5;
+use crate::words;
+
+/// Fields that change what Transformers builds or how it splits it, and that no family reads.
+const UNREAD: &[&str] = &["base_model_tp_plan", "per_layer_config", "pruned_heads"];
+
+pub(crate) fn from_config(json: &Json, setup: &mut Setup) -> Result<Model> {
+    let config = json.as_object().ok_or_else(|| Error::new("a model's config must be a JSON object"))?;
+    let family = family_of(config)?;
+    let class = class_of(family, config, setup);
+    for field in
+        UNREAD.iter().filter(|field| given(config, field).is_some_and(|value| *value != Json::Object(Config::new())))
+    {
+        setup.skip(format!("the config's `{field}`"), None);
+    }
+    load(family, class, config.clone(), setup)
+}
+
+/// The model that `loader.from_pretrained(..., **overrides)` builds from the same config, where `loader`
+/// is an Auto class or a model class. A listing, or a loader that tells no head, keeps its class.
+pub(crate) fn loaded_as(model: Model, loader: &str, overrides: Config, setup: &mut Setup) -> Result<Model> {
+    let Some((family, present)) = model.family.and_then(|name| TORCH.get(name)).zip(model.class.as_ref()) else {
+        return Ok(model);
+    };
+    let is_transformers = loader.starts_with("AutoModel") || family.words("classes").any(|class| class == loader);
+    let class = class::class_like(family, loader).filter(|_| is_transformers).unwrap_or(present.name);
+    let read = family.fields()?;
+    let overrides: Config = overrides
+        .into_iter()
+        .filter(|(name, _)| read.contains(&name.as_str()) || matches!(name.as_str(), "num_labels" | "id2label"))
+        .collect();
+    if class == present.name && overrides.is_empty() {
+        return Ok(model);
+    }
+    let mut config = model.config;
+    config.extend(overrides);
+    Ok(Model { name: model.name, ..load(family, class, config, setup)?.checked()? })
+}
+
+/// What a known class declares, and its model type, for a model that was printed rather than configured.
+pub(crate) fn describe_class(name: &str, setup: &mut Setup) -> Option<(ModelClass, &'static str)> {
+    let family = TORCH.find("classes", name)?;
+    let class = family.words("classes").find(|class| *class == name)?;
+    let mut config = Config::from_iter([("num_hidden_layers".to_owned(), 0.into())]);
+    config.insert("text_config".to_owned(), config.clone().into());
+    Some((build(family, class, config, setup).ok()?.class?, family.words("model_type").next()?))
+}
+
+fn given<'a>(config: &'a Config, field: &str) -> Option<&'a Json> {
+    config.get(field).filter(|value| !value.is_null())
+}
+
+fn named_class(config: &Config) -> Option<&str> {
+    let named = config.get("architectures")?;
+    named.get(0).unwrap_or(named).as_str()
+}
+
+fn family_of(config: &Config) -> Result<Family> {
+    let Some(model_type) = given(config, "model_type") else {
+        return named_class(config).and_then(|class| TORCH.find("classes", class)).ok_or_else(|| {
+            Error::new(format!("the config has no `model_type`, so its architecture is not known. {LISTING_HELP}"))
+        });
+    };
+    let model_type = model_type.as_str().map_or_else(|| model_type.to_string(), str::to_owned);
+    TORCH.find("model_type", &model_type.to_lowercase()).ok_or_else(|| {
+        let nearest = words::nearest(&model_type, TORCH.iter().flat_map(|family| family.words("model_type")), 3);
+        let nearest = words::list(nearest.into_iter().map(words::code), "and");
+        let model_type = words::code(&model_type);
+        Error::new(format!("the model type {model_type} is not known; the nearest are {nearest}. {LISTING_HELP}"))
+    })
+}
+
+/// The class that `architectures` names, or else the family's first.
+fn class_of(family: Family, config: &Config, setup: &mut Setup) -> &'static str {
+    let named = named_class(config);
+    if let Some(class) = family.words("classes").find(|class| Some(*class) == named) {
+        return class;
+    }
+    let class = named.and_then(|named| class::class_like(family, named));
+    let class = class.or_else(|| family.words("classes").next()).unwrap_or_default();
+    setup.assume("model class", class, Origin::Default);
+    if let Some(named) = named {
+        setup.skip(format!("whatever the class {} has that `{class}` lacks", words::code(named)), None);
+    }
+    class
+}
+
+/// Builds the model, and stores it as `from_pretrained` would when given no dtype.
+fn load(family: Family, class: &'static str, config: Config, setup: &mut Setup) -> Result<Model> {
+    let mut model = build(family, class, config, setup)?;
+    let saved = saved_dtype(&model.config)?.filter(|_| setup.has(&TRANSFORMERS_5));
+    let dtype = setup.settle("dtype", setup.options.dtype, None, saved.unwrap_or(DType::Float32));
+    storage::set_dtype(&mut model, dtype);
+    if setup.options.quantization.is_none() {
+        storage::quantize_as_saved(&mut model, setup);
+    }
+    Ok(model)
+}
+
+fn saved_dtype(config: &Config) -> Result<Option<DType>> {
+    let Some((field, value)) =
+        ["dtype", "torch_dtype"].into_iter().find_map(|field| Some((field, given(config, field)?)))
+    else {
+        return Ok(None);
+    };
+    match value.as_str().map(|name| (name, DType::parse(name))) {
+        Some(("auto", _)) => Ok(None),
+        Some((_, Some(dtype))) if dtype.is_float() => Ok(Some(dtype)),
+        _ => Err(Error::new(format!(
+            "the config's `{field}` must be float32, bfloat16 or float16, not {}",
+            words::code(value)
+        ))),
+    }
+}
+
+fn build(family: Family, class: &'static str, mut config: Config, setup: &mut Setup) -> Result<Model> {
+    let transformers_5 = setup.has(&TRANSFORMERS_5);
+    let labels = given(&config, "id2label").and_then(Json::as_object).map_or(2, Config::len);
+    let given_labels = config.get("num_labels").cloned();
+    // `_context.family` reads these, so that a family can ask for the version and the head.
+    config.insert("transformers_5".to_owned(), transformers_5.into());
+    config.insert("head".to_owned(), class::head_of(class).into());
+    config.insert("named_labels".to_owned(), labels.into());
+    let mut modules = Modules::default();
+    let mut built = family.build(config, &mut modules)?;
+    built.config.retain(|name, _| !matches!(name.as_str(), "transformers_5" | "head" | "named_labels"));
+    built.config.insert("num_labels".to_owned(), given_labels.into());
+    built.config.insert("architectures".to_owned(), vec![class].into());
+    built.config.insert("model_type".to_owned(), family.words("model_type").next().into());
+    for caveat in modules.caveats {
+        setup.skip(caveat, None);
+    }
+    Ok(Model {
+        family: Some(family.name),
+        config: built.config,
+        architecture: built.architecture,
+        class: Some(ModelClass { name: class, transformers_5, ..modules.class }),
+        variables: modules.variables,
+        layers: modules.layers,
+        ..Model::new(class, Framework::Torch)
+    })
+}

@@ -1,0 +1,112 @@
+//! Well-known models of the Hugging Face Hub, from the `@hub` tables of the families.
+
+use serde_json::json;
+
+use super::{LISTING_HELP, from_config};
+use crate::error::{Error, Result};
+use crate::model::Model;
+use crate::model::family::{Config, Family, Property, TORCH};
+use crate::setup::{Origin, Setup};
+use crate::words;
+
+/// Owners who copy others' models without changing their sizes.
+const MIRRORS: &[&str] = &["unsloth", "nousresearch"];
+
+/// Words of a name that tell variants of the same sizes apart.
+const VARIANTS: &[&str] = &["instruct", "it", "pt", "chat", "hf", "meta", "deduped", "unsloth", "bnb", "4bit", "bf16"];
+
+/// One model in a family's table.
+#[derive(Clone, Copy)]
+pub(super) struct Row {
+    pub id: &'static str,
+    family: Family,
+    table: Property,
+}
+
+impl Row {
+    /// Its config, with the published count under `parameters`.
+    pub fn record(self) -> Config {
+        self.table.row(self.id).map(|row| self.table.record(row)).unwrap_or_default()
+    }
+}
+
+pub(super) fn rows() -> impl Iterator<Item = Row> {
+    let tables = TORCH.iter().flat_map(|family| family.properties("hub").map(move |table| (family, table)));
+    tables.flat_map(|(family, table)| table.names().map(move |id| Row { id, family, table }))
+}
+
+/// Every known Hub id.
+pub(crate) fn hub_ids() -> Vec<&'static str> {
+    rows().map(|row| row.id).collect()
+}
+
+/// Whether [`hub_model`] would succeed.
+pub(crate) fn knows(id: &str) -> bool {
+    find(id).is_some()
+}
+
+pub(crate) fn hub_model(id: &str, setup: &mut Setup) -> Result<Model> {
+    let row = find(id).ok_or_else(|| unknown(id))?;
+    let mut config = row.record();
+    config.retain(|field, _| !matches!(field.as_str(), "id" | "parameters"));
+    config.insert("model_type".to_owned(), row.family.words("model_type").next().into());
+    config.entry("architectures").or_insert_with(|| json!([row.family.words("classes").next()]));
+    let lower = id.to_lowercase();
+    if lower.ends_with("bnb-4bit") {
+        let bitsandbytes = json!({"load_in_4bit": true, "bnb_4bit_use_double_quant": true});
+        config.insert("quantization_config".to_owned(), bitsandbytes);
+    } else if let Some(format) = config.get("published_as").and_then(|format| format.as_str())
+        && !lower.ends_with("bf16")
+    {
+        setup.skip(format!("the {format} form in which {} is published: weights count as dequantized", row.id), None);
+    }
+    if !row.id.eq_ignore_ascii_case(id) {
+        setup.assume("sizes", format_args!("those of {}", row.id), Origin::Default);
+    }
+    Ok(Model { name: id.trim().to_owned(), ..from_config(&config.into(), setup)? })
+}
+
+/// The owner and the name in an id or a link.
+fn split(id: &str) -> (Option<&str>, &str) {
+    let id = id.trim().trim_end_matches('/');
+    let id = ["hf://", "https://huggingface.co/"].iter().find_map(|prefix| id.strip_prefix(prefix)).unwrap_or(id);
+    id.rsplit_once('/').map_or((None, id), |(owner, name)| (Some(owner), name))
+}
+
+/// The words of a name that tell its sizes.
+fn sizing_words(name: &str) -> impl Iterator<Item = &str> {
+    name.split('-').filter(|word| !VARIANTS.iter().any(|variant| variant.eq_ignore_ascii_case(word)))
+}
+
+fn find(id: &str) -> Option<Row> {
+    let id = id.to_lowercase();
+    let (owner, name) = split(&id);
+    let is_mirror = owner.is_some_and(|owner| MIRRORS.contains(&owner));
+    let is_owner = |row: &Row| match (owner, split(row.id).0) {
+        (Some(owner), Some(real)) => is_mirror || owner.eq_ignore_ascii_case(real),
+        _ => true,
+    };
+    let candidates: Vec<Row> = rows().filter(is_owner).collect();
+    let resembles = |row: &&Row, wanted: &str| {
+        let mut words = sizing_words(wanted);
+        sizing_words(split(row.id).1).all(|known| words.next().is_some_and(|word| word.eq_ignore_ascii_case(known)))
+            && words.next().is_none()
+    };
+    // A mirror's copy is 16-bit, as the variant that a table lists first is.
+    let exact = candidates.iter().find(|row| !is_mirror && split(row.id).1.eq_ignore_ascii_case(name));
+    exact
+        .or_else(|| candidates.iter().find(|row| resembles(row, name)))
+        .or_else(|| candidates.iter().find(|row| resembles(row, &name.replace("-base", ""))))
+        .copied()
+}
+
+fn unknown(id: &str) -> Error {
+    let ids = hub_ids();
+    let nearest = words::nearest(split(id).1, ids.iter().map(|id| split(id).1), 3);
+    let nearest = nearest.iter().filter_map(|name| ids.iter().find(|id| split(id).1 == *name)).map(words::code);
+    Error::new(format!(
+        "{} is not a known Hub id; the nearest are {}. Give its `config.json` instead. {LISTING_HELP}",
+        words::code(id),
+        words::list(nearest, "and")
+    ))
+}

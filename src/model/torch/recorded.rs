@@ -1,0 +1,98 @@
+//! Holds module trees, default plans and Hub sizes, which no report shows whole, to what was recorded or published.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{default_tp_plan, from_config, hub, hub_model, loaded_as, no_split_modules};
+use crate::model::Model;
+use crate::setup::Setup;
+use crate::{Options, words};
+
+fn fixture(path: &str) -> String {
+    std::fs::read_to_string(format!("{}/tests/{path}", env!("CARGO_MANIFEST_DIR"))).expect("the fixture exists")
+}
+
+fn tree(model: &Model) -> String {
+    let node = |l: &crate::model::Layer| format!("{}{}:{}", ".".repeat(l.path.matches('.').count()), l.name(), l.class);
+    words::join(model.layers.iter().map(node), " ")
+}
+
+/// The first word in which two texts differ, with what follows it.
+fn difference(got: &str, wanted: &str) -> Option<String> {
+    let same = got.split(' ').zip(wanted.split(' ')).take_while(|(a, b)| a == b).count();
+    let from = |text: &str| words::join(text.split(' ').skip(same).take(3), " ");
+    (got != wanted).then(|| format!("got `{}`, wanted `{}`", from(got), from(wanted)))
+}
+
+fn differences(row: &Value, options: &Options) -> Vec<String> {
+    let setup = &mut Setup::new(options, &[]);
+    let config = serde_json::from_str(&fixture(&format!("truth/torch/{}", row["config"].as_str().unwrap()))).unwrap();
+    let model = match from_config(&config, setup) {
+        Ok(model) => model,
+        Err(error) => return vec![error.to_string()],
+    };
+    let plan: BTreeMap<_, _> = default_tp_plan(&model, setup).into_iter().collect();
+    let mut recorded_plan: BTreeMap<String, String> = serde_json::from_value(row["tp_plan"].clone()).unwrap();
+    // Transformers 4 also keeps each key without the base model's prefix, where it matches nothing.
+    recorded_plan.retain(|key, _| !key.starts_with("layers.") || model.layers.iter().any(|l| l.path == "layers"));
+    let mut no_split = no_split_modules(&model);
+    no_split.sort();
+    let parameters =
+        words::join(model.variables.iter().map(|v| format!("{}:{}", v.path, words::join(&v.shape, ","))), " ");
+    let pairs = [
+        (tree(&model), row["modules"].as_str().unwrap().to_owned()),
+        (format!("{plan:?}"), format!("{recorded_plan:?}")),
+        (Value::from(no_split).to_string(), row["no_split"].to_string()),
+        (parameters.clone(), row["parameters"].as_str().map_or(parameters, str::to_owned)),
+    ];
+    pairs.iter().filter_map(|(got, wanted)| difference(got, wanted)).collect()
+}
+
+#[test]
+fn modules_and_plans_are_those_of_both_major_versions() {
+    let mut wrong = Vec::new();
+    for (file, version) in [("modules-5.jsonl", "5.27.1"), ("modules-4.jsonl", "4.57.6")] {
+        let mut options = Options::default();
+        options.set("transformers", version).unwrap();
+        for line in fixture(&format!("torch_models/{file}")).lines() {
+            let row: Value = serde_json::from_str(line).unwrap();
+            wrong.extend(differences(&row, &options).iter().map(|what| format!("{version} {}: {what}", row["config"])));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+/// A count as `like` is written: exactly, or in millions or billions to as many decimals.
+fn rounded(count: u64, like: &str) -> String {
+    let decimals = like.split_once('.').map_or(0, |(_, rest)| rest.len() - 1);
+    match like.chars().last() {
+        Some('M') => format!("{:.decimals$}M", count as f64 / 1e6),
+        Some('B') => format!("{:.decimals$}B", count as f64 / 1e9),
+        _ => count.to_string(),
+    }
+}
+
+#[test]
+fn every_hub_model_has_its_published_size() {
+    let options = Options::default();
+    let mut wrong = Vec::new();
+    for row in hub::rows() {
+        let published = row.record()["parameters"].to_string().replace('"', "");
+        let built = hub_model(row.id, &mut Setup::new(&options, &[])).map(|m| rounded(m.parameters(), &published));
+        if built.as_ref() != Ok(&published) {
+            wrong.push(format!("{}: {built:?}, not {published}", row.id));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn an_auto_class_chooses_the_head() {
+    let options = Options::default();
+    let setup = &mut Setup::new(&options, &[]);
+    let labels = serde_json::Map::from_iter([("num_labels".to_owned(), 3.into())]);
+    let model = hub_model("bert-base-uncased", setup).unwrap();
+    let model = loaded_as(model, "AutoModelForSequenceClassification", labels, setup).unwrap();
+    assert_eq!(model.parameters(), 109_482_240 + 3 * 769);
+}
