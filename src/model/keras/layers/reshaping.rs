@@ -1,0 +1,75 @@
+//! Layers without weights. Where the input is not known, neither is the output.
+
+use super::Spec;
+use crate::error::Result;
+use crate::model::keras::assembly::{Assembly, Shape};
+
+fn product(sizes: &[Option<u64>]) -> Option<u64> {
+    sizes.iter().try_fold(1u64, |product, size| product.checked_mul((*size)?))
+}
+
+/// The batch, and the other dimensions.
+fn split<'a>(spec: &Spec<'a>) -> Option<(Option<u64>, &'a [Option<u64>])> {
+    spec.inputs.first()?.split_first().map(|(batch, rest)| (*batch, rest))
+}
+
+pub(super) fn unchanged(_: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
+    Ok(spec.inputs.first().cloned())
+}
+
+pub(super) fn opaque(_: &mut Assembly, _: &Spec) -> Result<Option<Shape>> {
+    Ok(None)
+}
+
+pub(super) fn dropout(assembly: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
+    if spec.config.get("rate").and_then(|rate| rate.as_f64()).is_some_and(|rate| rate > 0.0) {
+        assembly.seed("");
+    }
+    unchanged(assembly, spec)
+}
+
+pub(super) fn flatten(_: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
+    Ok(split(spec).map(|(batch, rest)| vec![batch, product(rest)]))
+}
+
+pub(super) fn reshape(_: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
+    let target = spec.require("target_shape", spec.integers("target_shape")?)?;
+    let target: Shape = target.into_iter().map(|size| u64::try_from(size?).ok()).collect();
+    let fixed: Shape = target.iter().copied().filter(Option::is_some).collect();
+    let rest = split(spec).and_then(|(_, rest)| product(rest)?.checked_div(product(&fixed)?));
+    let batch = split(spec).and_then(|(batch, _)| batch);
+    Ok(Some([batch].into_iter().chain(target.into_iter().map(|size| size.or(rest))).collect()))
+}
+
+pub(super) fn permute(_: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
+    let order = spec.require("dims", spec.integers("dims")?)?;
+    let size = |at: Option<i64>| spec.inputs.first()?.get(usize::try_from(at?).ok()?).copied();
+    Ok([Some(0)].into_iter().chain(order).map(size).collect())
+}
+
+pub(super) fn repeat(_: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
+    let times = spec.size("n")?;
+    Ok(split(spec).map(|(batch, rest)| [&[batch, Some(times)], rest].concat()))
+}
+
+pub(super) fn concatenate(_: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
+    let Some(mut output) = spec.inputs.first().cloned() else { return Ok(None) };
+    for axis in spec.axes()? {
+        let total = spec.inputs.iter().try_fold(0u64, |total, input| total.checked_add((*input.get(axis)?)?));
+        if let Some(size) = output.get_mut(axis) {
+            *size = total;
+        }
+    }
+    Ok(Some(output))
+}
+
+/// Element-wise merges, which broadcast from the last dimension.
+pub(super) fn merge(_: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
+    let Some(mut output) = spec.inputs.iter().max_by_key(|input| input.len()).cloned() else { return Ok(None) };
+    for input in spec.inputs {
+        for (size, other) in output.iter_mut().rev().zip(input.iter().rev()) {
+            *size = size.zip(*other).map(|(size, other)| size.max(other));
+        }
+    }
+    Ok(Some(output))
+}
