@@ -36,41 +36,47 @@ pub(crate) fn knows(handle: &str) -> bool {
 
 /// The model behind anything `from_preset` takes: a name, a Kaggle handle or path, `hf://`.
 pub(crate) fn preset(handle: &str, setup: &mut Setup) -> Result<Model> {
-    let mut assembly = Assembly::new(handle);
-    let Some(preset) = find(handle) else {
-        let id = handle.trim().trim_start_matches("hf://");
-        if !torch::knows(id) {
-            let name = segments(handle).find(|part| part.parse::<u32>().is_err()).unwrap_or(handle);
-            return Err(super::unknown_model("KerasHub preset", name, presets().into_iter().map(|(name, _)| name)));
-        }
-        // What building it for PyTorch assumes has no bearing here.
-        let config = torch::hub_model(id, &mut Setup::new(setup.options, setup.sources))?.config;
-        let model_type = config.get("model_type").and_then(|name| name.as_str()).unwrap_or(id);
-        backbone::add_converted(&mut assembly, model_type, &config)?;
-        return assembly.finish(setup);
-    };
-    assembly.model.name = preset.name;
-    backbone::add(&mut assembly, preset.family, preset.config)?;
+    let (assembly, published) = assemble(handle, setup)?;
     let model = assembly.finish(setup)?;
-    if let Some(published) = preset.published.filter(|published| *published != model.parameters()) {
-        let (published, built) = (words::number(published), words::number(model.parameters()));
-        let name = words::code(&model.name);
-        setup.skip(
-            format!("whether {name} has the shapes of its original release ({built} parameters): KerasHub publishes {published}"),
-            None,
-        );
+    if let Some(published) = published.filter(|published| *published != model.parameters()) {
+        let (name, built) = (words::code(&model.name), words::number(model.parameters()));
+        let doubt = format!("whether {name} has the shapes of its original release ({built} parameters)");
+        setup.skip(format!("{doubt}: KerasHub publishes {}", words::number(published)), None);
     }
     Ok(model)
 }
 
-/// The parts of a handle or path, the last first.
-fn segments(handle: &str) -> impl Iterator<Item = &str> {
-    handle.trim().rsplit(['/', '\\']).filter(|part| !part.is_empty())
+/// The backbone, and the parameter count that KerasHub publishes for it.
+pub(super) fn assemble(handle: &str, setup: &Setup) -> Result<(Assembly, Option<u64>)> {
+    if let Some(preset) = find(handle) {
+        let mut assembly = Assembly::new(&preset.name);
+        backbone::add(&mut assembly, preset.family, preset.config)?;
+        return Ok((assembly, preset.published));
+    }
+    let id = handle.trim().trim_start_matches("hf://");
+    if !torch::knows(id) {
+        return Err(super::unknown_model(
+            "KerasHub preset",
+            name_in(handle),
+            presets().into_iter().map(|(name, _)| name),
+        ));
+    }
+    // What building it for PyTorch assumes has no bearing here.
+    let config = torch::hub_model(id, &mut Setup::new(setup.options, setup.sources))?.config;
+    let model_type = config.get("model_type").and_then(|name| name.as_str()).unwrap_or(id);
+    let mut assembly = Assembly::new(id);
+    backbone::add_converted(&mut assembly, model_type, &config)?;
+    Ok((assembly, None))
 }
 
-/// A handle ends in the model's name, or in that and a version number.
+/// A handle or path ends in the model's name, or in that and a version number.
+fn name_in(handle: &str) -> &str {
+    let mut parts = handle.trim().rsplit(['/', '\\']);
+    parts.find(|part| !part.bytes().all(|byte| byte.is_ascii_digit())).unwrap_or(handle)
+}
+
 fn find(handle: &str) -> Option<Preset> {
-    let name = segments(handle).find(|part| part.parse::<u32>().is_err())?.to_lowercase();
+    let name = name_in(handle).to_lowercase();
     named(&name.replace('-', "_")).or_else(|| on_hub(&name))
 }
 

@@ -65,9 +65,7 @@ impl Reader<'_, '_> {
     /// Its layers are built before the model is, so no name of a model is in their paths.
     fn functional(&mut self, layers: &[Json]) -> Result<()> {
         for saved in layers {
-            let mut inputs = Vec::new();
-            collect_tensors(&saved["inbound_nodes"][0], &mut inputs);
-            self.layer(saved, "", if inputs.is_empty() { built_with(saved) } else { inputs })?;
+            self.layer(saved, "", called_with(saved))?;
         }
         Ok(())
     }
@@ -126,15 +124,23 @@ fn built_with(saved: &Json) -> Vec<Shape> {
     }
 }
 
-/// The shapes of the tensors in a call's arguments, in the order of a layer's own parameters.
+/// The shapes of the tensors that a layer of a functional model is first called with.
+fn called_with(saved: &Json) -> Vec<Shape> {
+    let call = &saved["inbound_nodes"][0];
+    let keywords = call["kwargs"].as_object().into_iter().flatten();
+    let mut keywords: Vec<_> =
+        keywords.filter_map(|(name, value)| Some((layers::input_position(name)?, value))).collect();
+    keywords.sort_by_key(|(position, _)| *position);
+    let mut shapes = Vec::new();
+    collect_tensors(&call["args"], &mut shapes);
+    keywords.into_iter().for_each(|(_, value)| collect_tensors(value, &mut shapes));
+    if shapes.is_empty() { built_with(saved) } else { shapes }
+}
+
 fn collect_tensors(json: &Json, shapes: &mut Vec<Shape>) {
     match json {
         Json::Object(_) if json["class_name"] == "__keras_tensor__" => shapes.extend(shape(&json["config"]["shape"])),
-        Json::Object(fields) => {
-            let mut fields: Vec<_> = fields.iter().filter(|(name, _)| !name.contains("mask")).collect();
-            fields.sort_by_key(|(name, _)| layers::input_order(name));
-            fields.into_iter().for_each(|(_, value)| collect_tensors(value, shapes));
-        }
+        Json::Object(fields) => fields.values().for_each(|value| collect_tensors(value, shapes)),
         Json::Array(items) => items.iter().for_each(|item| collect_tensors(item, shapes)),
         _ => {}
     }

@@ -8,6 +8,7 @@ mod recurrent;
 mod reshaping;
 mod spec;
 
+pub(super) use reshaping::broadcast;
 pub(super) use spec::{Spec, unknown_argument};
 
 use super::assembly::{Assembly, Shape};
@@ -129,12 +130,10 @@ fn hub_layer(assembly: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
     Ok(Some(output))
 }
 
-/// Sorts the keyword arguments of a layer's call into the order of its parameters.
-pub(super) fn input_order(name: &str) -> usize {
-    ["args", "inputs", "query", "decoder_sequence", "value"]
-        .iter()
-        .position(|known| *known == name)
-        .unwrap_or(usize::MAX)
+/// Where a keyword of a layer's call stands among its input tensors. Masks and flags are none.
+pub(super) fn input_position(keyword: &str) -> Option<usize> {
+    const INPUTS: [&str; 7] = ["inputs", "x", "query", "value", "key", "decoder_sequence", "encoder_sequence"];
+    INPUTS.iter().position(|known| *known == keyword)
 }
 
 /// The name that Keras gives the first layer of a class: `Conv2DTranspose` as `conv2d_transpose`.

@@ -63,13 +63,17 @@ pub(super) fn concatenate(_: &mut Assembly, spec: &Spec) -> Result<Option<Shape>
     Ok(Some(output))
 }
 
-/// Element-wise merges, which broadcast from the last dimension.
 pub(super) fn merge(_: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
-    let Some(mut output) = spec.inputs.iter().max_by_key(|input| input.len()).cloned() else { return Ok(None) };
-    for input in spec.inputs {
+    Ok(broadcast(spec.inputs))
+}
+
+/// The shape of an element-wise result.
+pub(in crate::model::keras) fn broadcast(inputs: &[Shape]) -> Option<Shape> {
+    let mut output = inputs.iter().max_by_key(|input| input.len())?.clone();
+    for input in inputs {
         for (size, other) in output.iter_mut().rev().zip(input.iter().rev()) {
             *size = size.zip(*other).map(|(size, other)| size.max(other));
         }
     }
-    Ok(Some(output))
+    Some(output)
 }
