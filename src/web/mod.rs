@@ -1,3 +1,75 @@
-//! The playground.
+//! The playground and the `<shard-lens>` element.
+//!
+//! The page holds one `State`, and never runs the engine itself. Components put `Question`s about
+//! the `Workspace` to workers, which run this same Wasm module and send back `answers`. So typing
+//! waits for nothing, and a failure of the engine costs only a worker. `static/shard-lens.js`
+//! loads the module and starts the workers.
 
-pub fn start() {}
+mod answers;
+mod browser;
+mod client;
+mod components;
+mod gallery;
+mod history;
+mod notebook;
+mod share;
+mod state;
+mod stored;
+mod syntax;
+mod text;
+mod workspace;
+
+use wasm_bindgen::prelude::*;
+use yew::AppHandle;
+
+use components::app::{App, Mode, Props};
+
+/// Makes a panic an exception that carries its message. It runs in the page and in each worker.
+pub fn start() {
+    std::panic::set_hook(Box::new(|panic| wasm_bindgen::throw_str(&panic.to_string())));
+}
+
+/// A running playground. Freeing it takes it off the page.
+#[wasm_bindgen]
+pub struct Mounted(Option<AppHandle<App>>);
+
+impl Drop for Mounted {
+    fn drop(&mut self) {
+        if let Some(app) = self.0.take() {
+            app.destroy();
+        }
+    }
+}
+
+/// Shows the playground in `root`.
+///
+/// With a `state`, in the format of `stored`, it is an embed, which links to the `playground` if
+/// there is one. Without, it is the whole page, and starts from its address or the draft.
+#[wasm_bindgen]
+pub fn mount(
+    root: web_sys::Element,
+    state: Option<String>,
+    playground: Option<String>,
+    compact: bool,
+    readonly: bool,
+) -> Mounted {
+    let mode = match state {
+        Some(state) => Mode::Embed { state, playground, compact, readonly },
+        None => Mode::Page,
+    };
+    let renderer = yew::Renderer::<App>::with_root_and_props(root, Props { mode });
+    yew::set_custom_panic_hook(std::panic::take_hook());
+    Mounted(Some(renderer.render()))
+}
+
+/// Gives the page its workers: one for the verdict and the table, one for all that may take longer.
+#[wasm_bindgen]
+pub fn connect(quick: client::Worker, slow: client::Worker) {
+    client::connect(quick, slow);
+}
+
+/// What a worker does with each message.
+#[wasm_bindgen]
+pub fn answer(request: &[u8]) -> Vec<u8> {
+    answers::respond(request)
+}

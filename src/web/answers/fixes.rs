@@ -1,0 +1,64 @@
+//! Verified fixes, each with the text that it leaves behind.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Session;
+use super::summary::MOST_FINDINGS;
+use crate::finding::{Fix, Safety};
+use crate::web::workspace::Document;
+use crate::{advice, input};
+
+/// Lines of a preview, on each side.
+const MOST_LINES: usize = 6;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::web) struct Offer {
+    pub title: String,
+    /// Whether it makes no choice for the author.
+    pub safe: bool,
+    /// On the fullest device, once it is applied.
+    pub weights: Option<u64>,
+    /// The files that change, with their new text.
+    pub texts: Rc<Vec<(usize, Rc<str>)>>,
+    pub removed: Vec<String>,
+    pub added: Vec<String>,
+}
+
+/// For each finding, its code and its fixes.
+pub(in crate::web) type Offers = Vec<(String, Vec<Offer>)>;
+
+pub(super) fn offers(session: &Session) -> Offers {
+    let mut report = session.report.clone();
+    advice::fixes::attach(&mut report, &session.inputs, &session.options);
+    let findings = report.findings.iter().take(MOST_FINDINGS);
+    findings.map(|f| (f.code.to_string(), f.fixes.iter().filter_map(|fix| offer(session, fix)).collect())).collect()
+}
+
+fn offer(session: &Session, fix: &Fix) -> Option<Offer> {
+    let mended = input::apply(&session.inputs, &session.report.sources, &fix.edits).ok()?;
+    let (mut texts, mut removed, mut added) = (Vec::new(), Vec::new(), Vec::new());
+    for ((before, after), file) in session.inputs.iter().zip(&mended).zip(&session.files) {
+        if before != after {
+            let (old, new) = (session.workspace.text(*file)?, Document::read(after).ok()?.first()?.text()?.clone());
+            removed.extend(missing(old, &new));
+            added.extend(missing(&new, old));
+            texts.push((*file, new));
+        }
+    }
+    let safe = fix.safety == Safety::Safe;
+    Some(Offer { title: fix.title.clone(), safe, weights: fix.weights, texts: Rc::new(texts), removed, added })
+}
+
+/// The first lines of `text` that `other` lacks.
+fn missing(text: &str, other: &str) -> Vec<String> {
+    let known: HashSet<&str> = other.lines().collect();
+    let lines = text.lines().filter(|line| !line.trim().is_empty() && !known.contains(line));
+    let mut lines: Vec<String> = lines.take(MOST_LINES + 1).map(|line| line.chars().take(300).collect()).collect();
+    if let Some(surplus) = lines.get_mut(MOST_LINES) {
+        *surplus = "…".to_owned();
+    }
+    lines
+}

@@ -1,0 +1,177 @@
+//! The workers' side: runs the engine, and turns its report into just what a component shows.
+
+pub(super) mod compare;
+pub(super) mod fixes;
+pub(super) mod links;
+pub(super) mod picture;
+pub(super) mod summary;
+pub(super) mod table;
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::share;
+use super::workspace::Workspace;
+use crate::advice::planner::{self, Target};
+use crate::error::{Error, Result};
+use crate::model::{keras, torch};
+use crate::report::charts;
+use crate::{Input, Options, Report, pipeline};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Format {
+    Json,
+    Html,
+    Markdown,
+}
+
+/// The planner's languages, with their names.
+pub(super) const TARGETS: [(Target, &str); 3] =
+    [(Target::Keras, "Keras layout map"), (Target::TpPlan, "tp_plan"), (Target::DeepSpeed, "DeepSpeed config")];
+
+/// A plan from the planner.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Suggestion {
+    pub source: String,
+    pub reasons: Vec<String>,
+    pub fits: bool,
+}
+
+/// Each comment names the type of the answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Question {
+    /// [`summary::Summary`]
+    Summary,
+    /// [`table::Page`]: these rows, and the row to picture.
+    Table(table::Query, Range<usize>, Option<usize>),
+    /// [`links::Link`]
+    Link(links::Subject),
+    /// `Vec<(String, String)>`: titles and SVG.
+    Charts,
+    /// [`fixes::Offers`]
+    Fixes,
+    /// [`compare::Comparison`] of two versions of a library.
+    Compare(String, [String; 2]),
+    /// [`Suggestion`], in the language at this index of [`TARGETS`] or else the model's own.
+    Suggest(Option<usize>),
+    /// [`share::Link`]
+    Share { trimmed: bool },
+    /// `String`
+    Export(Format),
+    /// `Vec<(String, Option<u64>)>`: KerasHub presets with their parameter counts, then Hub ids.
+    Models,
+}
+
+impl Question {
+    /// Whether it goes to the second worker, where it cannot hold up the verdict.
+    pub fn is_slow(&self) -> bool {
+        !matches!(self, Self::Summary | Self::Table(..) | Self::Link(_) | Self::Charts)
+    }
+
+    /// Milliseconds to wait before asking, in case the user types on.
+    pub fn delay(&self) -> u32 {
+        match self {
+            Self::Charts => 80,
+            Self::Fixes | Self::Share { .. } => 150,
+            _ => 0,
+        }
+    }
+}
+
+/// A workspace and its report.
+pub(super) struct Session {
+    workspace: Workspace,
+    /// For each input, its file in the workspace. Blank files are no inputs.
+    files: Vec<usize>,
+    inputs: Vec<Input>,
+    options: Options,
+    pub report: Report,
+    /// The table's last order, so that scrolling costs nothing.
+    order: Option<table::Order>,
+}
+
+impl Session {
+    pub fn new(workspace: Workspace) -> Result<Self> {
+        let (files, inputs) = inputs(&workspace);
+        let options = workspace.parsed_options()?;
+        let report = pipeline::analyse(&inputs, &options)?;
+        Ok(Self { workspace, files, inputs, options, report, order: None })
+    }
+
+    fn export(&self, format: Format) -> Result<String> {
+        let report = crate::check(&self.inputs, &self.options)?;
+        Ok(match format {
+            Format::Json => report.to_json(),
+            Format::Html => report.to_html(),
+            Format::Markdown => share::redact(&report.to_markdown()),
+        })
+    }
+
+    fn suggest(&self, target: Option<usize>) -> Result<Suggestion> {
+        let target = target.and_then(|index| TARGETS.get(index)).map(|(target, ..)| *target);
+        let plan = planner::suggest(&self.inputs, &self.options, target)?;
+        Ok(Suggestion { source: plan.source, reasons: plan.reasons, fits: plan.fits })
+    }
+}
+
+fn inputs(workspace: &Workspace) -> (Vec<usize>, Vec<Input>) {
+    let files = workspace.files.iter().enumerate().filter(|(_, file)| !file.is_blank());
+    files.map(|(index, file)| (index, file.input())).unzip()
+}
+
+/// What a worker keeps between questions.
+struct Memory {
+    workspace: Workspace,
+    session: Option<Result<Session>>,
+}
+
+impl Memory {
+    fn session(&mut self) -> Result<&mut Session> {
+        let session = self.session.get_or_insert_with(|| Session::new(self.workspace.clone()));
+        session.as_mut().map_err(|error| error.clone())
+    }
+
+    fn answer(&mut self, question: Question) -> Result<Vec<u8>> {
+        match question {
+            Question::Summary => encode(summary::summarise(self.session()?)),
+            Question::Table(query, rows, cursor) => encode(table::page(self.session()?, query, rows, cursor)),
+            Question::Link(subject) => encode(links::explain(&self.session()?.report, &subject)),
+            Question::Charts => {
+                let charts = charts::all(&self.session()?.report).into_iter();
+                encode(charts.map(|chart| (chart.title, chart.svg)).collect::<Vec<_>>())
+            }
+            Question::Fixes => encode(fixes::offers(self.session()?)),
+            Question::Compare(library, versions) => encode(compare::compare(&self.workspace, &library, versions)?),
+            Question::Suggest(target) => encode(self.session()?.suggest(target)?),
+            Question::Share { trimmed } => encode(share::make(&self.workspace, trimmed)?),
+            Question::Export(format) => encode(self.session()?.export(format)?),
+            Question::Models => {
+                let presets = keras::presets().into_iter().map(|(name, parameters)| (name, Some(parameters)));
+                encode(presets.chain(torch::hub_ids().into_iter().map(|id| (id, None))).collect::<Vec<_>>())
+            }
+        }
+    }
+}
+
+fn encode(answer: impl Serialize) -> Result<Vec<u8>> {
+    postcard::to_extend(&Ok::<_, ()>(answer), Vec::new()).map_err(|error| Error::new(error.to_string()))
+}
+
+thread_local! {
+    /// Taken out while in use, so that a panic leaves nothing half changed behind.
+    static MEMORY: Cell<Option<Memory>> = const { Cell::new(None) };
+}
+
+/// Answers a question, which comes with its workspace whenever that has changed.
+pub(super) fn respond(request: &[u8]) -> Vec<u8> {
+    let Ok((workspace, question)) = postcard::from_bytes::<(Option<Workspace>, Question)>(request) else {
+        return Vec::new();
+    };
+    let kept = MEMORY.take().filter(|_| workspace.is_none());
+    let mut memory = kept.unwrap_or_else(|| Memory { workspace: workspace.unwrap_or_default(), session: None });
+    let answer = memory.answer(question);
+    MEMORY.set(Some(memory));
+    answer.unwrap_or_else(|error| postcard::to_extend(&Err::<(), _>(error.to_string()), Vec::new()).unwrap_or_default())
+}

@@ -1,0 +1,266 @@
+//! The verdict, and all else that changes with every keystroke.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::Session;
+use crate::cost::{self, Cost, communication};
+use crate::finding::{self, Code, Severity};
+use crate::input::Span;
+use crate::placement::Placement;
+use crate::report::Locator;
+use crate::setup::Origin;
+use crate::web::notebook;
+use crate::{Report, words};
+
+/// More findings than this are counted, and not listed.
+pub(super) const MOST_FINDINGS: usize = 100;
+
+/// How good the news is, the worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(in crate::web) enum Tone {
+    Error,
+    Warning,
+    Note,
+    Good,
+}
+
+impl Tone {
+    pub fn name(self) -> &'static str {
+        ["error", "warning", "note", "good"][self as usize]
+    }
+}
+
+impl From<Severity> for Tone {
+    fn from(severity: Severity) -> Self {
+        match severity {
+            Severity::Error => Self::Error,
+            Severity::Warning => Self::Warning,
+            Severity::Note => Self::Note,
+        }
+    }
+}
+
+/// A run of text in the editor.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::web) struct Place {
+    pub file: usize,
+    pub range: Range<usize>,
+    /// `line 7`, with the cell and the file where they are needed.
+    pub label: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::web) struct Finding {
+    pub tone: Tone,
+    pub code: String,
+    pub message: String,
+    pub place: Option<Place>,
+    pub related: Vec<(Option<Place>, String)>,
+    pub variables: u64,
+    pub raises: Option<String>,
+    pub help: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::web) struct Assumption {
+    pub name: String,
+    pub value: String,
+    /// Where the text says so.
+    pub place: Option<Place>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::web) struct Rule {
+    pub place: Option<Place>,
+    pub matches: u64,
+}
+
+/// The model under its plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::web) struct Plan {
+    pub model: String,
+    pub dialect: String,
+    pub devices: u64,
+    pub mesh: String,
+    pub variables: u64,
+    pub parameters: u64,
+    pub trainable: u64,
+    pub bytes: u64,
+    /// On the fullest device.
+    pub weights: u64,
+}
+
+/// One training step on the fullest device.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::web) struct Step {
+    pub exact: u64,
+    pub estimated: u64,
+    pub sent: u64,
+    pub host: Option<u64>,
+    pub fit: Option<Fit>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::web) struct Fit {
+    pub tone: Tone,
+    pub verdict: String,
+    pub accelerator: String,
+    pub limit: u64,
+    pub largest_batch: Option<u64>,
+    pub longest_sequence: Option<u64>,
+    pub remedy: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::web) struct Summary {
+    pub tone: Tone,
+    pub headline: String,
+    pub findings: Vec<Finding>,
+    pub unlisted: u64,
+    pub assumptions: Vec<Assumption>,
+    pub unchecked: Vec<(String, Option<Place>)>,
+    pub rules: Vec<Rule>,
+    pub plan: Option<Plan>,
+    pub step: Option<Step>,
+}
+
+impl Summary {
+    pub fn assumption(&self, name: &str) -> Option<&Assumption> {
+        self.assumptions.iter().find(|assumed| assumed.name.replace('-', "_") == name.replace('-', "_"))
+    }
+}
+
+pub(super) fn summarise(session: &Session) -> Summary {
+    let report = &session.report;
+    let places = Places::new(session);
+    let (tone, headline) = headline(report);
+    let assumptions = report.assumptions.iter().map(|assumed| Assumption {
+        name: assumed.name.clone(),
+        value: assumed.value.clone(),
+        place: if let Origin::Text(span) = assumed.origin { places.find(Some(span)) } else { None },
+    });
+    let rules = report.placement.iter().flat_map(|placement| &placement.rules);
+    Summary {
+        tone,
+        headline,
+        findings: report.findings.iter().take(MOST_FINDINGS).map(|finding| places.finding(finding)).collect(),
+        unlisted: report.findings.len().saturating_sub(MOST_FINDINGS) as u64,
+        assumptions: assumptions.collect(),
+        unchecked: report.unchecked.iter().map(|item| (item.what.clone(), places.find(item.span))).collect(),
+        rules: rules.map(|rule| Rule { place: places.find(rule.span), matches: rule.matches }).collect(),
+        plan: report.placement.as_ref().map(plan),
+        step: report.cost.as_ref().map(step),
+    }
+}
+
+fn headline(report: &Report) -> (Tone, String) {
+    let of = |severity| report.findings.iter().filter(move |finding| finding.severity == severity);
+    let (errors, warnings) = (of(Severity::Error).count() as u64, of(Severity::Warning).count() as u64);
+    match (errors, warnings) {
+        (0, 0) => (Tone::Good, "No errors found".to_owned()),
+        (0, _) => (Tone::Warning, format!("No errors, but {}", words::count(warnings, "warning"))),
+        _ if of(Severity::Error).all(|finding| finding.code == Code::NEEDS_INPUT) => {
+            (Tone::Error, "No verdict yet: something is missing".to_owned())
+        }
+        (_, 0) => (Tone::Error, format!("{} to fix", words::count(errors, "error"))),
+        _ => (
+            Tone::Error,
+            format!("{} to fix, and {}", words::count(errors, "error"), words::count(warnings, "warning")),
+        ),
+    }
+}
+
+fn plan(placement: &Placement) -> Plan {
+    let model = &placement.model;
+    Plan {
+        model: model.name.clone(),
+        dialect: placement.dialect.name(),
+        devices: placement.mesh.devices(),
+        mesh: placement.mesh.to_string(),
+        variables: model.variables.len() as u64,
+        parameters: model.parameters(),
+        trainable: model.trainable_parameters(),
+        bytes: model.variables.iter().fold(0, |sum, variable| variable.bytes().saturating_add(sum)),
+        weights: placement.weights(0),
+    }
+}
+
+fn step(cost: &Cost) -> Step {
+    let sum = |exact| {
+        let shares = cost.shares.iter().filter(|share| share.exact == exact);
+        shares.fold(0, |sum, share| share.bytes.saturating_add(sum))
+    };
+    let sent = communication::total(&cost.traffic);
+    Step { exact: sum(true), estimated: sum(false), sent, host: cost.host, fit: cost.fit.as_ref().map(fit) }
+}
+
+fn fit(fit: &cost::Fit) -> Fit {
+    let (tone, verdict) = match fit.verdict {
+        cost::Verdict::Fits => (Tone::Good, "Fits"),
+        cost::Verdict::Tight => (Tone::Warning, "Tight"),
+        cost::Verdict::OutOfMemory => (Tone::Error, "Out of memory"),
+        cost::Verdict::Unknown => (Tone::Note, "Not known"),
+    };
+    Fit {
+        tone,
+        verdict: verdict.to_owned(),
+        accelerator: fit.accelerator.clone(),
+        limit: fit.limit,
+        largest_batch: fit.largest_batch,
+        longest_sequence: fit.longest_sequence,
+        remedy: fit.remedy.clone(),
+    }
+}
+
+/// Turns the engine's spans into places in the editor, where a notebook's cells lie differently.
+struct Places<'a> {
+    session: &'a Session,
+    locator: Locator<'a>,
+    /// For each input, the cells of its text.
+    cells: Vec<Vec<(usize, Range<usize>)>>,
+}
+
+impl<'a> Places<'a> {
+    fn new(session: &'a Session) -> Self {
+        let cells = |file: &usize| session.workspace.text(*file).map(|text| notebook::cells(text)).unwrap_or_default();
+        Self {
+            session,
+            locator: Locator::new(&session.report.sources),
+            cells: session.files.iter().map(cells).collect(),
+        }
+    }
+
+    fn find(&self, span: Option<Span>) -> Option<Place> {
+        let (span, place) = (span?, self.locator.place(span)?);
+        let (input, source) = (span.file as usize, span.source(&self.session.report.sources)?);
+        let file = *self.session.files.get(input)?;
+        if self.session.workspace.text(file).is_none() {
+            return Some(Place { file, range: 0..0, label: source.name.clone() });
+        }
+        let offset = |offset: usize| {
+            let Some(cell) = source.cell(offset) else { return Some(offset) };
+            let (_, range) = self.cells.get(input)?.iter().find(|(number, _)| *number == cell.number as usize)?;
+            Some((range.start + offset - cell.text.start).min(range.end))
+        };
+        let start = offset(span.range().start)?;
+        let name = (self.session.files.len() > 1).then(|| source.name.clone());
+        let parts = [name, place.cell.map(|cell| format!("cell {cell}")), Some(format!("line {}", place.line))];
+        let label = words::join(parts.into_iter().flatten(), ", ");
+        Some(Place { file, range: start..offset(span.range().end)?.max(start), label })
+    }
+
+    fn finding(&self, finding: &finding::Finding) -> Finding {
+        Finding {
+            tone: finding.severity.into(),
+            code: finding.code.to_string(),
+            message: finding.message.clone(),
+            place: self.find(finding.span),
+            related: finding.related.iter().map(|(span, label)| (self.find(Some(*span)), label.clone())).collect(),
+            variables: finding.variables.len() as u64,
+            raises: finding.raises.clone(),
+            help: finding.help.clone(),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The modal frame, and which dialog goes in it.
+
+use std::rc::Rc;
+
+use web_sys::HtmlDialogElement;
+use yew::prelude::*;
+
+use super::compare::Compare;
+use super::models::Models;
+use super::planner::Planner;
+use super::share::Share;
+use super::widgets::{button, listing, tag};
+use super::{gallery, manual};
+use crate::web::answers::summary::Summary;
+use crate::web::state::{Action, Dialog, Dispatch};
+use crate::web::workspace::Workspace;
+
+/// What the dialogs about the plan in view are given.
+#[derive(Clone, PartialEq, Properties)]
+pub(super) struct Props {
+    pub workspace: Rc<Workspace>,
+    pub summary: Option<Rc<Summary>>,
+    pub dispatch: Dispatch,
+}
+
+pub(super) fn show(
+    dialog: &Dialog,
+    workspace: &Rc<Workspace>,
+    summary: Option<&Rc<Summary>>,
+    dispatch: &Dispatch,
+) -> Html {
+    let props = Props { workspace: workspace.clone(), summary: summary.cloned(), dispatch: dispatch.clone() };
+    let (title, class, children) = match dialog {
+        Dialog::Gallery => ("Failures that people have met", "wide", gallery::examples(dispatch)),
+        Dialog::Models => ("Choose a model", "", html! { <Models ..props /> }),
+        Dialog::Share => ("Share this plan", "", html! { <Share ..props /> }),
+        Dialog::Planner => ("A suggested plan", "wide", html! { <Planner ..props /> }),
+        Dialog::Compare => ("Two versions, side by side", "wide", html! { <Compare ..props /> }),
+        Dialog::Manual(code) => (code.as_str(), "", manual::page(code)),
+        Dialog::Copy(text) => ("The clipboard is out of reach: copy this by hand", "by-hand", listing(text)),
+    };
+    html! { <Frame title={title.to_owned()} {class} {children} {dispatch} /> }
+}
+
+#[derive(PartialEq, Properties)]
+struct FrameProps {
+    title: String,
+    class: &'static str,
+    children: Html,
+    dispatch: Dispatch,
+}
+
+#[component]
+fn Frame(props: &FrameProps) -> Html {
+    let node = use_node_ref();
+    use_effect_with(node.clone(), |node| {
+        let dialog = node.cast::<HtmlDialogElement>().inspect(|dialog| _ = dialog.show_modal());
+        // Closing, unlike removing, gives the focus back to whatever opened it.
+        || dialog.into_iter().for_each(|dialog| dialog.close())
+    });
+    let (dispatch, frame) = (props.dispatch.clone(), node.clone());
+    let on_backdrop = Callback::from(move |event: MouseEvent| {
+        if event.target() == frame.get().map(Into::into) {
+            dispatch.send(Action::Show(None));
+        }
+    });
+    html! {
+        <dialog ref={node} class={props.class} aria-label={props.title.clone()} onmousedown={on_backdrop}
+            onclose={props.dispatch.on(Action::Show(None))}>
+            <div class="heading">
+                { tag("h2", "", &props.title) }
+                { button("quiet", "Close", props.dispatch.on(Action::Show(None))) }
+            </div>
+            <div class="body">{ props.children.clone() }</div>
+        </dialog>
+    }
+}

@@ -1,0 +1,115 @@
+//! What is wrong and what to do about it; then what was not checked.
+
+use std::rc::Rc;
+
+use yew::prelude::*;
+
+use super::widgets::{button, listing, place, prose, sign, tag};
+use crate::web::answers::Question;
+use crate::web::answers::fixes::{Offer, Offers};
+use crate::web::answers::summary::{Finding, Summary};
+use crate::web::client::use_answer;
+use crate::web::state::{Action, Dialog, Dispatch};
+use crate::web::workspace::Workspace;
+use crate::words;
+
+#[derive(PartialEq, Properties)]
+pub(super) struct Props {
+    pub workspace: Rc<Workspace>,
+    pub summary: Rc<Summary>,
+    /// Whether the user has typed on since.
+    pub stale: bool,
+    pub readonly: bool,
+    pub compact: bool,
+    pub dispatch: Dispatch,
+}
+
+#[component]
+pub(super) fn Findings(props: &Props) -> Html {
+    let Props { summary, dispatch, .. } = props;
+    let answered = use_answer::<Offers>(&props.workspace, Question::Fixes);
+    // Fixes for an earlier text stay in view, so that nothing jumps, but cannot be applied.
+    let usable = !props.stale && answered.as_ref().is_some_and(|answered| answered.workspace == props.workspace);
+    let offers = answered.as_ref().and_then(|answered| answered.value());
+    let card = |(index, finding): (usize, &Finding)| {
+        let own = offers.and_then(|offers| offers.get(index)).filter(|(code, _)| *code == finding.code);
+        let fixes = own.iter().flat_map(|(_, fixes)| fixes).enumerate();
+        card(props, index, finding, fixes.map(|(rank, offer)| fix(props, offer, rank == 0, usable)).collect())
+    };
+    html! {
+        <>
+        if !summary.findings.is_empty() {
+            <ol class="findings" aria-label="Findings" data-busy={(!usable).to_string()}>
+                { for summary.findings.iter().enumerate().map(card) }
+            </ol>
+        }
+        if summary.unlisted > 0 {
+            { tag("p", "muted", &format!("And {} more, which the JSON report lists.", words::number(summary.unlisted))) }
+        }
+        if !summary.unchecked.is_empty() {
+            <section class="unchecked" aria-label="Not checked">
+                { tag("h3", "", "Not checked") }
+                <ul>
+                    for (what, at) in &summary.unchecked {
+                        <li>{ prose(what) }{ " " }{ place(at.as_ref(), dispatch) }</li>
+                    }
+                </ul>
+            </section>
+        }
+        </>
+    }
+}
+
+fn card(props: &Props, index: usize, finding: &Finding, fixes: Html) -> Html {
+    let dispatch = &props.dispatch;
+    let in_table = finding.variables > 0 && !props.compact && props.summary.plan.is_some();
+    let variables = format!("Show {}", words::count(finding.variables, "variable"));
+    html! {
+        <li class={classes!("finding", "card", finding.tone.name())} data-code={finding.code.clone()}>
+            <div class="heading">
+                { sign(finding.tone) }
+                { tag("h3", "", &finding.code) }
+                { place(finding.place.as_ref(), dispatch) }
+                <span class="spacer"></span>
+                { for in_table.then(|| button("link", &variables, dispatch.on(Action::Filter(Some(index))))) }
+                { button("link", "Explain", dispatch.show(Dialog::Manual(finding.code.clone()))) }
+            </div>
+            <p class="message">{ prose(&finding.message) }</p>
+            for (at, label) in &finding.related {
+                <p class="help">{ place(at.as_ref(), dispatch) }{ " " }{ prose(label) }</p>
+            }
+            for help in &finding.help {
+                <p class="help">{ prose(help) }</p>
+            }
+            { fixes }
+            if let Some(raises) = &finding.raises {
+                <details>{ tag("summary", "", "What the framework would say") }{ listing(raises) }</details>
+            }
+        </li>
+    }
+}
+
+fn fix(props: &Props, offer: &Offer, is_best: bool, usable: bool) -> Html {
+    let grade = if offer.safe { "Safe, and checked again" } else { "Checked again; it makes a choice for you" };
+    let before = props.summary.plan.as_ref().map(|plan| plan.weights);
+    let effect = match offer.weights.map(words::bytes).zip(before.map(words::bytes)) {
+        Some((after, before)) if after != before => format!(" · weights per device {before} → {after}"),
+        _ => String::new(),
+    };
+    let apply = props.dispatch.on(Action::Fix(offer.texts.clone(), offer.title.clone()));
+    html! {
+        <div class="fix">
+            <div class="offer">
+                <p><strong>{ prose(&offer.title) }</strong>{ tag("small", "", &format!("{grade}{effect}")) }</p>
+                if !props.readonly {
+                    <button type="button" class={is_best.then_some("primary")} disabled={!usable} onclick={apply}
+                        aria-label={format!("Apply fix: {}", offer.title)}>{ "Apply fix" }</button>
+                }
+            </div>
+            if is_best {
+                { for offer.removed.iter().map(|line| tag("del", "", line)) }
+                { for offer.added.iter().map(|line| tag("ins", "", line)) }
+            }
+        </div>
+    }
+}

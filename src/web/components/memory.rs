@@ -1,0 +1,64 @@
+//! Will it fit? The step's memory and communication, in figures and charts.
+
+use std::rc::Rc;
+
+use yew::prelude::*;
+
+use super::widgets::{answer, fact, prose, sign, tag};
+use crate::web::answers::Question;
+use crate::web::answers::summary::{Fit, Step, Summary};
+use crate::web::client::use_answer;
+use crate::web::workspace::Workspace;
+use crate::words;
+
+#[derive(PartialEq, Properties)]
+pub(super) struct Props {
+    pub workspace: Rc<Workspace>,
+    pub summary: Rc<Summary>,
+}
+
+#[component]
+pub(super) fn Memory(props: &Props) -> Html {
+    let charts = use_answer::<Vec<(String, String)>>(&props.workspace, Question::Charts);
+    // The charts escape every label, so their markup is ours alone.
+    let chart = |(title, svg): &(String, String)| {
+        html! { <figure>{ tag("figcaption", "", title) }{ Html::from_html_unchecked(svg.clone().into()) }</figure> }
+    };
+    html! {
+        <section class="card memory" aria-label="Will it fit?">
+            { tag("h2", "", "Will it fit?") }
+            if let Some(step) = &props.summary.step {
+                { step.fit.as_ref().map_or_else(|| tag("p", "muted", "Name an accelerator to get an answer."), fit) }
+                { figures(step) }
+            }
+            <div class="charts">{ answer(charts.as_deref(), |charts| charts.iter().map(chart).collect()) }</div>
+        </section>
+    }
+}
+
+fn fit(fit: &Fit) -> Html {
+    let limit = format!(" on {}, with {} usable on each device.", fit.accelerator, words::bytes(fit.limit));
+    html! {
+        <p class="fit">
+            { sign(fit.tone) }
+            <span>
+                { tag("strong", "", &fit.verdict) }{ limit }{ " " }{ prose(fit.remedy.as_deref().unwrap_or_default()) }
+            </span>
+        </p>
+    }
+}
+
+fn figures(step: &Step) -> Html {
+    let estimate = |name: &str, figure: String| fact(name, &format!("≈ {figure}"), "estimated");
+    let fit = step.fit.as_ref();
+    html! {
+        <dl class="facts">
+            { fact("Exact", &words::bytes(step.exact), "") }
+            { for (step.estimated > 0).then(|| estimate("Estimated on top", words::bytes(step.estimated))) }
+            { for fit.and_then(|fit| fit.largest_batch).map(|n| estimate("Largest batch", words::number(n))) }
+            { for fit.and_then(|fit| fit.longest_sequence).map(|n| estimate("Longest sequence", words::number(n))) }
+            { for step.host.map(|bytes| estimate("Host RAM to load", words::bytes(bytes))) }
+            { fact("Sent per step", &words::bytes(step.sent), "") }
+        </dl>
+    }
+}

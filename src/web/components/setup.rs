@@ -1,0 +1,147 @@
+//! The assumptions behind the verdict: each with where it came from, and each open to change.
+
+use std::rc::Rc;
+
+use yew::prelude::*;
+
+use super::widgets::{Select, place, plain, releases, tag, typed};
+use crate::cost;
+use crate::versions::Library;
+use crate::web::answers::summary::{Assumption, Summary};
+use crate::web::state::{Action, Dialog, Dispatch};
+use crate::web::workspace::Workspace;
+
+#[derive(Clone, Copy)]
+enum Control {
+    Number,
+    /// With an example of what to type.
+    Text(&'static str),
+    Choice(&'static [&'static str]),
+    Version(Library),
+    Model,
+    Accelerator,
+}
+
+/// An option's name, its label, and how it is set.
+type Field = (&'static str, &'static str, Control);
+
+const MAIN: [Field; 4] = [
+    ("model", "Model", Control::Model),
+    ("devices", "Devices", Control::Number),
+    ("lora_rank", "LoRA rank", Control::Number),
+    ("accelerator", "Accelerator", Control::Accelerator),
+];
+
+const MORE: [Field; 10] = [
+    ("mesh", "Mesh", Control::Text("batch=1,model=8")),
+    ("lora_targets", "LoRA targets", Control::Text("query,value")),
+    ("dtype", "Dtype", Control::Choice(&["float32", "bfloat16", "float16"])),
+    ("quantization", "Quantization", Control::Choice(&["none", "int8", "int4"])),
+    ("batch_size", "Batch size", Control::Number),
+    ("sequence_length", "Sequence length", Control::Number),
+    ("accumulation", "Accumulation", Control::Number),
+    ("checkpointing", "Checkpointing", Control::Choice(&["on", "off"])),
+    ("optimizer", "Optimizer", Control::Text("adamw")),
+    ("value", "Script's values", Control::Text("RANK=8; TP=2")),
+];
+
+#[derive(PartialEq, Properties)]
+pub(super) struct Props {
+    pub workspace: Rc<Workspace>,
+    pub summary: Option<Rc<Summary>>,
+    pub dispatch: Dispatch,
+}
+
+/// The libraries that the verdict rests on, the one that matters most first.
+pub(super) fn libraries(workspace: &Workspace, summary: Option<&Summary>) -> Vec<Library> {
+    let is_assumed = |library: &Library| summary.is_some_and(|summary| summary.assumption(library.name()).is_some());
+    let is_set = |library: &Library| !workspace.option(library.name()).is_empty();
+    let mut used: Vec<Library> = Library::ALL.iter().copied().filter(|l| is_assumed(l) || is_set(l)).collect();
+    used.sort_by_key(|library| (!is_assumed(library), !matches!(library, Library::Keras | Library::Transformers)));
+    if used.is_empty() { vec![Library::Keras] } else { used }
+}
+
+#[component]
+pub(super) fn Setup(props: &Props) -> Html {
+    let libraries = libraries(&props.workspace, props.summary.as_deref());
+    let mut versions = libraries.iter().map(|library| (library.name(), library.name(), Control::Version(*library)));
+    let main: Vec<Field> = MAIN.into_iter().chain(versions.next()).collect();
+    let more: Vec<Field> = MORE.into_iter().chain(versions).collect();
+    let assumptions = props.summary.iter().flat_map(|summary| &summary.assumptions);
+    let derived = assumptions.filter(|assumed| main.iter().chain(&more).all(|(name, ..)| *name != assumed.name));
+    let changed = more.iter().filter(|(name, ..)| !props.workspace.option(name).is_empty()).count();
+    let title = if changed == 0 { "More assumptions".to_owned() } else { format!("More assumptions ({changed} set)") };
+    html! {
+        <section class="card setup" aria-label="Assumptions">
+            <div class="fields">{ for main.iter().map(|spec| field(props, spec)) }</div>
+            <details>
+                { tag("summary", "", &title) }
+                <div class="fields">
+                    { for more.iter().map(|spec| field(props, spec)) }
+                    for assumed in derived {
+                        <div class="field">
+                            { tag("span", "name", &assumed.name.replace('_', " ")) }
+                            { origin(props, Some(assumed), false) }
+                            { tag("span", "derived", &assumed.value) }
+                        </div>
+                    }
+                </div>
+            </details>
+        </section>
+    }
+}
+
+fn field(props: &Props, &(name, label, control): &Field) -> Html {
+    let assumed = props.summary.as_ref().and_then(|summary| summary.assumption(name));
+    let value = props.workspace.option(name).to_owned();
+    let is_set = !value.is_empty();
+    let found = assumed.filter(|_| !is_set).map(|assumed| assumed.value.clone());
+    let dispatch = props.dispatch.clone();
+    let set = Callback::from(move |(value, time)| dispatch.send(Action::Set { name: name.to_owned(), value, time }));
+
+    let input = |example: &str, list: Option<&'static str>| {
+        let example = (!example.is_empty()).then(|| format!("e.g. {example}"));
+        html! {
+            <input type="text" aria-label={label} value={value.clone()} placeholder={found.clone().or(example)} {list}
+                inputmode={matches!(control, Control::Number).then_some("numeric")} spellcheck="false" autocomplete="off"
+                oninput={set.reform(|event: InputEvent| (typed(&event), Some(event.time_stamp())))} />
+        }
+    };
+    let select = |label: String, mut choices: Vec<(String, String)>| {
+        choices.insert(0, (String::new(), found.as_ref().map_or("auto".to_owned(), |found| format!("{found} (auto)"))));
+        html! { <Select {label} {choices} value={value.clone()} onchange={set.reform(|value| (value, None))} /> }
+    };
+    let control = match control {
+        Control::Number => input("", None),
+        Control::Text(example) => input(example, None),
+        Control::Choice(choices) => select(label.to_owned(), plain(choices)),
+        Control::Version(library) => select(format!("{label} version"), plain(releases(library))),
+        Control::Accelerator => html! {
+            <>
+            { input("v5e-8", Some("accelerators")) }
+            <datalist id="accelerators">for value in cost::accelerator_names() { <option {value} /> }</datalist>
+            </>
+        },
+        Control::Model => {
+            let model = if is_set { value.clone() } else { found.clone().unwrap_or("Choose…".to_owned()) };
+            html! {
+                <button type="button" class="picker" aria-label={format!("Model: {model}")}
+                    onclick={props.dispatch.show(Dialog::Models)}>{ tag("span", "", &model) }</button>
+            }
+        }
+    };
+    html! {
+        <div class={classes!("field", is_set.then_some("set"))} data-option={name}>
+            { tag("span", "name", label) }{ control }{ origin(props, assumed, is_set) }
+        </div>
+    }
+}
+
+fn origin(props: &Props, assumed: Option<&Assumption>, is_set: bool) -> Html {
+    match assumed.map(|assumed| assumed.place.as_ref()) {
+        _ if is_set => tag("span", "origin", "set here"),
+        Some(Some(at)) => html! { <span class="origin">{ place(Some(at), &props.dispatch) }</span> },
+        Some(None) => tag("span", "origin", "assumed"),
+        None => Html::default(),
+    }
+}

@@ -1,0 +1,204 @@
+//! Every variable. Only the rows in view exist; the arrow keys move through all of them.
+
+use std::rc::Rc;
+
+use web_sys::Element;
+use yew::prelude::*;
+
+use super::picture::Pictures;
+use super::widgets::{Select, fact, problem, tag, typed};
+use crate::web::answers::Question;
+use crate::web::answers::links::Subject;
+use crate::web::answers::summary::{Plan, Summary};
+use crate::web::answers::table::{Column, Page, Query, Row};
+use crate::web::client::use_answer;
+use crate::web::state::{Action, Dispatch};
+use crate::web::workspace::Workspace;
+use crate::words;
+
+/// In pixels, as in `table.css`. The heading is as high as a row.
+const ROW_HEIGHT: usize = 40;
+/// Rows are fetched in blocks of this many, which is also what Page Down moves by.
+const BLOCK: usize = 10;
+const BLOCKS_DRAWN: usize = 4;
+
+const COLUMNS: [(Column, &str); 6] = [
+    (Column::Path, "Variable"),
+    (Column::Shape, "Shape"),
+    (Column::Rule, "Rule"),
+    (Column::Spec, "Spec"),
+    (Column::Shard, "Shard"),
+    (Column::Bytes, "Per device"),
+];
+
+#[derive(PartialEq, Properties)]
+pub(super) struct Props {
+    pub workspace: Rc<Workspace>,
+    pub summary: Rc<Summary>,
+    pub finding: Option<usize>,
+    /// The rules whose variables to light.
+    pub lit: Vec<usize>,
+    pub dispatch: Dispatch,
+}
+
+#[component]
+pub(super) fn Variables(props: &Props) -> Html {
+    let chosen = use_state_eq(Query::default);
+    let (first, cursor) = (use_state_eq(|| 0), use_state_eq(|| None));
+    let grid = use_node_ref();
+    let query = Query { finding: props.finding, ..(*chosen).clone() };
+    let rows = *first..*first + BLOCK * BLOCKS_DRAWN;
+    let answered = use_answer::<Page>(&props.workspace, Question::Table(query.clone(), rows, *cursor));
+    let page = answered.as_ref().and_then(|answered| answered.value()).cloned().unwrap_or_default();
+
+    let (element, reset) = (grid.clone(), cursor.setter());
+    use_effect_with(query.clone(), move |_| {
+        reset.set(None);
+        element.cast::<Element>().into_iter().for_each(|grid| grid.set_scroll_top(0));
+    });
+    let element = grid.clone();
+    use_effect_with(props.finding, move |finding| {
+        if let Some(grid) = element.cast::<web_sys::HtmlElement>().filter(|_| finding.is_some()) {
+            _ = grid.focus();
+        }
+    });
+
+    let onscroll = Callback::from(move |event: Event| {
+        let top = event.target_unchecked_into::<Element>().scroll_top().max(0) as usize / ROW_HEIGHT;
+        first.set((top / BLOCK).saturating_sub(1) * BLOCK);
+    });
+    let current = cursor.filter(|row| *row < page.length).unwrap_or(page.cursor);
+    let (dispatch, known, setter) = (props.dispatch.clone(), page.clone(), cursor.setter());
+    let choose = Callback::from(move |index: usize| {
+        setter.set(Some(index));
+        let row = index.checked_sub(known.first).and_then(|offset| known.rows.get(offset));
+        dispatch.send(Action::Point(row.map_or(Subject::Nothing, |row| Subject::Variable(row.variable))));
+    });
+    let ask = Callback::from(move |query| chosen.set(query));
+    let is_drawn = (page.first..page.first + page.rows.len()).contains(&current);
+    let nothing = Action::Point(Subject::Nothing);
+    html! {
+        <section class="card variables" aria-label="Variables">
+            <div class="heading">{ tag("h2", "", "Variables") }{ filters(props, &query, &ask) }</div>
+            <div class="grid" ref={grid.clone()} role="grid" aria-label="Variables" tabindex="0" {onscroll}
+                aria-rowcount={(page.length + 1).to_string()} aria-activedescendant={is_drawn.then(|| format!("row-{current}"))}
+                onkeydown={arrows(grid.clone(), current, page.length, choose.clone())}
+                onmouseleave={props.dispatch.on(nothing.clone())} onblur={props.dispatch.on(nothing)}>
+                <div class="row head" role="row" aria-rowindex="1">
+                    { for COLUMNS.map(|(column, name)| heading(column, name, &query, &ask)) }
+                </div>
+                <div class="rows" role="rowgroup" style={format!("--rows:{};--first:{}", page.length, page.first)}>
+                    { for (page.first..).zip(&page.rows).map(|(index, r)| row(props, index, r, index == current, &choose)) }
+                </div>
+            </div>
+            { for answered.iter().filter_map(|a| a.reply.as_ref().err()).map(|failure| problem(&failure.message())) }
+            { for props.summary.plan.iter().map(|plan| totals(plan, &page)) }
+            if let Some(picture) = &page.picture {
+                <Pictures picture={picture.clone()} />
+            }
+        </section>
+    }
+}
+
+fn filters(props: &Props, query: &Query, ask: &Callback<Query>) -> Html {
+    let (searching, folding) = (query.clone(), query.clone());
+    let findings = props.summary.findings.iter().enumerate().filter(|(_, finding)| finding.variables > 0);
+    let findings =
+        findings.map(|(index, f)| (index.to_string(), format!("{} ({})", f.code, words::number(f.variables))));
+    let choices: Vec<_> = [(String::new(), "All variables".to_owned())].into_iter().chain(findings).collect();
+    let dispatch = props.dispatch.clone();
+    let onchange = Callback::from(move |index: String| dispatch.send(Action::Filter(index.parse().ok())));
+    html! {
+        <div class="filters">
+            <input type="search" aria-label="Filter by text or regex" placeholder="Filter by text or regex" spellcheck="false"
+                value={query.text.clone()}
+                oninput={ask.reform(move |event| Query { text: typed(&event), ..searching.clone() })} />
+            <Select label="Filter by finding" {choices} {onchange}
+                value={query.finding.map(|index| index.to_string()).unwrap_or_default()} />
+            <label>
+                <input type="checkbox" checked={!query.unfolded}
+                    onchange={ask.reform(move |_| Query { unfolded: !folding.unfolded, ..folding.clone() })} />
+                { "Fold blocks" }
+            </label>
+        </div>
+    }
+}
+
+/// A click sorts up, the next down, the third back into the model's order.
+fn heading(column: Column, name: &str, query: &Query, ask: &Callback<Query>) -> Html {
+    let (order, sort) = match query.sort.filter(|(sorted, _)| *sorted == column) {
+        None => ("none", Some((column, false))),
+        Some((_, false)) => ("ascending", Some((column, true))),
+        Some((_, true)) => ("descending", None),
+    };
+    let next = Query { sort, ..query.clone() };
+    html! {
+        <div role="columnheader" aria-sort={order}>
+            <button type="button" onclick={ask.reform(move |_| next.clone())}>{ name }</button>
+        </div>
+    }
+}
+
+fn row(props: &Props, index: usize, row: &Row, selected: bool, choose: &Callback<usize>) -> Html {
+    let lit = row.rule.as_ref().is_some_and(|(rule, _)| props.lit.contains(rule));
+    // The last two parts of a path tell it from its neighbours, and get a line of their own.
+    let (stem, tail) = row.path.split_at(row.path.rmatch_indices(['/', '.']).nth(1).map_or(0, |(at, _)| at + 1));
+    let key = row.rule.as_ref().map_or("–", |(_, key)| key);
+    let cell = |title: &str, content: Html| html! { <div role="gridcell" title={title.to_owned()}>{ content }</div> };
+    let code = |class, text: &str| cell(text, tag("span", class, text));
+    html! {
+        <div key={index} id={format!("row-{index}")} role="row" aria-rowindex={(index + 2).to_string()}
+            aria-selected={selected.to_string()} class={classes!("row", lit.then_some("lit"), row.shard.is_err().then_some("error"))}
+            onclick={choose.reform(move |_| index)} onmouseenter={props.dispatch.on(Action::Point(Subject::Variable(row.variable)))}>
+            { cell(&row.path, html! {
+                <>
+                { tag("span", "minor", stem) }
+                <span>{ tag("b", "", tail) }{ for (row.count > 1).then(|| tag("small", "", &format!(" ×{}", row.count))) }</span>
+                </>
+            }) }
+            { cell(&row.kind, html! { <>{ tag("span", "", &row.shape) }{ tag("span", "minor", &row.kind) }</> }) }
+            { code("key", key) }
+            { code("wrap", &row.spec) }
+            { row.shard.as_ref().map_or_else(|fault| code("fault", fault), |shape| code("wrap", shape)) }
+            { code("", &words::bytes(row.bytes)) }
+        </div>
+    }
+}
+
+fn arrows(grid: NodeRef, current: usize, length: usize, choose: Callback<usize>) -> Callback<KeyboardEvent> {
+    Callback::from(move |event: KeyboardEvent| {
+        let next = match event.key().as_str() {
+            "ArrowDown" => current + 1,
+            "ArrowUp" => current.saturating_sub(1),
+            "PageDown" => current + BLOCK,
+            "PageUp" => current.saturating_sub(BLOCK),
+            "Home" => 0,
+            "End" => length,
+            _ => return,
+        };
+        event.prevent_default();
+        let next = next.min(length.saturating_sub(1));
+        if let Some(grid) = grid.cast::<Element>() {
+            let top = (next * ROW_HEIGHT) as i32;
+            grid.set_scroll_top(grid.scroll_top().max(top + 2 * ROW_HEIGHT as i32 - grid.client_height()).min(top));
+        }
+        choose.emit(next);
+    })
+}
+
+/// The figures of `model.summary()`.
+fn totals(plan: &Plan, page: &Page) -> Html {
+    let variables = match words::number(plan.variables) {
+        all if page.variables == plan.variables => all,
+        all => format!("{} of {all}", words::number(page.variables)),
+    };
+    html! {
+        <dl class="facts totals">
+            { fact("Variables", &variables, "") }
+            { fact("Total params", &words::number(plan.parameters), "") }
+            { fact("Trainable", &words::number(plan.trainable), "") }
+            { fact("Non-trainable", &words::number(plan.parameters - plan.trainable), "") }
+            { fact("Whole model", &words::bytes(plan.bytes), "") }
+        </dl>
+    }
+}

@@ -1,0 +1,61 @@
+//! The verdict, which comes before all else.
+
+use yew::prelude::*;
+
+use super::app::Checked;
+use super::widgets::{button, fact, prose, sign, tag};
+use crate::web::answers::summary::{Summary, Tone};
+use crate::web::client::Failure;
+use crate::web::state::{Dialog, Dispatch};
+use crate::web::workspace::Workspace;
+use crate::words;
+
+pub(super) fn banner(checked: &Checked, workspace: &Workspace, dispatch: &Dispatch) -> Html {
+    let reply = checked.as_ref().map(|checked| &checked.reply);
+    let (tone, headline, detail) = match reply {
+        Some(Ok(summary)) => (summary.tone, summary.headline.as_str(), subject(summary)),
+        Some(Err(Failure::Refused(reason))) => (Tone::Error, "This cannot be checked", reason.clone()),
+        Some(Err(crash)) => (Tone::Error, "The engine failed", crash.message()),
+        None if workspace.is_blank() => {
+            let inputs = "Paste or drop a plan, a notebook, a config, a traceback or an adapter checkpoint.";
+            (Tone::Note, "Nothing to check yet", inputs.to_owned())
+        }
+        None => (Tone::Note, "Checking…", String::new()),
+    };
+    let summary = reply.and_then(|reply| reply.as_ref().ok());
+    html! {
+        <section class={classes!("verdict", tone.name())} aria-label="Verdict">
+            { sign(tone) }
+            <div class="words" role="status">
+                { tag("h2", "", headline) }
+                <p>{ prose(&detail) }</p>
+            </div>
+            { for summary.map(|summary| figures(summary)) }
+            if workspace.is_blank() {
+                { button("", "See an example", dispatch.show(Dialog::Gallery)) }
+            }
+        </section>
+    }
+}
+
+/// What the verdict is about, and what it leaves out.
+fn subject(summary: &Summary) -> String {
+    let plan = summary
+        .plan
+        .as_ref()
+        .map(|plan| format!("`{}` on {} · {}", plan.model, words::count(plan.devices, "device"), plan.dialect));
+    let unchecked = summary.unchecked.len() as u64;
+    let caveat = (unchecked > 0).then(|| format!("{} not checked", words::count(unchecked, "thing")));
+    words::join(plan.into_iter().chain(caveat), " · ")
+}
+
+fn figures(summary: &Summary) -> Html {
+    let Some(plan) = &summary.plan else { return Html::default() };
+    let fit = summary.step.as_ref().and_then(|step| step.fit.as_ref());
+    html! {
+        <dl class="facts">
+            { fact("Weights per device", &words::bytes(plan.weights), "") }
+            { for fit.map(|fit| fact(&fit.accelerator, &fit.verdict, fit.tone.name())) }
+        </dl>
+    }
+}

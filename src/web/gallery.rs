@@ -1,0 +1,156 @@
+//! Failures that people have met, each with its fix. The files are in `static/examples`.
+
+use super::workspace::{Document, Workspace};
+
+pub(super) struct Example {
+    pub title: &'static str,
+    pub stack: &'static str,
+    /// What it is reported as.
+    pub code: &'static str,
+    pub story: &'static str,
+    pub fix: &'static str,
+    files: &'static [(&'static str, &'static str)],
+    options: &'static [(&'static str, &'static str)],
+    /// The fix as replacements in the files. Empty where it lies outside them.
+    mending: &'static [(&'static str, &'static str)],
+}
+
+macro_rules! files {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../static/examples/", $name)))),*] };
+}
+
+/// The page opens on the first.
+pub(super) static EXAMPLES: [Example; 10] = [
+    Example {
+        title: "A rule that also catches LoRA",
+        stack: "Keras",
+        code: "rank-mismatch",
+        story: "`enable_lora` dies with a rank error that names no variable. A rule for three-dimensional kernels \
+                has reached a two-dimensional adapter.",
+        fix: "End the key in `/kernel`.",
+        files: files!["gemma_lora.py"],
+        options: &[],
+        mending: &[("value).*kernel", "value)/kernel")],
+    },
+    Example {
+        title: "One KV head, eight devices",
+        stack: "Keras",
+        code: "indivisible",
+        story: "A map that suits Gemma 7B fails on Gemma 2B, whose attention has a single key and value head.",
+        fix: "Split keys and values along the hidden dimension.",
+        files: files!["gemma_kv_heads.py"],
+        options: &[],
+        mending: &[("value)/kernel\"] = (\"model\", None, None)", "value)/kernel\"] = (None, \"model\", None)")],
+    },
+    Example {
+        title: "The model came first",
+        stack: "Keras",
+        code: "mixed-placement",
+        story: "`fit` complains of incompatible devices. Variables made before `set_distribution` stay on device 0.",
+        fix: "Set the distribution, then load the model.",
+        files: files!["loaded_too_early.py"],
+        options: &[],
+        mending: &[
+            ("llama = keras_hub.models.Llama3CausalLM.from_preset(\"llama3_8b_en\")\n\n", ""),
+            ("llama.backbone", "llama = keras_hub.models.Llama3CausalLM.from_preset(\"llama3_8b_en\")\nllama.backbone"),
+        ],
+    },
+    Example {
+        title: "A variable that no rule matches",
+        stack: "JAX",
+        code: "unmatched-variable",
+        story: "The partition rules were written before the adapters were added, and none of them matches one.",
+        fix: "End the list with a rule that replicates all else.",
+        files: files!["partition_rules.py"],
+        options: &[],
+        mending: &[("    (\"norm/scale\", P()),\n", "    (\".*\", P()),\n")],
+    },
+    Example {
+        title: "Heads that do not divide",
+        stack: "PyTorch, tensor parallel",
+        code: "head-split",
+        story: "Qwen2.5 7B loads on eight GPUs and fails in the first forward pass: it has 28 query heads and 4 KV heads.",
+        fix: "Run on four.",
+        files: files!["tensor_parallel.py"],
+        options: &[],
+        mending: &[("--nproc_per_node 8", "--nproc_per_node 4")],
+    },
+    Example {
+        title: "Half an lm_head",
+        stack: "PyTorch, checkpoint",
+        code: "partial-tensor",
+        story: "An adapter trained on two Neuron cores will not load. It holds one core's share of a head that was \
+                never trained.",
+        fix: "Drop that tensor: `shardlens repair adapter_model.safetensors adapter_config.json --model \
+              meta-llama/Llama-3.2-1B --output mended.safetensors`.",
+        files: files!["half_lm_head.log"],
+        options: &[("model", "meta-llama/Llama-3.2-1B")],
+        mending: &[],
+    },
+    Example {
+        title: "Endless recursion in zero.Init",
+        stack: "PyTorch, ZeRO-3",
+        code: "zero-init-recursion",
+        story: "`get_peft_model` inside `zero.Init` ends in a `RecursionError` about `base_model`.",
+        fix: "Wrap the model after the block, or use peft 0.12.0 or later.",
+        files: files!["zero_init.py"],
+        options: &[],
+        mending: &[("    model = get_peft_model", "model = get_peft_model")],
+    },
+    Example {
+        title: "Jamba's tracing error",
+        stack: "PyTorch, ZeRO-3",
+        code: "zero-fetch-order",
+        story: "Training stops with `tracing error at step`. Jamba's fast path hides a bias that ZeRO-3 has queued.",
+        fix: "Use transformers 4.46.0 or later.",
+        files: files!["jamba.py", "zero3.json"],
+        options: &[],
+        mending: &[("transformers==4.41.2", "transformers==4.46.0")],
+    },
+    Example {
+        title: "A batch that does not add up",
+        stack: "PyTorch, ZeRO-2",
+        code: "batch-mismatch",
+        story: "The config was written for four GPUs, and DeepSpeed refuses it on eight.",
+        fix: "Make `train_batch_size` the product of the other three numbers.",
+        files: files!["zero2.json"],
+        options: &[("model", "mistralai/Mistral-7B-v0.1"), ("devices", "8"), ("lora_rank", "16")],
+        mending: &[("\"train_batch_size\": 32", "\"train_batch_size\": 64")],
+    },
+    Example {
+        title: "Wrapping a class that is not there",
+        stack: "PyTorch, FSDP2",
+        code: "invalid-call",
+        story: "An accelerate config from a Llama run is reused for Mistral, and still names Llama's layer.",
+        fix: "Name the model's own decoder layer.",
+        files: files!["fsdp.yaml"],
+        options: &[("model", "mistralai/Mistral-7B-v0.1"), ("lora_rank", "16")],
+        mending: &[("LlamaDecoderLayer", "MistralDecoderLayer")],
+    },
+];
+
+impl Example {
+    pub fn broken(&self) -> Workspace {
+        self.with(&[])
+    }
+
+    pub fn mended(&self) -> Option<Workspace> {
+        (!self.mending.is_empty()).then(|| self.with(self.mending))
+    }
+
+    fn with(&self, replacements: &[(&str, &str)]) -> Workspace {
+        let file = |(name, text): &(&str, &str)| {
+            let text = text.replace('\r', "");
+            Document::new(*name, &replacements.iter().fold(text, |text, (old, new)| text.replace(old, new)))
+        };
+        let options = self.options.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+        Workspace { files: self.files.iter().map(file).collect(), options: options.collect() }
+    }
+}
+
+/// The example that a workspace is, broken or mended.
+pub(super) fn find(workspace: &Workspace) -> Option<&'static Example> {
+    let name = &workspace.files.first()?.name;
+    let example = EXAMPLES.iter().find(|example| example.files[0].0 == name)?;
+    (example.broken() == *workspace || example.mended().as_ref() == Some(workspace)).then_some(example)
+}

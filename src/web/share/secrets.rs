@@ -1,0 +1,35 @@
+//! Blanks tokens, keys and passwords in text that is about to leave the user's hands.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// Names that hold a secret. A bare `key` is left to [`PATTERNS`], since attention layers have that name too.
+const NAMES: &str = r"(?i:token|secret|passw(?:or)?d|pwd|credentials?|auth(?:orization)?|(?:api|access|secret|private|kaggle|wandb)[_-]?key(?:_id)?|kaggle_username)";
+
+/// In each, the groups stay and what lies between or after them goes. `<NAME>` stands for [`NAMES`].
+const PATTERNS: [&str; 10] = [
+    r"()(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z))",
+    // As a variable, keyword, dict entry, `os.environ[...]`, or the default in `getenv(...)`.
+    r#"(<NAME>(?:["']?\]?(?:: *str)? *[=:]|["'],) *[rbfu]?["']+)[^"'\n]+"#,
+    r#"(\blogin\( *(?:\w+ *= *)?["'])[^"'\n]+"#,
+    // On a command line, in the environment, or in a URL.
+    r#"((?:--[\w-]*<NAME>[ =]|[?&](?:\w*<NAME>|key|sig)=|\b[A-Z_]*(?:TOKEN|SECRET|PASSWORD|_KEY|_USERNAME)=|(?:wandb|hf) login |Bearer )["']?)[\w.+/=~%@!$*-]+"#,
+    r#"(?m:(^ *[\w-]*<NAME>: +)[^\s"'{\[]+$)"#,
+    r"(://)[^/\s@]+(@)",
+    // Tokens that tell what they are.
+    r"(^|[^A-Za-z0-9])(?:hf_|api_org_|gh[pousr]_|AKIA|ASIA)[A-Za-z0-9]{16,}",
+    r"(^|[^A-Za-z0-9])(?:github_pat_|glpat-|sk-|xox[a-z]-|KGAT_|wandb_v1_|pypi-|AIza|ya29\.|eyJ)[A-Za-z0-9_.-]{20,}",
+    // Kaggle's and Weights & Biases' keys are bare hexadecimal.
+    r"(^|[^A-Za-z0-9])[0-9a-fA-F]{32,}",
+    r#"((?i:key)["']?\]? *[=:] *["'])[A-Za-z0-9+/=]{20,}"#,
+];
+
+static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let compile = |pattern: &&str| Regex::new(&pattern.replace("<NAME>", NAMES)).expect("the patterns are constants");
+    PATTERNS.iter().map(compile).collect()
+});
+
+pub(in crate::web) fn redact(text: &str) -> String {
+    SECRETS.iter().fold(text.to_owned(), |text, secret| secret.replace_all(&text, "${1}REDACTED${2}").into_owned())
+}
