@@ -1,0 +1,70 @@
+"""Every test also fails on an uncaught exception, and on any request for something other than the site itself."""
+
+import os
+import subprocess
+
+import pytest
+from harness import Lens, Site, fragment, launch, state
+from playwright.sync_api import expect, sync_playwright
+
+# Far longer than anything takes: it only ends a test that has failed.
+PATIENCE = 30_000
+expect.set_options(timeout=PATIENCE)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with sync_playwright() as playwright:
+        yield launch(playwright)
+
+
+@pytest.fixture
+def site():
+    with Site() as site:
+        yield site
+        site.shutdown()
+
+
+@pytest.fixture
+def context(browser, site):
+    context = browser.new_context(
+        viewport={"width": 1440, "height": 900}, permissions=["clipboard-read", "clipboard-write"]
+    )
+    context.set_default_timeout(PATIENCE)
+    urls, errors = [], []
+    context.on("request", lambda request: urls.append(request.url))
+    context.on("weberror", lambda error: errors.append(error.error))
+    yield context
+    context.close()
+    assert [url for url in urls if not url.startswith((site.origin + "/", "blob:", "file:"))] == []
+    assert errors == []
+
+
+@pytest.fixture
+def page(context):
+    return context.new_page()
+
+
+@pytest.fixture
+def visit(page, site):
+    """Opens the playground, on these files and options if any are given."""
+
+    def visit(files=None, **options):
+        page.goto(site.url + (fragment(state(files or {}, **options)) if files or options else ""))
+        lens = Lens(page)
+        lens.settle()
+        return lens
+
+    return visit
+
+
+@pytest.fixture
+def lens(visit):
+    return visit()
+
+
+@pytest.fixture
+def native(tmp_path):
+    """Runs the command line in the test's own folder."""
+    program = os.path.abspath(os.environ["SHARDLENS"])
+    return lambda *words: subprocess.run([program, *words], cwd=tmp_path, capture_output=True, text=True, check=False)

@@ -1,0 +1,140 @@
+"""Serves dist/ on loopback, under a subpath, and drives the Chromium on PATH."""
+
+import base64
+import json
+import mimetypes
+import shutil
+import threading
+import zlib
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from playwright.sync_api import Browser, Locator, Page, Playwright, expect
+
+ROOT = Path(__file__).resolve().parents[2]
+DIST = ROOT / "dist"
+FIXTURES = Path(__file__).parent / "fixtures"
+GEMMA = (FIXTURES / "gemma.py.txt").read_text()
+SUBPATH = "/docs/v2/lens/"
+
+
+class Site(ThreadingHTTPServer):
+    """`pages` are served beside the built files, or in place of them. `requests` lists what was asked for."""
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.pages: dict[str, str] = {}
+        self.requests: list[str] = []
+        self.origin = f"http://127.0.0.1:{self.server_port}"
+        self.url = self.origin + SUBPATH
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: Site
+
+    def do_GET(self) -> None:
+        self.server.requests.append(self.path)
+        path = self.path + "index.html" if self.path.endswith("/") else self.path
+        built = DIST / Path(path).name
+        if path in self.server.pages:
+            body = self.server.pages[path].encode()
+        elif path == SUBPATH + built.name and built.is_file():
+            body = built.read_bytes()
+        else:
+            self.send_error(404)
+            return
+        self.send_response(200)
+        self.send_header("Content-Type", mimetypes.guess_type(path)[0] or "text/html")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+def launch(playwright: Playwright) -> Browser:
+    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
+    program = next(found, None)
+    assert program, "put Chromium on PATH"
+    assert (DIST / "standalone.html").is_file(), "run scripts/bundle first"
+    return playwright.chromium.launch(executable_path=program)
+
+
+def state(files: dict[str, str], **options: str) -> str:
+    return json.dumps({"version": 1, "files": [{"name": n, "text": t} for n, t in files.items()], "options": options})
+
+
+def fragment(stored: str) -> str:
+    return "#v1." + base64.urlsafe_b64encode(zlib.compress(stored.encode())).decode().rstrip("=")
+
+
+def unpack(link: str) -> str:
+    data = link.split("#v1.")[1]
+    return zlib.decompress(base64.urlsafe_b64decode(data + "=" * (-len(data) % 4))).decode()
+
+
+class Lens:
+    """The playground, or one embed, as a user handles it."""
+
+    def __init__(self, page: Page, root: Locator | None = None) -> None:
+        self.page = page
+        self.root = root or page.locator("body")
+        self.editor = self.root.locator("textarea")
+        self.verdict = self.root.locator(".verdict")
+        self.notice = self.root.locator(".notice")
+        self.dialog = self.root.locator("dialog")
+        self.rows = self.root.locator(".rows .row")
+
+    def settle(self) -> None:
+        """Waits for the verdict on the text as it stands."""
+        expect(self.root.locator(".app")).to_have_attribute("data-busy", "false")
+
+    def button(self, name: str) -> Locator:
+        return self.root.get_by_role("button", name=name, exact=True)
+
+    def finding(self, code: str) -> Locator:
+        return self.root.locator(f'.finding[data-code="{code}"]')
+
+    def paste(self, text: str) -> None:
+        """Pastes over the whole text, through the real clipboard."""
+        self.page.evaluate("text => navigator.clipboard.writeText(text)", text)
+        self.editor.focus()
+        self.page.keyboard.press("ControlOrMeta+a")
+        self.page.keyboard.press("ControlOrMeta+v")
+        self.settle()
+
+    def select(self, text: str) -> None:
+        self.editor.evaluate(
+            "(area, text) => { const at = area.value.indexOf(text); area.focus();"
+            " area.setSelectionRange(at, at + text.length) }",
+            text,
+        )
+
+    def drop(self, files: dict[str, bytes]) -> None:
+        transfer = self.page.evaluate_handle(
+            """files => {
+                const transfer = new DataTransfer();
+                for (const [name, data] of Object.entries(files))
+                    transfer.items.add(new File([Uint8Array.from(atob(data), c => c.charCodeAt(0))], name));
+                return transfer;
+            }""",
+            {name: base64.b64encode(content).decode() for name, content in files.items()},
+        )
+        self.verdict.dispatch_event("drop", {"dataTransfer": transfer})
+        expect(self.notice).to_be_visible()
+        self.settle()
+
+    def clipboard(self, what: str) -> str:
+        expect(self.notice).to_contain_text(f"Copied {what}")
+        return str(self.page.evaluate("navigator.clipboard.readText()"))
+
+    def download(self, button: str) -> str:
+        with self.page.expect_download() as started:
+            self.button(button).click()
+        return started.value.path().read_text()
+
+    def share(self) -> str:
+        self.button("Share").click()
+        return self.dialog.get_by_label("Link", exact=True).input_value()
