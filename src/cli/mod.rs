@@ -7,6 +7,8 @@ mod explain;
 mod files;
 mod fix;
 mod output;
+#[cfg(feature = "native")]
+mod probe;
 mod reference;
 mod serve;
 mod shared;
@@ -50,6 +52,9 @@ enum Command {
     /// Run the sharded LoRA step on real tensors, and compare it with the unsharded one
     #[cfg(feature = "native")]
     Validate(validate::Arguments),
+    /// Write a script that tries the plan on your own devices, with JAX or torchrun
+    #[cfg(feature = "native")]
+    Probe(probe::Arguments),
     /// Describe a finding, or list them all
     Explain(explain::Arguments),
     /// Serve the playground to this machine
@@ -81,6 +86,8 @@ impl Command {
             Self::Suggest(arguments) => suggest::run(&arguments),
             #[cfg(feature = "native")]
             Self::Validate(arguments) => validate::run(&arguments),
+            #[cfg(feature = "native")]
+            Self::Probe(arguments) => probe::run(&arguments),
             Self::Explain(arguments) => explain::run(&arguments),
             Self::Serve(arguments) => serve::run(&arguments),
             Self::Embed(arguments) => embed::run(&arguments),

@@ -14,6 +14,8 @@ pub(crate) struct Multiplication {
     pub left_transposed: bool,
     pub right_transposed: bool,
     pub scale: f32,
+    /// How many devices make such a product at the same time.
+    pub devices: usize,
 }
 
 /// What the logical devices run on.

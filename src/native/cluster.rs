@@ -126,7 +126,7 @@ impl<'a, B: Backend> Cluster<'a, B> {
     fn compute(&self, operation: &Operation, result: &Tensor, into: &mut B::Buffer, device: u64) {
         let source = |id: &Id| &self.program.tensors[*id];
         let (from, moves) = match operation {
-            Operation::Product(product) => return self.multiply(product, into, device),
+            Operation::Product(product) => return self.multiply(product, result, into, device),
             Operation::Collective { .. } => return,
             Operation::Copy(from) => {
                 let length = |tensor: &Tensor| elements(&tensor.shard_shape(device)) as usize;
@@ -148,7 +148,7 @@ impl<'a, B: Backend> Cluster<'a, B> {
         }
     }
 
-    fn multiply(&self, product: &Product, into: &mut B::Buffer, device: u64) {
+    fn multiply(&self, product: &Product, result: &Tensor, into: &mut B::Buffer, device: u64) {
         let sides = |(id, end): (Id, End)| {
             let shape = self.program.tensors[id].shard_shape(device);
             let (summed, kept) = end.split(&shape, product.depth);
@@ -157,7 +157,8 @@ impl<'a, B: Backend> Cluster<'a, B> {
         let ((k, m), (_, n)) = (sides(product.left), sides(product.right));
         if m > 0 && n > 0 && k > 0 {
             let (left_transposed, right_transposed) = (product.left.1 == End::Front, product.right.1 == End::Back);
-            let shape = Multiplication { m, n, k, left_transposed, right_transposed, scale: product.scale as f32 };
+            let (scale, devices) = (product.scale as f32, extent(&result.varies()) as usize);
+            let shape = Multiplication { m, n, k, left_transposed, right_transposed, scale, devices };
             let (left, right) = (self.values[product.left.0].on(device), self.values[product.right.0].on(device));
             self.backend.multiply(into, left, right, shape);
         }

@@ -41,20 +41,24 @@ impl Backend for Cpu {
     }
 
     fn multiply(&self, into: &mut Buffer, left: &Buffer, right: &Buffer, product: Multiplication) {
-        let Multiplication { m, n, k, left_transposed, right_transposed, scale } = product;
+        let Multiplication { m, n, k, left_transposed, right_transposed, scale, devices } = product;
         let left = if left_transposed { Matrix::new(&left.data, k).transposed() } else { Matrix::new(&left.data, m) };
         let right =
             if right_transposed { Matrix::new(&right.data, n).transposed() } else { Matrix::new(&right.data, k) };
         let mode = if std::mem::take(&mut into.blank) { Mode::Overwrite } else { Mode::Add };
-        matrix::multiply(&mut into.data, mode, left, right, scale, Parallelism::Rayon(0));
+        // Threads that have a device each never wait for one another.
+        let keeps_all_busy = devices.is_multiple_of(rayon::current_num_threads());
+        let threads = if keeps_all_busy { Parallelism::None } else { Parallelism::Rayon(0) };
+        matrix::multiply_tuned(&mut into.data, mode, left, right, scale, threads);
     }
 
     fn add(&self, into: &mut Buffer, from: &Buffer, moves: &Moves) {
-        into.blank = false;
+        // Reading fresh memory before writing it would fault each page in twice.
+        let mode = if std::mem::take(&mut into.blank) && moves.runs.len() == 1 { Mode::Overwrite } else { Mode::Add };
         let rows = into.data.par_chunks_mut(moves.to_width).zip(from.data.par_chunks(moves.from_width));
         rows.take(moves.rows).with_min_len(CHUNK.div_ceil(moves.to_width)).for_each(|(target, source)| {
             for run in &moves.runs {
-                add_slices(&mut target[run.to..][..run.length], &source[run.from..][..run.length]);
+                put(&mut target[run.to..][..run.length], &source[run.from..][..run.length], mode);
             }
         });
     }
@@ -64,9 +68,11 @@ impl Backend for Cpu {
     }
 }
 
-fn add_slices(target: &mut [f32], source: &[f32]) {
+fn put(target: &mut [f32], source: &[f32], mode: Mode) {
     if target.len() > CHUNK {
-        target.par_chunks_mut(CHUNK).zip(source.par_chunks(CHUNK)).for_each(|(to, from)| add_slices(to, from));
+        target.par_chunks_mut(CHUNK).zip(source.par_chunks(CHUNK)).for_each(|(to, from)| put(to, from, mode));
+    } else if mode == Mode::Overwrite {
+        target.copy_from_slice(source);
     } else {
         target.iter_mut().zip(source).for_each(|(to, from)| *to += from);
     }

@@ -58,7 +58,7 @@ pub(super) fn cut_all(placement: &Placement) -> Cutting {
 
 /// Whether the fault lies in the layout. Others lie in the plan's text: two rules for one variable, or a spelling
 /// that one framework refuses and another takes.
-fn shows_in_cut(fault: Code, layout: &Layout) -> bool {
+pub(super) fn shows_in_cut(fault: Code, layout: &Layout) -> bool {
     match fault {
         Code::UNKNOWN_AXIS => layout.splits().iter().all(|split| split.axes.len() < 2),
         Code::RANK_MISMATCH => !matches!(layout, Layout::Tiled(tiling) if tiling.mesh.devices() == 1),

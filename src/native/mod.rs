@@ -14,6 +14,7 @@ mod gpu;
 mod matrix;
 mod memory;
 mod moves;
+pub(crate) mod probe;
 mod reference;
 pub(crate) mod render;
 mod selection;

@@ -61,7 +61,7 @@ pub(super) fn product<'a>(
     right: &'a Pages,
     shape: Multiplication,
 ) -> Option<Vec<Dispatch<'a>>> {
-    let Multiplication { m, n, k, left_transposed, right_transposed, scale } = shape;
+    let Multiplication { m, n, k, left_transposed, right_transposed, scale, .. } = shape;
     let rows_per_page = |pages: &Pages, width: usize| pages.page.is_multiple_of(width).then(|| pages.page / width);
     let (mut along_m, mut along_n, mut along_k) =
         (vec![LONGEST_SIDE, rows_per_page(result, n)?], vec![LONGEST_SIDE], vec![LONGEST_SUM]);
