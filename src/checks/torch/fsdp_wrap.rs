@@ -1,0 +1,110 @@
+//! # fsdp-wrap
+//!
+//! FSDP's wrap policy names a class that the model lacks, or cannot work on this model.
+//!
+//! The policy decides which modules are gathered as one unit. A config copied from another model
+//! keeps that model's class, and accelerate stops once the whole model has loaded. For Mistral:
+//!
+//! ```text
+//! fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP
+//! fsdp_transformer_layer_cls_to_wrap: LlamaDecoderLayer
+//! ```
+//!
+//! Name the model's own class, or leave the line out so that accelerate finds it:
+//!
+//! ```text
+//! fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP
+//! ```
+//!
+//! FSDP2 also refuses a size-based policy that selects the list of layers. With no policy the run
+//! starts, and every device gathers all the layers at once, which is a warning.
+
+use crate::finding::{Code, Finding, Fix, Safety};
+use crate::model::{Model, torch};
+use crate::plan::torch::edit;
+use crate::plan::torch::fsdp::Fsdp;
+use crate::python::Value;
+use crate::setup::Setup;
+use crate::words;
+
+pub(crate) const CODE: Code = Code("fsdp-wrap");
+const NO_FORWARD: &str =
+    "ValueError: fully_shard does not support containers that do not implement forward: ModuleList";
+
+pub(crate) fn check(fsdp: &Fsdp, model: &Model, setup: &mut Setup) {
+    let settings = &fsdp.settings;
+    let policy = settings.get("auto_wrap_policy");
+    let by_class = |policy: &Value| {
+        edit::text(policy, "TRANSFORMER_BASED_WRAP", setup.sources)
+            .map(|edit| Fix::new("wrap each block", Safety::Unsafe, vec![edit]))
+    };
+    let name =
+        policy.map_or(Some(if fsdp.wraps_by_default { "TRANSFORMER_BASED_WRAP" } else { "NO_WRAP" }), Value::as_str);
+    let least = settings.count("min_num_params").map(|least| least.value);
+    let finding = match name.map(str::to_uppercase).as_deref() {
+        Some("TRANSFORMER_BASED_WRAP") => {
+            let classes = settings.any(&["transformer_layer_cls_to_wrap", "transformer_cls_names_to_wrap"]);
+            return classes
+                .into_iter()
+                .flat_map(|list| list.items().unwrap_or_else(|| vec![list.clone()]))
+                .for_each(|names| check_classes(&names, model, setup));
+        }
+        Some("SIZE_BASED_WRAP") if fsdp.version == 2 => least.and_then(|least| selected_list(model, least)),
+        Some("NO_WRAP") if model.architecture.blocks.is_some_and(|blocks| blocks > 1) => {
+            let all =
+                words::bytes(model.variables.iter().fold(0, |sum, variable| sum.saturating_add(variable.bytes())));
+            let message =
+                format!("with no wrap policy the model is one FSDP unit, so each device gathers up to {all} at once");
+            Some(Finding::warning(CODE, message))
+        }
+        _ => None,
+    };
+    if let Some(finding) = finding {
+        let finding = finding.at(policy.map_or(fsdp.span, |policy| policy.span)).help("Use `TRANSFORMER_BASED_WRAP`.");
+        setup.report(finding.propose(policy.and_then(by_class)));
+    }
+}
+
+fn selected_list(model: &Model, least: u64) -> Option<Finding> {
+    let list = model.layers.iter().find(|layer| &*layer.class == "ModuleList")?;
+    let prefix = format!("{}.", list.path);
+    let is_inside = |layer: usize| model.layers.get(layer).is_some_and(|layer| layer.path.starts_with(&prefix));
+    let size: u64 =
+        model.variables.iter().filter(|variable| is_inside(variable.layer)).map(|variable| variable.elements()).sum();
+    let message = format!(
+        "the size-based policy selects {}, a list of {} parameters, and FSDP2 cannot wrap a list",
+        words::code(&list.path),
+        words::number(size),
+    );
+    (size > least).then(|| Finding::error(CODE, message).raises(NO_FORWARD))
+}
+
+/// `names` is a text of class names with commas, which accelerate does not trim.
+fn check_classes(names: &Value, model: &Model, setup: &mut Setup) {
+    let Some(text) = names.as_str() else { return };
+    if model.family.is_none() {
+        return setup.skip("whether the model has the classes to wrap", Some(names.span));
+    }
+    let has = |name: &str| {
+        name.starts_with("Peft") || name == "LoraModel" || model.layers.iter().any(|layer| *layer.class == *name)
+    };
+    let Some(missing) = text.split(',').find(|name| !has(name)) else { return };
+    let blocks: Vec<String> = torch::no_split_modules(model).into_iter().filter(|name| has(name)).collect();
+    let mut mended: Vec<&str> = text.split(',').map(str::trim).filter(|name| has(name)).collect();
+    let only_blanks = mended.len() == text.split(',').count();
+    let absent: Vec<_> =
+        blocks.iter().map(String::as_str).filter(|block| !only_blanks && !mended.contains(block)).collect();
+    mended.extend(absent);
+    let mended = mended.join(",");
+    let is_slip = only_blanks
+        || strsim::levenshtein(&text.to_lowercase(), &mended.to_lowercase()) <= 1 && !text.contains(char::is_numeric);
+    let fix = edit::text(names, &mended, setup.sources).filter(|_| !mended.is_empty());
+    let finding = Finding::error(CODE, format!("the model has no module of class {}", words::code(missing)))
+        .at(names.span)
+        .raises(format!("ValueError: Could not find the transformer layer class {missing} in the model."))
+        .help(format!("Its blocks are {}.", words::list(blocks.iter().map(words::code), "and")))
+        .propose(fix.map(|edit| {
+            Fix::new(format!("wrap `{mended}`"), if is_slip { Safety::Safe } else { Safety::Unsafe }, vec![edit])
+        }));
+    setup.report(finding);
+}

@@ -1,0 +1,61 @@
+//! # fused-split
+//!
+//! A weight that holds several projections is cut as if it were one.
+//!
+//! Phi-3's `gate_up_proj` has all the gate rows, then all the up rows. Cut plainly in two, one device
+//! gets the gate and the other the up, and each multiplies two halves of its own. Every shape fits,
+//! so **the numbers are silently wrong**:
+//!
+//! ```python
+//! tp_plan = {"model.layers.*.mlp.gate_up_proj": "colwise", "model.layers.*.mlp.down_proj": "rowwise"}
+//! ```
+//!
+//! `packed_colwise` cuts each half on its own:
+//!
+//! ```python
+//! tp_plan = {"model.layers.*.mlp.gate_up_proj": "packed_colwise", "model.layers.*.mlp.down_proj": "rowwise"}
+//! ```
+//!
+//! A fused query, key and value weight has no such style, and must be gathered, unless the model
+//! interleaves the three by head, as GPT-NeoX does.
+
+use crate::finding::{Code, Finding, Safety};
+use crate::model::Job;
+use crate::plan::torch::tp::{Block, Pairing, Plan};
+
+pub(crate) const CODE: Code = Code("fused-split");
+
+/// Whether each head's query, key and value rows lie together, so that a plain cut between heads is right.
+fn interleaves_heads(plan: &Plan, name: &str) -> bool {
+    let is_multi_query =
+        plan.family() == "falcon" && plan.config_is_on("multi_query") && !plan.config_is_on("new_decoder_architecture");
+    name == "query_key_value" && !is_multi_query
+}
+
+pub(super) fn check(plan: &Plan, block: &Block) -> Option<Finding> {
+    let (module, flow) = block.leader();
+    let is_split = !flow.gives.is_whole();
+    let (holds, effect) = match module.layer.job {
+        Job::FusedGateUp if is_split && flow.gives.packs == 1 => {
+            ("the gate and the up projection", "the result is silently wrong")
+        }
+        Job::FusedQkv if is_split && (flow.gives.packs > 1 || !interleaves_heads(plan, module.layer.name())) => {
+            ("the queries, the keys and the values", "the forward pass fails")
+        }
+        _ => return None,
+    };
+    let message = format!("{} holds {holds}, and is cut across them: {effect}", plan.describe(module));
+    let packed = plan.restyle("cut each half on its own", Safety::Safe, &[(&module.key, "packed_colwise")]);
+    let finding = Finding::error(CODE, message)
+        .at(plan.span(module.rule))
+        .about(plan.weights(&[module]))
+        .help(if block.is_attention() {
+            "Use `colwise_gather_output`, then `rowwise_split_input`."
+        } else {
+            "Use `packed_colwise`, then `rowwise`."
+        })
+        .propose(packed.filter(|_| !block.is_attention()))
+        .propose(plan.pair(block, Pairing::Split))
+        .propose(plan.pair(block, Pairing::Gathered));
+    Some(Finding { rule: module.rule, ..finding })
+}

@@ -1,0 +1,114 @@
+//! # head-split
+//!
+//! Tensor parallelism leaves a device with part of an attention head.
+//!
+//! `colwise` cuts a projection's rows evenly and knows nothing of heads. Transformers does not check
+//! this while loading, so the job starts, and the first forward pass fails with
+//! `shape '[1, 7, -1, 128]' is invalid for input of size 448`. The size must divide both the query
+//! heads and the KV heads. Qwen2.5-7B has 28 and 4, so 8 devices fail:
+//!
+//! ```python
+//! DistributedConfig(tp_size=8)
+//! ```
+//!
+//! Use a size that divides both, and give the other devices to FSDP:
+//!
+//! ```python
+//! DistributedConfig(tp_size=4, fsdp_size=2)
+//! ```
+//!
+//! Or gather the projections (`colwise_gather_output`, with `rowwise_split_input` after them), which
+//! works for any size and makes every device compute all the heads.
+//!
+//! A model given as a listing has no head counts, and is not checked.
+
+use crate::finding::{Code, Edit, Finding, Fix, Safety};
+use crate::model::Role;
+use crate::placement::fold;
+use crate::plan::torch::edit;
+use crate::plan::torch::run::Run;
+use crate::plan::torch::tp::style::Style;
+use crate::plan::torch::tp::{Block, Module, Pairing, Plan, Route};
+use crate::words;
+
+struct Split<'p, 'a> {
+    module: &'p Module<'a>,
+    role: Role,
+    heads: u64,
+    /// The rows of one head, and those on device 0.
+    head_rows: u64,
+    rows: u64,
+}
+
+fn split<'p, 'a>(plan: &Plan, module: &'p Module<'a>) -> Option<Split<'p, 'a>> {
+    let weight = module.weight().filter(|weight| weight.split_dimension() == Some(0))?;
+    let is_column = plan.entry(weight.rule)?.style == Some(Style::Column) && module.style == Some(Style::Column);
+    let (role, heads) = plan.heads(module).filter(|(_, heads)| is_column && !heads.is_multiple_of(plan.size))?;
+    let all_rows = *weight.variable.shape.first()?;
+    Some(Split { module, role, heads, head_rows: (all_rows / heads).max(1), rows: all_rows.div_ceil(plan.size) })
+}
+
+/// Whether this finding already speaks for the block.
+pub(super) fn is_in(plan: &Plan, block: &Block) -> bool {
+    block.inputs.iter().any(|(module, _)| split(plan, module).is_some())
+}
+
+pub(super) fn check(plan: &Plan, run: &Run) -> Option<Finding> {
+    let splits: Vec<Split> = plan.modules.values().filter_map(|module| split(plan, module)).collect();
+    let first = splits.first()?;
+    let mut counts: Vec<_> = splits.iter().map(|split| split.role.describe(split.heads)).collect();
+    counts.dedup();
+    // With very many devices, pieces may hold whole heads while the last devices hold none.
+    let cut: Vec<_> =
+        splits.iter().filter(|split| !split.rows.is_multiple_of(split.head_rows)).map(|s| s.module).collect();
+    let paths = plan.weights(&cut);
+    let message = format!(
+        "{} cannot be split {} ways: device 0 gets {} rows of {}, where a head has {}{}",
+        words::list(counts, "and"),
+        plan.size,
+        first.rows,
+        first.module.name(),
+        first.head_rows,
+        if paths.is_empty() { String::new() } else { format!(" ({})", fold::count_in_blocks(&paths)) },
+    );
+    let sizes = working_sizes(plan);
+    let mut finding = Finding::error(Code::HEAD_SPLIT, message).at(plan.span(first.module.rule)).about(paths);
+    finding.rule = first.module.rule;
+    finding = finding.help(match sizes.as_slice() {
+        [_] => "No tensor-parallel size above 1 divides the heads.".to_owned(),
+        sizes => format!("The sizes that work are {}.", words::list(sizes, "and")),
+    });
+    if plan.request.route != Route::Neuron {
+        let failure =
+            format!("RuntimeError: shape '[batch, sequence, -1, {}]' is invalid for input of size …", first.head_rows);
+        finding = finding
+            .raises(failure)
+            .help("Or gather the projections, which works for any size: see `shardlens explain head-split`.");
+    }
+    let smaller = sizes.iter().rfind(|size| **size > 1 && plan.size.is_multiple_of(**size));
+    finding = finding.propose(smaller.and_then(|size| resize(plan, run, *size)));
+    let (blocks, _) = plan.blocks();
+    let block = blocks.iter().find(|block| is_in(plan, block));
+    Some(finding.propose(block.and_then(|block| plan.pair(block, Pairing::Gathered))))
+}
+
+/// The sizes that divide every head count which `colwise` cuts.
+fn working_sizes(plan: &Plan) -> Vec<u64> {
+    let columns = plan.modules.values().filter(|module| module.style == Some(Style::Column));
+    let counts: Vec<u64> = columns.filter_map(|module| plan.heads(module)).map(|(_, heads)| heads).collect();
+    let most = counts.iter().copied().min().unwrap_or(1).min(1024);
+    (1..=most).filter(|size| counts.iter().all(|heads| heads.is_multiple_of(*size))).collect()
+}
+
+/// Lowers the size wherever it is written: in the plan, on the launch line and in accelerate's config.
+fn resize(plan: &Plan, run: &Run, size: u64) -> Option<Fix> {
+    let factor = plan.size / size;
+    let launched = run.launch().and_then(|launch| launch.process_flag()).or(run.accelerate.get("num_processes"));
+    let launched =
+        launched.filter(|_| plan.request.route != Route::Neuron).and_then(crate::plan::torch::arguments::count);
+    let lower = |count: &crate::setup::Found<u64>| {
+        count.value.is_multiple_of(factor).then(|| edit::number(count.span, count.value / factor, plan.sources))?
+    };
+    let edits: Vec<Edit> = plan.request.size.iter().chain(&launched).filter_map(lower).collect();
+    (!edits.is_empty()).then(|| Fix::new(format!("split the tensors over {size} devices"), Safety::Unsafe, edits))
+}

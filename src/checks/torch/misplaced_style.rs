@@ -1,0 +1,112 @@
+//! # misplaced-style
+//!
+//! A `tp_plan` style is given to a module or a parameter that it cannot work on.
+//!
+//! A style does two things: it stores the module's parameters across the devices, and it hooks the
+//! module's forward to move the activations. `colwise` and `rowwise` need an `nn.Linear`, and are
+//! refused on an embedding, a norm, a container or GPT-2's `Conv1D`. A key that names a parameter
+//! shards it and hooks nothing, so the plan loads and the forward fails:
+//!
+//! ```python
+//! tp_plan = {"model.layers.*.mlp.experts.gate_up_proj": "packed_colwise"}
+//! ```
+//!
+//! Name the module. For stacked experts, name both parameters and the module that runs them:
+//!
+//! ```python
+//! tp_plan = {
+//!     "model.layers.*.mlp.experts.gate_up_proj": "packed_colwise",
+//!     "model.layers.*.mlp.experts.down_proj": "rowwise",
+//!     "model.layers.*.mlp.experts": "moe_tp_experts",
+//! }
+//! ```
+
+use crate::finding::{Code, Finding, Fix, Safety};
+use crate::model::LayerKind;
+use crate::plan::torch::tp::style::Style;
+use crate::plan::torch::tp::{Misfit, Module, Plan};
+use crate::setup::Setup;
+use crate::{versions, words};
+
+pub(crate) const CODE: Code = Code("misplaced-style");
+pub(super) const MIXED: &str =
+    "RuntimeError: got mixed torch.Tensor and DTensor, need to convert all torch.Tensor to DTensor";
+
+fn finding(plan: &Plan, module: &Module, message: String) -> Finding {
+    let own = module.parameters.iter().skip(module.is_tied.into()).flat_map(|parameter| &parameter.variables);
+    let rule = plan.rule_of(module);
+    let finding = Finding { rule, ..Finding::error(CODE, message).at(plan.span(rule)).about(plan.paths(own)) };
+    finding.propose(experts(plan, module)).propose(plan.isolate(module)).propose(plan.replicate(module))
+}
+
+fn experts(plan: &Plan, module: &Module) -> Option<Fix> {
+    let [gate_up, down] = module.parameters.as_slice() else { return None };
+    let styles = [(&*gate_up.key, "packed_colwise"), (&*down.key, "rowwise"), (&*module.key, "moe_tp_experts")];
+    plan.restyle("split each expert's MLP", Safety::Unsafe, &styles).filter(|_| module.layer.kind == LayerKind::Experts)
+}
+
+pub(super) fn at_load(plan: &Plan, setup: &mut Setup) -> Vec<Finding> {
+    let is_current = setup.has(&versions::TP_STYLES_RENAMED);
+    plan.modules.values().filter(|_| is_current).filter_map(|module| refused(plan, module)).collect()
+}
+
+fn refused(plan: &Plan, module: &Module) -> Option<Finding> {
+    let own = module.parameters.iter().skip(module.is_tied.into()).map(|parameter| parameter.rule);
+    let styles: Vec<_> = own.chain([module.rule]).filter_map(|rule| plan.entry(rule)?.style).collect();
+    let class = if module.layer.class.is_empty() { "The module" } else { &module.layer.class };
+    let needs_linear = module.style.filter(|style| (style.is_column() || style.is_row()) && !module.is_linear());
+    let (problem, raises) = if styles.contains(&Style::ExpertParallel) {
+        ("belongs in an `ep_plan`".to_owned(), "TypeError: got an unexpected keyword argument 'config'".to_owned())
+    } else if let Some(style) = needs_linear {
+        let (attribute, name) =
+            if style.is_column() { ("out_features", "colwise") } else { ("in_features", "rowwise") };
+        let is = if module.layer.class.is_empty() {
+            "this is none".to_owned()
+        } else {
+            format!("this is {}", words::code(class))
+        };
+        (
+            format!("needs an `nn.Linear`, and {is}"),
+            format!("ValueError: {class} has no `{attribute}`: {name} shards linear layers."),
+        )
+    } else if styles.iter().any(|style| matches!(style, Style::UnitColumn | Style::UnitRow))
+        && plan.model.family.is_some()
+    {
+        let has_unit = plan.unit_width().is_some() && module.parameters.iter().all(|_| module.weight().is_some());
+        (!has_unit).then_some(())?;
+        ("keeps attention heads whole, and there are none here".to_owned(), "AttributeError".to_owned())
+    } else {
+        return None;
+    };
+    Some(finding(plan, module, format!("the style of {} {problem}", plan.describe(module))).raises(raises))
+}
+
+pub(super) fn in_forward(plan: &Plan, module: &Module, misfit: Misfit) -> Finding {
+    let size = plan.size;
+    let (problem, raises) = match misfit {
+        Misfit::Unhooked => ("has a sharded parameter, and nothing hooks its forward to match".to_owned(), Some(MIXED)),
+        Misfit::Unsharded => {
+            ("hands a distributed input to parameters that are not distributed".to_owned(), Some(MIXED))
+        }
+        Misfit::WrongCut => ("has parameters that are not split the way its forward computes".to_owned(), None),
+        Misfit::SummedCopies => {
+            (format!("adds up what all {size} devices hold in full, so its result is {size} times too large"), None)
+        }
+        Misfit::NeverSummed => {
+            ("leaves each device with a part of its result, and nothing adds them up".to_owned(), None)
+        }
+        Misfit::Bypassed => {
+            ("cannot be sharded: the model's code uses its weight past the hook".to_owned(), Some(MIXED))
+        }
+        Misfit::ChangedInPlace => (
+            "returns a view, to which the model then adds in place: it cannot be trained".to_owned(),
+            Some("RuntimeError: Output 0 of _ToTorchTensor is a view and is being modified inplace."),
+        ),
+        Misfit::NoLatentKey => (
+            "is styled for latent attention, which this model does not have".to_owned(),
+            Some("AttributeError: Config does not have `qk_rope_head_dim`."),
+        ),
+    };
+    let finding = finding(plan, module, format!("{} {problem}", plan.describe(module)));
+    Finding { raises: raises.map(str::to_owned), ..finding }
+}

@@ -1,0 +1,36 @@
+//! optimum-neuron's save of a LoRA adapter, which keeps one shard of a tied head. Reported as `partial-tensor`.
+
+use crate::finding::{Code, Finding};
+use crate::plan::torch::tp::Plan;
+use crate::setup::Setup;
+use crate::versions::Library;
+use crate::words;
+
+/// It divides `config.vocab_size` in place, so PEFT takes the vocabulary for resized and saves the head. The shard
+/// metadata lists a tied tensor once, so consolidation takes the head for replicated and keeps rank 0's rows.
+pub(super) fn check(plan: &Plan, setup: &mut Setup) -> Option<Finding> {
+    let span = plan.request.span;
+    setup.skip("Neuron's own parallel layers: they are shown as transformers would split the model", Some(span));
+    let has_lora = plan.modules.values().any(|module| plan.has_lora(module));
+    let embedding = plan.embedding().filter(|_| has_lora && plan.model.architecture.tied_head)?;
+    let version = setup.version(Library::OptimumNeuron);
+    let splits_vocabulary = !plan.request.given.is_on("disable_embedding_parallelization");
+    if version > Library::OptimumNeuron.newest() || !splits_vocabulary {
+        return None;
+    }
+    let rows = *embedding.weight()?.variable.shape.first()?;
+    let message = format!(
+        "optimum-neuron {version} saves the tied `lm_head` with the adapter, and keeps only {} of its {} rows",
+        rows.div_ceil(plan.size),
+        rows,
+    );
+    let finding = Finding::warning(Code::PARTIAL_TENSOR, message)
+        .at(span)
+        .about(plan.weights(&[embedding]))
+        .raises("RuntimeError: size mismatch for base_model.model.lm_head.weight")
+        .help(format!(
+            "Training is not harmed: the head is frozen. {} drops it from the saved adapter.",
+            words::code("shardlens repair")
+        ));
+    Some(finding)
+}

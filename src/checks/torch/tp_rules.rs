@@ -1,0 +1,172 @@
+//! Rules of a `tp_plan` that transformers refuses while loading, under the codes that all dialects share.
+
+use std::collections::HashSet;
+
+use crate::finding::{Code, Finding, Fix, Safety};
+use crate::placement::fold;
+use crate::plan::torch::edit;
+use crate::plan::torch::tp::style::{self, Style};
+use crate::plan::torch::tp::{Block, Entry, Pairing, Plan, starred};
+use crate::python::Value;
+use crate::setup::Setup;
+use crate::versions::{self, Library};
+use crate::words;
+
+/// Only so many faulty rules get a search for what was meant.
+const MOST_SUGGESTIONS: usize = 50;
+
+pub(super) fn check(plan: &Plan, setup: &mut Setup) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(no_plan(plan, setup));
+    let names = names(plan);
+    let own = crate::model::torch::default_tp_plan(plan.model, setup);
+    for (index, (key, entry)) in plan.rules.iter().enumerate() {
+        let Some((written_key, written_style)) = &entry.written else { continue };
+        if !style::known(setup).iter().any(|(name, _)| *name == entry.name) {
+            findings.push(unknown_style(plan, entry, written_style, setup).of_rule(index));
+        }
+        if !names.contains(key.as_str()) && !own.iter().any(|(own, _)| own == key) {
+            let meant = if findings.len() < MOST_SUGGESTIONS { meant_key(key, &names) } else { None };
+            findings.push(dead_key(plan, key, written_key, meant, setup).of_rule(index));
+        }
+    }
+    findings.extend(missing_dimensions(plan));
+    findings
+}
+
+/// Every key that names something. A tied module still has a weight of its own when the plan is read.
+fn names(plan: &Plan) -> HashSet<String> {
+    let mut names = HashSet::new();
+    for module in plan.modules.values() {
+        names.extend(module.key.match_indices('.').map(|(end, _)| module.key[..end].to_owned()));
+        names.extend(module.parameters.iter().map(|parameter| &parameter.key).chain([&module.key]).cloned());
+        names.extend(module.is_tied.then(|| format!("{}.weight", module.key)));
+    }
+    names
+}
+
+fn no_plan(plan: &Plan, setup: &mut Setup) -> Option<Finding> {
+    let asked = plan.request.plan.as_ref();
+    if !plan.rules.is_empty() || asked.is_some_and(|plan| plan.as_str() != Some("auto")) {
+        return None;
+    }
+    if plan.model.family.is_none() {
+        let finding = Finding::error(Code::NEEDS_INPUT, "a listing does not tell the model's own `tp_plan`");
+        return Some(
+            finding.at(plan.request.span).help("Give the model's `config.json`, or write the plan out as a dict."),
+        );
+    }
+    let message = format!("{} models have no `tp_plan` of their own", words::code(plan.family()));
+    let finding = if setup.has(&versions::TP_PLAN_MERGES) {
+        let raises = format!("ValueError: `tp_size={}` was requested, but the model has no `tp_plan`.", plan.size);
+        Finding::error(Code::INVALID_CALL, message).raises(raises)
+    } else {
+        Finding::warning(Code::INVALID_CALL, format!("{message}, so nothing is split"))
+    };
+    Some(finding.at(plan.request.span).help("Write a plan, or use FSDP or ZeRO-3. `shardlens suggest` writes one."))
+}
+
+fn unknown_style(plan: &Plan, entry: &Entry, written: &Value, setup: &mut Setup) -> Finding {
+    let known = style::known(setup);
+    let same = known.iter().find(|(_, style)| Some(*style) == entry.style).map(|(name, _)| *name);
+    let nearest = same.or_else(|| words::nearest(&entry.name, known.iter().map(|(name, _)| *name), 1).pop());
+    let version = setup.version(Library::Transformers);
+    let fix = nearest.and_then(|name| {
+        let letters = |text: &str| text.to_lowercase().replace(['_', '-', ' '], "");
+        let safety = if letters(name) == letters(&entry.name) { Safety::Safe } else { Safety::Unsafe };
+        Some(Fix::new(format!("use the style `{name}`"), safety, vec![edit::text(written, name, plan.sources)?]))
+    });
+    Finding::error(Code::INVALID_LAYOUT, format!("transformers {version} has no style {}", words::code(&entry.name)))
+        .at(written.span)
+        .raises(format!("ValueError: Unsupported `tp_plan` styles: {{{}}}", written.repr()))
+        .help(format!("Its styles are {}.", words::list(known.iter().map(|(name, _)| words::code(name)), "and")))
+        .propose(fix)
+}
+
+/// The key that was probably meant, and whether that is beyond doubt.
+fn meant_key(key: &str, names: &HashSet<String>) -> Option<(String, Safety)> {
+    let bare = key.strip_prefix("base_model.model.").unwrap_or(key).trim_start_matches(['*', '.']);
+    let suffix = format!(".{bare}");
+    let mut longer = names.iter().filter(|name| name.ends_with(&suffix) || *name == bare);
+    if let (Some(only), None) = (longer.next(), longer.next()) {
+        return Some((only.clone(), Safety::Safe));
+    }
+    let every_block = Some(starred(key)).filter(|key| names.contains(key));
+    let nearest = || {
+        let names = names.iter().filter(|_| key.len() < 200);
+        names.min_by_key(|name| (strsim::levenshtein(key, name), *name)).filter(|_| !key.ends_with(".*")).cloned()
+    };
+    every_block.or_else(nearest).map(|name| (name, Safety::Unsafe))
+}
+
+fn dead_key(plan: &Plan, key: &str, written: &Value, meant: Option<(String, Safety)>, setup: &mut Setup) -> Finding {
+    let message = format!("the key {} matches nothing in the model", words::code(key));
+    // A listing of parameters does not show the modules that have none.
+    let is_certain = plan.model.family.is_some() || !["act", "drop", "rotary"].iter().any(|word| key.contains(word));
+    let finding = if is_certain && setup.has(&versions::TP_PLAN_MERGES) {
+        Finding::error(Code::DEAD_RULE, message)
+            .raises(format!("ValueError: `tp_plan` keys [{}] match nothing", written.repr()))
+    } else {
+        Finding::warning(Code::DEAD_RULE, message)
+    };
+    let finding =
+        finding.at(written.span).help("A key is no pattern: it is a full path, with `*` in place of each number.");
+    let Some((name, safety)) = meant else { return finding };
+    let title = format!("write the key as {}", words::code(&name));
+    let edit = edit::text(written, &name, plan.sources).filter(|_| written.as_str() == Some(key));
+    finding
+        .help(format!("The nearest is {}.", words::code(&name)))
+        .propose(edit.map(|edit| Fix::new(title, safety, vec![edit])))
+}
+
+fn missing_dimensions(plan: &Plan) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for module in plan.modules.values() {
+        for parameter in module.parameters.iter().skip(module.is_tied.into()) {
+            let shape = &parameter.variable.shape;
+            let Some(dimension) = parameter.split_dimension().filter(|dimension| *dimension >= shape.len()) else {
+                continue;
+            };
+            let (paths, style) =
+                (plan.paths(&parameter.variables), plan.entry(parameter.rule).map_or("", |entry| &entry.name));
+            let message = format!(
+                "`{style}` splits dimension {dimension}, which {} lacks: its shape is {} ({})",
+                words::code(&parameter.key),
+                words::tuple(shape),
+                fold::count_in_blocks(&paths),
+            );
+            let finding = Finding::error(Code::RANK_MISMATCH, message)
+                .at(plan.span(parameter.rule))
+                .about(paths)
+                .raises("IndexError: Dimension out of range (expected to be in range of [-1, 0], but got 1)")
+                .propose(plan.restyle("make it `rowwise`", Safety::Unsafe, &[(&module.key, "rowwise")]))
+                .propose(plan.isolate(module))
+                .propose(plan.replicate(module));
+            findings.push(Finding { rule: parameter.rule, ..finding });
+        }
+    }
+    findings
+}
+
+/// Before version 5, `rowwise` takes each device's input for an equal share.
+pub(super) fn uneven_width(plan: &Plan, block: &Block) -> Option<Finding> {
+    let (output, _) = block.output;
+    let is_row = output.style == Some(Style::Row) && plan.entry(output.rule)?.name == "rowwise";
+    let weight = output.weight().filter(|_| is_row && !block.is_attention())?.variable;
+    let width = *weight.shape.last().filter(|width| !width.is_multiple_of(plan.size))?;
+    let paths = plan.weights(&block.modules());
+    let message = format!(
+        "{} cannot be split {} ways in this version of transformers ({})",
+        weight.role(1).describe(width),
+        plan.size,
+        fold::count_in_blocks(&paths),
+    );
+    let finding = Finding::error(Code::INDIVISIBLE, message)
+        .at(plan.span(output.rule))
+        .about(paths)
+        .raises("RuntimeError: a and b must have same reduction dim")
+        .help(format!(
+            "Use a size that divides {width}, or transformers {}, which takes uneven widths.",
+            Library::Transformers.newest()
+        ));
+    Some(finding.propose(plan.pair(block, Pairing::Replicated)))
+}

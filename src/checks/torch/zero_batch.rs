@@ -1,0 +1,93 @@
+//! DeepSpeed's three batch sizes, which must agree with each other and with the trainer's. Reported as `batch-mismatch`.
+
+use super::conflicting_setup::{self, MISMATCH};
+use crate::finding::{Code, Finding, Fix, Safety};
+use crate::plan::torch::devices::Devices;
+use crate::plan::torch::run::Run;
+use crate::plan::torch::training::DEFAULT_BATCH;
+use crate::plan::torch::zero::{Reader, Zero, is_auto};
+use crate::plan::torch::{arguments, edit};
+use crate::setup::{Origin, Setup};
+use crate::words;
+
+const TOTAL: &str = "train_batch_size";
+const MICRO: &str = "train_micro_batch_size_per_gpu";
+const STEPS: &str = "gradient_accumulation_steps";
+
+pub(super) fn check(zero: &Zero, run: &Run, devices: Devices, setup: &mut Setup) {
+    if zero.get(TOTAL).is_none() && zero.get(MICRO).is_none() && arguments::hidden_entries(&zero.config).is_none() {
+        // A config on its own may be only the part that was worth pasting.
+        let message = format!("the DeepSpeed config has neither `{TOTAL}` nor `{MICRO}`");
+        let is_used = zero.reader != Reader::Other;
+        let finding = if is_used {
+            Finding::error(Code::BATCH_MISMATCH, message)
+        } else {
+            Finding::warning(Code::BATCH_MISMATCH, message)
+        };
+        let quote = edit::quote_in(setup.text(zero.config.span));
+        let value = if zero.reader == Reader::DeepSpeed { "1".to_owned() } else { words::python_string("auto", quote) };
+        let entry =
+            edit::insert(&zero.config, &[format!("{}: {value}", words::python_string(MICRO, quote))], setup.sources);
+        let finding =
+            finding.at(zero.span).raises(format!("AssertionError: Either {TOTAL} or {MICRO} needs to be provided"));
+        return setup
+            .report(finding.propose(entry.map(|edit| Fix::new(format!("add `{MICRO}`"), Safety::Unsafe, vec![edit]))));
+    }
+    let micro = size(zero, run, MICRO, ("per_device_train_batch_size", DEFAULT_BATCH), setup);
+    let steps = size(zero, run, STEPS, (STEPS, 1), setup);
+    let Some((total, written)) = zero.count(TOTAL).zip(zero.get(TOTAL)) else { return };
+    // An assumed device count proves nothing, so then only what no count could mend is reported.
+    let count = Some(devices.count).filter(|_| devices.origin != Origin::Default);
+    let factors = [(micro, "in a device's batch"), (steps, "accumulated"), (count, "devices")];
+    let product = factors.iter().fold(1u64, |product, (factor, _)| product.saturating_mul(factor.unwrap_or(1)));
+    let is_complete = factors.iter().all(|(factor, _)| factor.is_some());
+    if if is_complete { total.value == product } else { total.value.is_multiple_of(product) } {
+        return;
+    }
+    let parts = words::join(factors.iter().filter_map(|(factor, what)| Some(format!("{} {what}", (*factor)?))), " × ");
+    let relation = if is_complete { "not" } else { "which is no multiple of" };
+    let mended = if is_complete { product } else { total.value.div_ceil(product).saturating_mul(product) };
+    let renumber = edit::number(total.span, mended, setup.sources);
+    let finding = Finding::error(Code::BATCH_MISMATCH, format!("`{TOTAL}` is {}, {relation} {product} ({parts})", total.value))
+        .at(total.span)
+        .see(if let Origin::Text(span) = devices.origin { Some(span) } else { None }, "the device count")
+        .raises(match zero.reader {
+            Reader::Trainer => MISMATCH,
+            _ => "AssertionError: Check batch related parameters. train_batch_size is not equal to micro_batch_per_gpu * gradient_acc_step * world_size",
+        })
+        .help(format!("Set it to {mended}, or leave it out: DeepSpeed works it out from the others."))
+        .propose(renumber.map(|edit| Fix::new(format!("set `{TOTAL}` to {mended}"), Safety::Unsafe, vec![edit])))
+        .propose(conflicting_setup::make_auto(zero, TOTAL, &written, None, setup).filter(|_| zero.reader == Reader::Trainer));
+    setup.report(finding);
+}
+
+/// One of the two smaller sizes, from DeepSpeed's config or else the trainer's arguments. Reports when they differ.
+fn size(zero: &Zero, run: &Run, path: &str, (name, default): (&str, u64), setup: &mut Setup) -> Option<u64> {
+    let setting = zero.get(path);
+    let ours = setting.as_ref().and_then(arguments::count).map(|found| found.value);
+    let Some(trainer) = run.trainer.as_ref().filter(|_| zero.reader != Reader::DeepSpeed) else { return ours };
+    let given = trainer.given.get(name);
+    let is_decided = trainer.call.is_some() && trainer.given.hidden.is_none() && zero.reader == Reader::Trainer;
+    let theirs = given.map_or(is_decided.then_some(default), |given| Some(arguments::count(given)?.value));
+    let theirs = theirs.filter(|_| path != MICRO || !trainer.given.is_on("auto_find_batch_size"));
+    if let (Some(setting), Some(ours), Some(theirs)) = (&setting, ours, theirs)
+        && ours != theirs
+    {
+        let by_default = if given.is_none() { " by default" } else { "" };
+        let message = format!("DeepSpeed's `{path}` is {ours}, and the trainer's `{name}` is {theirs}{by_default}");
+        // accelerate lets DeepSpeed's accumulation win over the trainer's.
+        let is_lenient = path == STEPS && zero.reader != Reader::Trainer;
+        let finding = match is_lenient {
+            true => Finding::warning(Code::BATCH_MISMATCH, message),
+            false => {
+                Finding::new(conflicting_setup::severity(zero, run), Code::BATCH_MISMATCH, message).raises(MISMATCH)
+            }
+        };
+        let finding =
+            finding.at(setting.span).see(given.map_or(trainer.given.span, |value| value.span), "the trainer's value");
+        let fix = conflicting_setup::make_auto(zero, path, setting, given, setup);
+        setup.report(finding.help("Write \"auto\" in the DeepSpeed config.").propose(fix));
+    }
+    let is_filled = setting.as_ref().map_or(zero.reader == Reader::Trainer, is_auto);
+    ours.or(theirs.filter(|_| is_filled))
+}

@@ -1,0 +1,77 @@
+//! # zero-fetch-order
+//!
+//! Jamba's fast path hides a bias from ZeRO-3, which then stops with a `tracing error`.
+//!
+//! Before transformers 4.46.0, the Mamba mixer sets `dt_proj.bias` to `None` while it calls
+//! `dt_proj`. ZeRO-3 has that bias in its fetch queue, and the next module finds it there in place
+//! of its own weight. It shows once prefetching cannot run ahead of the whole model, so a small
+//! trial passes and the real job fails.
+//!
+//! ```text
+//! pip install transformers==4.41.2
+//! ```
+//!
+//! Three things cure it: transformers 4.46.0, `use_mamba_kernels=False`, or making the whole decoder
+//! layer a leaf:
+//!
+//! ```python
+//! deepspeed.utils.set_z3_leaf_modules(model, [JambaMambaDecoderLayer])
+//! ```
+//!
+//! A higher persistence threshold does not, nor does making the expert block a leaf. Making
+//! `JambaMambaMixer` a leaf breaks training in another way.
+
+use super::leaf_module;
+use crate::finding::{Code, Finding, Severity};
+use crate::model::Model;
+use crate::plan::torch::arguments;
+use crate::plan::torch::run::Run;
+use crate::plan::torch::zero::Zero;
+use crate::setup::Setup;
+use crate::versions::{self, Library};
+
+const DEFAULT_PREFETCH: u64 = 50_000_000;
+const DEFAULT_LIVE: u64 = 1_000_000_000;
+
+pub(super) fn check(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
+    let is_mixer = |layer: usize| model.layers.get(layer).is_some_and(|layer| layer.path.ends_with(".mamba.dt_proj"));
+    if !(0..model.layers.len()).any(is_mixer) || setup.has(&versions::JAMBA_KEEPS_BIAS) || !uses_kernels(run, model) {
+        return;
+    }
+    let Some(leaves) = zero.leaves(run, model, setup) else { return };
+    let is_hidden = |variable: &&crate::model::Variable| {
+        is_mixer(variable.layer) && variable.path.ends_with(".bias") && !leaves[variable.layer]
+    };
+    let hidden: Vec<_> = model.variables.iter().filter(is_hidden).map(|variable| variable.path.as_str()).collect();
+    if hidden.is_empty() {
+        return;
+    }
+    let limit = |name, default| zero.stage3(name).map_or(default, |value| arguments::whole(&value).unwrap_or(0));
+    let ahead = limit("prefetch_bucket_size", DEFAULT_PREFETCH).min(limit("max_live_parameters", DEFAULT_LIVE));
+    let severity = if model.parameters() > ahead { Severity::Error } else { Severity::Warning };
+    let message = format!(
+        "in transformers {}, Jamba's fast path hides `dt_proj.bias` from ZeRO-3's fetch queue, in {} blocks",
+        setup.version(Library::Transformers),
+        hidden.len(),
+    );
+    let finding = Finding::new(severity, Code::ZERO_FETCH_ORDER, message)
+        .at(zero.span)
+        .about(hidden)
+        .raises("RuntimeError: tracing error at step …: expected the next 1 parameters in the parameter fetch queue to be …")
+        .help(format!("Upgrade to transformers {}.", versions::JAMBA_KEEPS_BIAS.since))
+        .help("Or load the model with `use_mamba_kernels=False`, which is slower.")
+        .help("Or make `JambaMambaDecoderLayer` a leaf module.")
+        .propose(super::upgrade(&versions::JAMBA_KEEPS_BIAS, setup))
+        .propose(leaf_module::add_leaf(zero, "JambaMambaDecoderLayer", setup));
+    setup.report(finding);
+}
+
+fn uses_kernels(run: &Run, model: &Model) -> bool {
+    const FIELD: &str = "use_mamba_kernels";
+    let passed = run.trace.calls.iter().filter_map(|call| call.keyword(FIELD));
+    let stored = run.trace.stores.iter().filter(|store| store.target.path.ends_with(FIELD)).map(|store| &store.value);
+    match passed.chain(stored).next_back() {
+        Some(value) => value.truth() == Some(true),
+        None => model.config.get(FIELD).and_then(serde_json::Value::as_bool) != Some(false),
+    }
+}

@@ -1,0 +1,224 @@
+//! A plan laid over a model. Modules that differ only in their numbers share a key, and are looked at once.
+
+use indexmap::IndexMap;
+
+use super::request::Request;
+use super::rules::{Entry, Rules, starred};
+use super::style::{Stored, Style};
+use crate::input::{Source, Span};
+use crate::model::{Job, Layer, LayerKind, Model, Part, Role, Variable};
+use crate::words;
+
+/// One of a module's own parameters.
+#[derive(Clone, Debug)]
+pub(crate) struct Parameter<'a> {
+    pub key: String,
+    /// The first of `variables`.
+    pub variable: &'a Variable,
+    /// It in each block, as indices into the model's variables.
+    pub variables: Vec<usize>,
+    /// Index into the rules: that of its own key, else of its module's.
+    pub rule: Option<usize>,
+    pub stored: Option<Stored>,
+}
+
+impl Parameter<'_> {
+    pub fn split_dimension(&self) -> Option<usize> {
+        self.stored.and_then(|stored| stored.dimension)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Module<'a> {
+    pub key: String,
+    /// The first of `layers`.
+    pub layer: &'a Layer,
+    pub layers: Vec<usize>,
+    /// Index into the rules: the one that hooks its forward.
+    pub rule: Option<usize>,
+    pub style: Option<Style>,
+    /// Its weight comes first. A tied module has the embedding's.
+    pub parameters: Vec<Parameter<'a>>,
+    pub is_tied: bool,
+    /// PEFT's variables in it.
+    pub adapters: Vec<usize>,
+}
+
+impl<'a> Module<'a> {
+    pub fn weight(&self) -> Option<&Parameter<'a>> {
+        self.parameters.first().filter(|parameter| parameter.variable.part == Part::Weight)
+    }
+
+    /// Whether it is an `nn.Linear`, which GPT-2's `Conv1D` and the routers of experts are not.
+    pub fn is_linear(&self) -> bool {
+        let class = &*self.layer.class;
+        self.layer.kind == LayerKind::Linear && class != "Conv1D" && !class.ends_with("Router")
+    }
+
+    /// Its last name, in backticks.
+    pub fn name(&self) -> String {
+        words::code(self.key.rsplit('.').find(|part| *part != "*").unwrap_or_default())
+    }
+
+    pub fn parent(&self) -> &str {
+        self.key.rsplit_once('.').map_or("", |(parent, _)| parent)
+    }
+}
+
+pub(crate) struct Plan<'a> {
+    pub model: &'a Model,
+    pub request: &'a Request,
+    pub sources: &'a [Source],
+    /// How many devices share each tensor.
+    pub size: u64,
+    pub rules: Rules,
+    pub modules: IndexMap<String, Module<'a>>,
+}
+
+impl<'a> Plan<'a> {
+    pub(super) fn new(model: &'a Model, request: &'a Request, rules: Rules, size: u64, sources: &'a [Source]) -> Self {
+        let mut plan = Self { model, request, sources, size, rules, modules: IndexMap::new() };
+        let mut modules = IndexMap::new();
+        for ((index, layer), owned) in model.layers.iter().enumerate().zip(model.variables_by_layer()) {
+            plan.add(&mut modules, index, layer, &owned);
+        }
+        plan.modules = modules;
+        plan.tie();
+        plan
+    }
+
+    fn add(&self, modules: &mut IndexMap<String, Module<'a>>, index: usize, layer: &'a Layer, owned: &[usize]) {
+        let key = starred(&layer.path);
+        let module = modules.entry(key).or_insert_with_key(|key| {
+            let (rule, style) = (self.rules.get_index_of(key), self.rules.get(key).and_then(|entry| entry.style));
+            let (layers, parameters, adapters) = Default::default();
+            Module { key: key.clone(), layer, layers, rule, style, parameters, is_tied: false, adapters }
+        });
+        module.layers.push(index);
+        for (index, variable) in owned.iter().filter_map(|index| Some((*index, self.model.variables.get(*index)?))) {
+            let name = variable.path.rsplit('.').next().unwrap_or_default();
+            let known = module.parameters.iter_mut().find(|known| known.key.rsplit('.').next() == Some(name));
+            match known {
+                _ if variable.part.is_adapter() => module.adapters.push(index),
+                _ if variable.part == Part::Quantization => {}
+                Some(known) => known.variables.push(index),
+                None => module.parameters.push(self.parameter(module, name, index, variable)),
+            }
+        }
+        module.parameters.sort_by_key(|parameter| parameter.variable.part != Part::Weight);
+    }
+
+    fn parameter(&self, module: &Module, name: &str, index: usize, variable: &'a Variable) -> Parameter<'a> {
+        let key = if module.key.is_empty() { name.to_owned() } else { format!("{}.{name}", module.key) };
+        let rule = self.rules.get_index_of(&key).or(module.rule);
+        // `sequence_parallel` converts a module's parameters from its hook, so it does nothing under a parameter's key.
+        let style =
+            self.entry(rule).and_then(|entry| entry.style).filter(|s| *s != Style::Sequence || rule == module.rule);
+        let weight = module.weight().map_or(variable, |weight| weight.variable);
+        let pieces = match style {
+            Some(Style::UnitColumn) => self.units(weight.shape.first()),
+            Some(Style::UnitRow) => self.units(weight.shape.last()),
+            _ => self.size,
+        };
+        let stored = style.and_then(|style| style.store(variable.shape.len(), name == "bias", pieces));
+        Parameter { key, variable, variables: vec![index], rule, stored }
+    }
+
+    /// The width that the `unit_*` styles keep whole.
+    pub fn unit_width(&self) -> Option<u64> {
+        let field = |name: &str| self.model.config.get(name).and_then(serde_json::Value::as_u64);
+        field("qk_rope_head_dim").or(self.model.architecture.head_size).filter(|width| *width > 0)
+    }
+
+    fn units(&self, size: Option<&u64>) -> u64 {
+        let (mut a, mut b) = (size.zip(self.unit_width()).map_or(0, |(size, width)| size / width), self.size);
+        while b > 0 {
+            (a, b) = (b, a % b);
+        }
+        a
+    }
+
+    /// Weights are tied again after sharding, so a tied module gets the embedding's tensor as it is stored.
+    fn tie(&mut self) {
+        let Some(table) = self.embedding().and_then(Module::weight).cloned() else { return };
+        for module in self.modules.values_mut() {
+            let uses_table = module.layer.job == Job::Head || module.layer.kind == LayerKind::Embedding;
+            if uses_table && module.weight().is_none() {
+                module.parameters.insert(0, table.clone());
+                module.is_tied = true;
+            }
+        }
+    }
+
+    /// The module that owns the token embedding.
+    pub fn embedding(&self) -> Option<&Module<'a>> {
+        let owns = |module: &&Module| module.layer.job == Job::TokenEmbedding && !module.is_tied;
+        self.modules.values().filter(owns).find(|module| module.weight().is_some())
+    }
+
+    pub fn entry(&self, rule: Option<usize>) -> Option<&Entry> {
+        self.rules.get_index(rule?).map(|(_, entry)| entry)
+    }
+
+    /// The rule that decides most about a module: its own, else that of one of its parameters.
+    pub fn rule_of(&self, module: &Module) -> Option<usize> {
+        module
+            .rule
+            .or_else(|| module.parameters.iter().skip(module.is_tied.into()).find_map(|parameter| parameter.rule))
+    }
+
+    /// The rule's style in the user's text, or else what brought the model's own plan in.
+    pub fn span(&self, rule: Option<usize>) -> Span {
+        self.entry(rule).and_then(|entry| entry.written.as_ref()).map_or(self.request.span, |(_, style)| style.span)
+    }
+
+    /// "`q_proj` (`colwise`)", saying also when the style is the model's own or there is none.
+    pub fn describe(&self, module: &Module) -> String {
+        let has_dict = self.request.plan.as_ref().is_some_and(|plan| plan.entries().is_some());
+        let style = match self.entry(self.rule_of(module)) {
+            Some(entry) if entry.written.is_none() && has_dict => {
+                format!("{}, from the model's own plan", words::code(&entry.name))
+            }
+            Some(entry) => words::code(&entry.name),
+            None => "no style".to_owned(),
+        };
+        format!("{} ({style})", module.name())
+    }
+
+    pub fn paths<'b>(&self, variables: impl IntoIterator<Item = &'b usize>) -> Vec<String> {
+        variables.into_iter().filter_map(|index| self.model.variables.get(*index)).map(|v| v.path.clone()).collect()
+    }
+
+    /// The paths of the modules' weights, in every block.
+    pub fn weights(&self, modules: &[&Module]) -> Vec<String> {
+        self.paths(modules.iter().filter_map(|module| module.weight()).flat_map(|weight| &weight.variables))
+    }
+
+    /// How many heads lie along the output of a query, key or value projection.
+    pub fn heads(&self, module: &Module) -> Option<(Role, u64)> {
+        let architecture = &self.model.architecture;
+        let has_query_heads = module.weight()?.variable.role(0) == Role::QueryHeads;
+        let heads = match module.layer.job {
+            Job::Key | Job::Value if !has_query_heads => (Role::KvHeads, architecture.kv_heads?),
+            Job::Query | Job::Key | Job::Value | Job::FusedQkv => (Role::QueryHeads, architecture.query_heads?),
+            _ => return None,
+        };
+        Some(heads).filter(|(_, count)| *count > 0)
+    }
+
+    pub fn has_lora(&self, module: &Module) -> bool {
+        self.adapters(module).any(|variable| variable.part == Part::LoraA)
+    }
+
+    pub fn adapters(&self, module: &Module) -> impl Iterator<Item = &'a Variable> {
+        module.adapters.iter().filter_map(|index| self.model.variables.get(*index))
+    }
+
+    pub fn family(&self) -> &str {
+        self.model.family.unwrap_or_default()
+    }
+
+    pub fn config_is_on(&self, field: &str) -> bool {
+        self.model.config.get(field).and_then(serde_json::Value::as_bool) == Some(true)
+    }
+}
