@@ -10,6 +10,7 @@ mod output;
 #[cfg(feature = "native")]
 mod probe;
 mod reference;
+mod repair;
 mod serve;
 mod shared;
 mod site;
@@ -55,6 +56,8 @@ enum Command {
     /// Write a script that tries the plan on your own devices, with JAX or torchrun
     #[cfg(feature = "native")]
     Probe(probe::Arguments),
+    /// Mend an adapter checkpoint, or join the files of several ranks
+    Repair(repair::Arguments),
     /// Describe a finding, or list them all
     Explain(explain::Arguments),
     /// Serve the playground to this machine
@@ -88,6 +91,7 @@ impl Command {
             Self::Validate(arguments) => validate::run(&arguments),
             #[cfg(feature = "native")]
             Self::Probe(arguments) => probe::run(&arguments),
+            Self::Repair(arguments) => repair::run(&arguments),
             Self::Explain(arguments) => explain::run(&arguments),
             Self::Serve(arguments) => serve::run(&arguments),
             Self::Embed(arguments) => embed::run(&arguments),

@@ -1,0 +1,50 @@
+//! # missing-key
+//!
+//! A checkpoint lacks a tensor that the model or the adapter config calls for.
+//!
+//! PEFT and Transformers go on with at most a warning. An adapter that is not in the file keeps its
+//! initial value, which is to do nothing, and a missing base weight stays random. For a file with
+//! `q_proj` tensors alone:
+//!
+//! ```json
+//! {"peft_type": "LORA", "r": 8, "target_modules": ["q_proj", "v_proj"]}
+//! ```
+//!
+//! ```json
+//! {"peft_type": "LORA", "r": 8, "target_modules": ["q_proj"]}
+//! ```
+//!
+//! A base model's file that lacks only tensors outside its blocks gets a warning, since a new head
+//! is often meant. Tied heads are not expected. Experts count as present once one of them is.
+
+use super::first_of;
+use crate::finding::{Code, Finding, Severity};
+
+pub(crate) const MISSING_KEY: Code = Code("missing-key");
+
+pub(crate) fn in_adapter(file: &str, paths: &[&str]) -> Option<Finding> {
+    let message = format!("{file} lacks {}, which the adapter config trains", first_of(paths)?);
+    let help = "use the `adapter_config.json` of the run that wrote it, and give every file that the run wrote";
+    Some(Finding::error(MISSING_KEY, message).about(paths.iter().copied()).help(help))
+}
+
+pub(crate) fn in_model(file: &str, paths: &[&str]) -> Option<Finding> {
+    let message = format!("{file} lacks {}, which would keep random initial values", first_of(paths)?);
+    let in_blocks = paths.iter().any(|path| path.split('.').any(|part| part.parse::<u64>().is_ok()));
+    let finding = Finding::new(if in_blocks { Severity::Error } else { Severity::Warning }, MISSING_KEY, message);
+    Some(finding.about(paths.iter().copied()).help("give every shard, and the config that was saved with them"))
+}
+
+/// Tensors that an index lists but the shard that it names does not hold.
+pub(crate) fn in_shards(index: &str, names: &[&str]) -> Option<Finding> {
+    let message = format!("{index} lists {}, which its shards do not hold", first_of(names)?);
+    let help = "the index and the shards come from different saves; save again into an empty folder";
+    Some(Finding::error(MISSING_KEY, message).about(names.iter().copied()).help(help))
+}
+
+/// LoRA tensors whose layer lacks its A or its B.
+pub(crate) fn partners(file: &str, names: &[&str]) -> Option<Finding> {
+    let message = format!("{file} has {} without the other LoRA factor of the layer", first_of(names)?);
+    let help = "save both `lora_A` and `lora_B`, even if one was frozen";
+    Some(Finding::error(MISSING_KEY, message).about(names.iter().copied()).help(help))
+}

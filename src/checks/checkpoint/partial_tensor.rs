@@ -1,0 +1,67 @@
+//! # partial-tensor
+//!
+//! A checkpoint holds one rank's shard of a tensor as if it were the whole.
+//!
+//! Tensor parallelism and FSDP give each rank a slice of a tensor. A save that does not gather the
+//! slices keeps one of them, and loading then fails with a size mismatch:
+//!
+//! ```text
+//! lm_head.weight   [64128, 2048]    saved on rank 0 of 2
+//! ```
+//!
+//! ```text
+//! lm_head.weight   [128256, 2048]   what the model has
+//! ```
+//!
+//! `shardlens repair` joins the files of all the ranks. Given one file, it drops a partial tensor
+//! that is only the base model's frozen weight. That is the usual case with `lm_head`: PEFT takes
+//! a split vocabulary for a resized one, and saves the head although it was never trained.
+//!
+//! Only sizes are compared, so a vocabulary cut on purpose to exactly a half or a third of the
+//! model's is taken for a shard.
+
+use super::{has_shape, in_all, select};
+use crate::checkpoint::misfit::{Fault, Misfit};
+use crate::finding::{Code, Finding};
+use crate::model::elements;
+
+pub(crate) const SAVE_WHOLE: &str = "next time, call `save_pretrained` or `trainer.save_model()` on every rank, so \
+    that the shards are gathered; pass `save_embedding_layers=False` unless the embeddings were trained or resized";
+
+pub(super) fn find(file: &str, misfits: &[Misfit]) -> Option<Finding> {
+    let is_partial = |fault| matches!(fault, Fault::Shard { .. } | Fault::Flat { .. }).then_some(());
+    let (first, (), names) = select(misfits, is_partial)?;
+    let message = format!("{}: {}{}", has_shape(file, first), describe(first), in_all(&names, "partial"));
+    let remedy = match first.fault {
+        Fault::Flat { .. } => {
+            "rebuild the weights from all the ranks' files with the trainer's own tool, such as `zero_to_fp32.py`"
+        }
+        _ if misfits.iter().filter(|misfit| is_partial(misfit.fault).is_some()).all(is_base_weight) => {
+            "if it was frozen, the base model has it whole, and `shardlens repair` drops it from the adapter"
+        }
+        _ => "give `shardlens repair` the files of all the ranks to join them",
+    };
+    Some(Finding::error(Code::PARTIAL_TENSOR, message).about(names).help(remedy).help(SAVE_WHOLE))
+}
+
+fn is_base_weight(Misfit { tensor, .. }: &Misfit) -> bool {
+    tensor.key.is_peft() && tensor.key.lora.is_none() && !tensor.name.contains("modules_to_save")
+}
+
+fn describe(Misfit { tensor, fault }: &Misfit) -> String {
+    match (*fault, tensor.difference()) {
+        (Fault::Shard { pieces, .. }, Some((dimension, found, whole))) => {
+            let unit = match (tensor.found.len(), dimension) {
+                (2, 0) => "rows",
+                (2, _) => "columns",
+                _ => "entries",
+            };
+            format!("{found} of {whole} {unit} (dimension {dimension}) is one shard of {pieces}")
+        }
+        (Fault::Flat { pieces: Some(pieces) }, _) => {
+            let whole = elements(tensor.expected.as_deref().unwrap_or_default());
+            format!("{} of {whole} elements is one flat partition of {pieces}", elements(&tensor.found))
+        }
+        _ => "it is a flattened piece of a matrix, as ZeRO-3 and FSDP keep on each rank".to_owned(),
+    }
+}

@@ -1,0 +1,36 @@
+//! # unknown-log
+//!
+//! The text is an error log, but not of an error that shardlens knows.
+//!
+//! The run failed, so the log does not pass as clean. The cause may have nothing to do with
+//! sharding, or the log may show only a launcher's summary of it:
+//!
+//! ```text
+//! torch.distributed.elastic.multiprocessing.errors.ChildFailedError: train.py FAILED
+//! ```
+//!
+//! Paste the whole output. The first rank to fail prints the real error further up:
+//!
+//! ```text
+//! [rank3]: RuntimeError: shape '[1, 512, -1, 128]' is invalid for input of size 32768
+//! ```
+//!
+//! A script or config given beside the log is checked as usual. An unknown error among the saved
+//! outputs of a notebook is only a warning, since the cell may have changed after it ran.
+
+use crate::finding::{Code, Finding};
+use crate::input::Span;
+use crate::words;
+
+const UNKNOWN_LOG: Code = Code("unknown-log");
+
+/// `error` is the line that seems to say what failed, if there is one.
+pub(crate) fn finding(error: Option<&str>, span: Span) -> Finding {
+    let message = match error {
+        Some(error) => format!("the cause of this error is unknown to shardlens: {}", words::code(error)),
+        None => "the cause of this failure is unknown: the log ends before its error message".to_owned(),
+    };
+    Finding::error(UNKNOWN_LOG, message)
+        .at(span)
+        .help("paste the whole log, since the first rank to fail has the cause; give the script and configs too")
+}
