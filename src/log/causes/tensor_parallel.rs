@@ -1,0 +1,114 @@
+//! Errors of a `tp_plan` or of FSDP, at load or in the first forward pass.
+
+use super::{Cause, Scene, fixed, naming, of_one};
+use crate::checkpoint::misfit::pieces;
+use crate::finding::{Code, Finding};
+use crate::log::transcript::Hit;
+use crate::log::values::{number, sizes};
+use crate::model::{Job, Part, Variable, elements};
+use crate::words::code;
+
+/// Signs, in a traceback, of a model that is split.
+const SPLIT: &[&str] = &["[rank", "tensor_parallel", "distributed", "DTensor", "tp_plan", "torchrun"];
+const SPLIT_ATTENTION: &[&str] = &["[rank", "tensor_parallel", "distributed", "tp_plan", "hidden_shape", "_proj("];
+
+pub(super) const CAUSES: &[Cause] = &[
+    of_one("shape '[{}]' is invalid for input of size {}", head_split).near(SPLIT_ATTENTION),
+    of_one("Dimension out of range (expected to be in range of [-1, 0], but got 1)", vector_split).near(SPLIT),
+    of_one("mat1 and mat2 shapes cannot be multiplied ({} and {})", unpaired).near(SPLIT),
+    of_one("a and b must have same reduction dim, but got [{}] X [{}]", unpaired).near(SPLIT),
+    fixed(
+        "got mixed torch.Tensor and DTensor",
+        Code::INVALID_LAYOUT,
+        "one operation got a sharded tensor and a plain one: a weight is split, but its layer has no style to convert its input",
+        "give the style to the module, not to its `.weight`, and give tied embeddings and heads matching styles",
+    ),
+    fixed(
+        "`tp_plan` keys [{}] match nothing in {}.",
+        Code::DEAD_RULE,
+        "the `tp_plan` keys `{0}` match nothing in `{1}`",
+        "a key is a module's full path with `*` for each number and nothing else: `model.layers.*.mlp.up_proj`",
+    ),
+    fixed(
+        "Unsupported `tp_plan` styles: {}. Supported styles are",
+        Code::INVALID_LAYOUT,
+        "the `tp_plan` uses the styles `{0}`, which this Transformers does not have",
+        "use one of those that the message lists, such as `colwise` or `rowwise`",
+    ),
+    fixed(
+        "`tp_size={}` was requested, but `{}` has no `tp_plan`",
+        Code::INVALID_CALL,
+        "`{1}` has no tensor-parallel plan of its own, so it cannot be split {0} ways",
+        "pass a `tp_plan` dict, or use FSDP or ZeRO-3",
+    ),
+    of_one("has no `out_features`: {} shards linear layers", not_linear),
+    of_one("has no `in_features`: {} shards linear layers", not_linear),
+    fixed(
+        "fully_shard does not support containers that do not implement forward: {}(",
+        Code::INVALID_CALL,
+        "FSDP was asked to wrap a `{0}`, which has no `forward`; a size-based policy with a low limit picks the list of layers",
+        "wrap by layer class, with `TRANSFORMER_BASED_WRAP`, or raise `min_num_params`",
+    ),
+];
+
+fn head_split(hit: &Hit, scene: &Scene) -> Option<Finding> {
+    let (tokens, head) = hit.hole(0).split_once(",-1,")?;
+    let (tokens, head, size) = (elements(&sizes(tokens)?), head.parse::<u64>().ok()?, number(hit.after)?);
+    let width = size.checked_div(tokens).filter(|width| size.is_multiple_of(tokens) && !width.is_multiple_of(head))?;
+    let message = format!(
+        "a rank holds {width} outputs of an attention projection ({size} values for {tokens} tokens), which is not a whole \
+         number of heads of {head}: the tensor-parallel size does not divide the query heads or the KV heads"
+    );
+    let finding = Finding::error(Code::HEAD_SPLIT, message).help(
+        "use a tensor-parallel size that divides both head counts, or the `unit_colwise` and `unit_rowwise` styles",
+    );
+    let rows_if_cut = |variable: &Variable| {
+        let job = scene.model()?.layers.get(variable.layer).filter(|_| variable.part == Part::Weight)?.job;
+        let projects = matches!(job, Job::Query | Job::Key | Job::Value | Job::FusedQkv);
+        variable.shape.first().copied().filter(|rows| projects && pieces(width, *rows).is_some())
+    };
+    // Keys and values have fewer heads than queries, so theirs run out first.
+    let narrowest = scene.model().and_then(|model| model.variables.iter().filter_map(rows_if_cut).min());
+    Some(naming(finding, &scene.variables(|variable, _| narrowest.is_some() && rows_if_cut(variable) == narrowest)))
+}
+
+fn vector_split(_: &Hit, scene: &Scene) -> Option<Finding> {
+    let message = "a `tp_plan` style splits dimension 1 of a parameter that has only one dimension, such as a norm's weight or a bias";
+    let finding =
+        Finding::error(Code::RANK_MISMATCH, message).help("take that key out of the plan, or give it `replicate`");
+    Some(naming(finding, &scene.variables(|_, placed| placed.fault == Some(Code::RANK_MISMATCH))))
+}
+
+fn unpaired(hit: &Hit, scene: &Scene) -> Option<Finding> {
+    let (given, wanted) = (*sizes(hit.hole(0))?.last()?, sizes(hit.hole(1))?);
+    let &[inputs, outputs] = &wanted[..] else { return None };
+    let widths = format!("a layer that takes {inputs} features was given {given}");
+    let (message, help) = match (pieces(given, inputs), pieces(inputs, given)) {
+        (Some(ranks), _) if given.saturating_mul(2) <= inputs.saturating_add(1) => (
+            format!("{widths}, one shard of {ranks}: the layer before it is `colwise`, but it is not `rowwise`"),
+            "make it `rowwise`, or the layer before it `colwise_gather_output`",
+        ),
+        (_, Some(ranks)) if inputs.saturating_mul(2) <= given.saturating_add(1) => (
+            format!("{widths}: it is split {ranks} ways by its inputs, but they arrive whole"),
+            "make the layer before it `colwise`, or this one `rowwise_split_input`; a tied head needs `embedding_rowwise`",
+        ),
+        _ => (
+            format!("{widths}: the two layers were not split alike"),
+            "Transformers 4 needs a tensor-parallel size that divides the MLP's width; version 5 takes uneven ones",
+        ),
+    };
+    let whole = [outputs, given.max(inputs)];
+    let suspects = scene.variables(|variable, _| variable.part == Part::Weight && variable.shape == whole);
+    Some(naming(Finding::error(Code::INVALID_LAYOUT, message).help(help), &suspects))
+}
+
+fn not_linear(hit: &Hit, _: &Scene) -> Option<Finding> {
+    let class = hit.before.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next()?;
+    let message = format!(
+        "the `tp_plan` gives {} to a {}, but that style splits only Linear layers",
+        code(hit.hole(0)),
+        code(class)
+    );
+    let help = "use `embedding_rowwise` for an embedding, name the layers inside a container, and leave norms out";
+    Some(Finding::error(Code::INVALID_LAYOUT, message).help(help))
+}
