@@ -46,6 +46,7 @@ limits! {
     FILE_SIZE: "file size", 256 << 20, "bytes";
     CODE_SIZE: "code size", 16 << 20, "bytes";
     NESTING: "nesting", 100, "levels";
+    CHAIN: "expression length", 1_000, "operators";
     DATA_VALUES: "data size", 2_000_000, "values";
     STEPS: "evaluation step", 5_000_000, "steps";
     CALL_DEPTH: "call depth", 50, "calls";
@@ -54,6 +55,7 @@ limits! {
     REGEX_SIZE: "regex size", 100_000, "characters";
     BACKTRACKING: "regex backtracking", 1_000_000, "steps";
     RULES: "rule", 20_000, "rules";
+    COMPARISONS: "matching", 30_000_000, "comparisons of a rule with a path";
     VARIABLES: "variable", 500_000, "variables";
     ELEMENTS: "model size", 1 << 50, "elements";
     DEVICES: "device", 1 << 20, "devices";

@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use super::{External, Value};
+use super::heap::Heap;
+use super::{Broken, External, Value};
 use crate::input::Span;
 
 /// Index into [`Trace::calls`], and so also a point in time.
@@ -30,13 +31,31 @@ pub(crate) struct Surroundings {
     pub doubts: Rc<[Doubt]>,
     /// Inside a function that the script never calls, evaluated afterwards with unknown arguments.
     pub uncalled: bool,
+    /// Which of those functions; 0 is the script itself. Only calls of one entry have a real order.
+    pub entry: usize,
 }
 
-/// A call that leaves the script. Subscripting something external is a call of its `__getitem__`.
+impl Surroundings {
+    /// The first doubt that this place is under and `other` is not: why it may not run when `other` does.
+    pub fn doubt_beyond(&self, other: &Self) -> Option<&Doubt> {
+        let shared = |doubt: &Doubt| other.doubts.iter().any(|d| d.span == doubt.span && d.negated == doubt.negated);
+        self.doubts.iter().find(|doubt| !shared(doubt))
+    }
+
+    /// Whether the two places lie on opposite sides of one `if`, so that they never both run.
+    pub fn excludes(&self, other: &Self) -> bool {
+        self.doubts.iter().any(|a| other.doubts.iter().any(|b| a.span == b.span && a.negated != b.negated))
+    }
+}
+
+/// A call that leaves the script. Subscripting something external is a call of its `__getitem__`,
+/// `__setitem__` or `__delitem__`. A method of something unknown has the path `?.name`.
 #[derive(Clone, Debug)]
 pub(crate) struct Call {
     pub callee: External,
     pub arguments: Vec<Value>,
+    /// Where the positional arguments stand in the call, as against where their values were made.
+    pub places: Vec<Span>,
     pub keywords: Vec<(Rc<str>, Value)>,
     /// Set when `*` or `**` of something unknown may have passed more.
     pub hidden: Option<Value>,
@@ -88,10 +107,20 @@ pub(crate) struct Trace {
     pub globals: Vec<(Rc<str>, Value)>,
     /// Dicts that stand alone as a statement, as when a plan is pasted without a name.
     pub bare: Vec<Value>,
-    /// What each function that the script never calls returns.
+    /// The tuples, lists and dicts that functions returned, by the function's name.
     pub returned: Vec<(Rc<str>, Value)>,
     /// The full name of each import.
     pub imports: Vec<String>,
+    /// Environment variables (`$NAME`) and arguments (`--name`) that were read, with the values used.
+    pub settings: Vec<(String, Value)>,
+    /// The environment variables that the script sets.
+    pub environment: std::collections::HashMap<Rc<str>, Value>,
+    /// Statements that are not Python, each with the value of the name that it starts with.
+    pub broken: Vec<(Broken, Option<Value>)>,
+    /// What the evaluator passed over, in a sentence each.
+    pub skipped: Vec<(String, Span)>,
+    /// Last, so that it is dropped last. Lists and dicts of a trace are emptied when the trace goes.
+    pub(super) heap: Rc<Heap>,
 }
 
 impl Trace {

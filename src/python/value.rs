@@ -53,6 +53,29 @@ pub(crate) struct External {
     pub path: String,
 }
 
+impl External {
+    /// An attribute of something that is not known.
+    pub(super) fn unknown_member(name: &str) -> Self {
+        Self { root: None, path: format!("?.{name}") }
+    }
+
+    pub(super) fn member(&self, name: &str) -> Self {
+        Self {
+            root: self.root,
+            path: if self.path.is_empty() { name.to_owned() } else { format!("{}.{name}", self.path) },
+        }
+    }
+
+    /// Whether this is the imported name `path`.
+    pub fn is(&self, path: &str) -> bool {
+        self.root.is_none() && self.path == path
+    }
+
+    pub(super) fn at(self, span: Span) -> Value {
+        Value::new(Kind::External(Rc::new(self)), span)
+    }
+}
+
 /// What a dict tells keys apart by.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Key {

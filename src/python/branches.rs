@@ -1,0 +1,194 @@
+//! Code that may or may not run: both sides are evaluated, and what they disagree on becomes unknown.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use ruff_python_ast::{ElifElseClause, Expr, Stmt};
+
+use super::machine::{Flow, Machine, Outcome, Stop};
+use super::scope::Scope;
+use super::{Doubt, Kind, Value};
+use crate::input::Span;
+
+/// Names by their scope's address, each with that scope and a value.
+type Writes = IndexMap<(usize, Rc<str>), (Rc<Scope>, Option<Value>)>;
+
+/// One side of an undecided condition, while it is evaluated.
+#[derive(Default)]
+pub(super) struct Branch {
+    /// What each name that it assigned held before.
+    previous: Writes,
+    /// Addresses of the lists and dicts that it made, which it changes beyond doubt.
+    made: HashSet<usize>,
+}
+
+/// The identity of a list or dict.
+pub(super) fn address(value: &Value) -> Option<usize> {
+    match &value.kind {
+        Kind::List(items) => Some(Rc::as_ptr(items).addr()),
+        Kind::Dict(dict) => Some(Rc::as_ptr(dict).addr()),
+        _ => None,
+    }
+}
+
+impl Machine<'_> {
+    /// Assigns a name in a way that a branch can take back.
+    pub fn write(&mut self, scope: &Rc<Scope>, name: &str, value: Value) {
+        let previous = scope.define(name, value);
+        if let Some(branch) = self.branches.last_mut() {
+            branch.previous.entry((Rc::as_ptr(scope).addr(), name.into())).or_insert((scope.clone(), previous));
+        }
+    }
+
+    /// Takes ownership of a value that was just computed.
+    pub fn adopt(&mut self, value: Value) -> Value {
+        if self.trace.heap.keep(&value)
+            && let Some(branch) = self.branches.last_mut()
+        {
+            branch.made.extend(address(&value));
+        }
+        value
+    }
+
+    /// Why a change to this container, made here, may not happen.
+    pub fn doubt_about(&self, container: &Value) -> Option<Value> {
+        let made_here = self.branches.last()?.made.contains(&address(container)?);
+        let doubt = self.at.doubts.last().filter(|_| !made_here)?;
+        Some(self.blame([&doubt.value], doubt.span))
+    }
+
+    /// Evaluates one side, and takes its assignments back. A side that raises gives nothing.
+    fn side<T>(&mut self, doubt: Doubt, run: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<Option<(T, Writes)>> {
+        self.spend(self.at.doubts.len())?;
+        let doubts = self.at.doubts.iter().cloned().chain([doubt]).collect();
+        let outer = std::mem::replace(&mut self.at.doubts, doubts);
+        self.branches.push(Branch::default());
+        let result = self.nested(run);
+        let mut branch = self.branches.pop().unwrap_or_default();
+        self.at.doubts = outer;
+        for ((_, name), (scope, value)) in branch.previous.iter_mut().rev() {
+            *value = match value.take() {
+                Some(previous) => scope.define(name, previous),
+                None => scope.names.borrow_mut().shift_remove(name),
+            };
+        }
+        if let Some(outer) = self.branches.last_mut() {
+            outer.made.extend(branch.made);
+        }
+        match result {
+            Ok(value) => Ok(Some((value, branch.previous))),
+            Err(Stop::Raised(_)) => Ok(None),
+            Err(refusal) => Err(refusal),
+        }
+    }
+
+    /// The value that is `a` or `b`, as `condition` decides.
+    pub fn either(&mut self, a: Value, b: &Value, condition: &Value) -> Outcome {
+        Ok(if self.equal(&a, b)? == Some(true) { a } else { self.blame([condition], a.span) })
+    }
+
+    /// Evaluates `run` for both truths of `condition`, and keeps what the two agree on.
+    pub fn fork(
+        &mut self,
+        condition: &Value,
+        span: Span,
+        run: &mut dyn FnMut(&mut Self, bool) -> Outcome<Flow>,
+    ) -> Outcome<Flow> {
+        let doubt = |negated| Doubt { span, value: condition.clone(), negated };
+        let yes = self.side(doubt(false), |machine| run(machine, true))?;
+        let no = self.side(doubt(true), |machine| run(machine, false))?;
+        let (flow, writes) = match (yes, no) {
+            (None, None) => return Ok(Flow::Next),
+            (Some(only), None) | (None, Some(only)) => only,
+            (Some((Flow::Return(a), yes)), Some((Flow::Return(b), no))) => {
+                (Flow::Return(self.either(a, &b, condition)?), self.merge(yes, no, condition)?)
+            }
+            (Some((Flow::Return(early), _)), Some(other)) | (Some(other), Some((Flow::Return(early), _))) => {
+                self.frame.doubtful_returns.push((early, condition.clone()));
+                other
+            }
+            (Some((a, yes)), Some((b, no))) => {
+                let flow = match (a, b) {
+                    (Flow::Break, Flow::Break) => Flow::Break,
+                    (Flow::Continue, Flow::Continue) => Flow::Continue,
+                    (Flow::Break, _) | (_, Flow::Break) => {
+                        self.frame.doubtful_break = Some(condition.clone());
+                        Flow::Next
+                    }
+                    _ => Flow::Next,
+                };
+                (flow, self.merge(yes, no, condition)?)
+            }
+        };
+        for ((_, name), (scope, value)) in writes {
+            if let Some(value) = value {
+                self.write(&scope, &name, value);
+            }
+        }
+        Ok(flow)
+    }
+
+    /// A name that only one side defines keeps its value: on the other side, using it would raise.
+    fn merge(&mut self, mut yes: Writes, mut no: Writes, condition: &Value) -> Outcome<Writes> {
+        for (key, (scope, _)) in &no {
+            yes.entry(key.clone()).or_insert_with(|| (scope.clone(), scope.own(&key.1)));
+        }
+        for (key, (scope, value)) in &mut yes {
+            let other = no.swap_remove(key).map_or_else(|| scope.own(&key.1), |(_, value)| value);
+            *value = match (value.take(), other) {
+                // `model = None` and then a branch that may load it: later uses mean the loaded one.
+                (Some(a), Some(b)) if a.is_none() && b.result_of().is_some() => Some(b),
+                (Some(a), Some(b)) if b.is_none() && a.result_of().is_some() => Some(a),
+                (Some(a), Some(b)) => Some(self.either(a, &b, condition)?),
+                (a, b) => a.or(b),
+            };
+        }
+        Ok(yes)
+    }
+
+    /// Evaluates code that may not run at all.
+    pub fn maybe(
+        &mut self,
+        condition: &Value,
+        span: Span,
+        run: &mut dyn FnMut(&mut Self) -> Outcome<Flow>,
+    ) -> Outcome<Flow> {
+        self.fork(condition, span, &mut |machine, taken| if taken { run(machine) } else { Ok(Flow::Next) })
+    }
+
+    /// What `bool()` would say. A library's object is no guide, unless the host knows its items.
+    pub fn truth(&mut self, value: &Value) -> Option<bool> {
+        match &value.kind {
+            Kind::External(external) => self.host.items(external).map(|items| !items.is_empty()),
+            _ if self.openness(value).is_some() => None,
+            _ => value.truth(),
+        }
+    }
+
+    /// An `if` statement, and then `rest`: the statements after it, which an early exit puts in doubt.
+    pub fn conditional(
+        &mut self,
+        test: &Expr,
+        body: &[Stmt],
+        clauses: &[ElifElseClause],
+        rest: &[Stmt],
+    ) -> Outcome<Flow> {
+        let condition = self.expression(test)?;
+        let mut run = |machine: &mut Self, taken: bool| {
+            let flow = match (taken, clauses) {
+                (true, _) => machine.block(body)?,
+                (false, []) => Flow::Next,
+                (false, [ElifElseClause { test: Some(test), body, .. }, clauses @ ..]) => {
+                    return machine.nested(|machine| machine.conditional(test, body, clauses, rest));
+                }
+                (false, [otherwise, ..]) => machine.block(&otherwise.body)?,
+            };
+            if matches!(flow, Flow::Next) { machine.block(rest) } else { Ok(flow) }
+        };
+        match self.truth(&condition) {
+            Some(taken) => run(self, taken),
+            None => self.fork(&condition, self.span(test), &mut run),
+        }
+    }
+}

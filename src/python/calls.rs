@@ -1,0 +1,187 @@
+//! Defining and calling functions, and calls that leave the script.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use ruff_python_ast::{self as ast, Expr};
+
+use super::arguments::Arguments;
+use super::machine::{Flow, Frame, Machine, Outcome, Stop, catches, none};
+use super::scope::{Binding, Body, Function};
+use super::statements::last_name;
+use super::{Call, External, Kind, Reply, Value};
+use crate::input::Span;
+use crate::limits;
+
+/// What recording a call costs, in steps: about its share of memory.
+const CALL_COST: usize = 8;
+
+impl Machine<'_> {
+    fn function(
+        &mut self,
+        name: &str,
+        parameters: ast::Parameters,
+        body: Body,
+        binding: Binding,
+        span: Span,
+    ) -> Outcome<Rc<Function>> {
+        self.spend(span.range().len() / 4)?;
+        let mut defaults = Vec::new();
+        for parameter in parameters.iter_non_variadic_params() {
+            if let Some(default) = &parameter.default {
+                defaults.push((parameter.name().as_str().into(), self.expression(default)?));
+            }
+        }
+        let (closure, map) = (self.scope.clone(), self.map.clone());
+        let (class, called) = (RefCell::new(None), Cell::new(false));
+        Ok(Rc::new(Function { name: name.into(), parameters, defaults, body, closure, map, binding, class, called }))
+    }
+
+    /// Decorators other than Python's own are taken to leave a function as it is, as `jax.jit` does.
+    pub fn define_function(&mut self, definition: &ast::StmtFunctionDef) -> Outcome<()> {
+        let binding = definition.decorator_list.iter().find_map(|decorator| match last_name(&decorator.expression) {
+            "staticmethod" => Some(Binding::Static),
+            "classmethod" => Some(Binding::Class),
+            "property" | "cached_property" => Some(Binding::Property),
+            _ => None,
+        });
+        let (span, body) = (self.span(definition), Body::Block(definition.body.to_vec()));
+        let function = self.function(
+            &definition.name,
+            (*definition.parameters).clone(),
+            body,
+            binding.unwrap_or(Binding::Instance),
+            span,
+        )?;
+        let value = self.adopt(Value::new(Kind::Function(function, None), span));
+        if let (Kind::Function(function, _), 0) = (&value.kind, self.active.len()) {
+            self.functions.push(function.clone());
+        }
+        self.bind(&definition.name, value);
+        Ok(())
+    }
+
+    pub fn lambda(&mut self, lambda: &ast::ExprLambda, span: Span) -> Outcome {
+        let parameters = lambda.parameters.as_deref().cloned().unwrap_or_default();
+        let function =
+            self.function("lambda", parameters, Body::Lambda(lambda.body.clone()), Binding::Instance, span)?;
+        Ok(Value::new(Kind::Function(function, None), span))
+    }
+
+    pub fn call_expression(&mut self, call: &ast::ExprCall, span: Span) -> Outcome {
+        let callee = self.expression(&call.func)?;
+        let arguments = self.arguments(&call.arguments)?;
+        if callee.is_unknown() {
+            let name = if let Expr::Attribute(attribute) = &*call.func { attribute.attr.as_str() } else { "" };
+            self.call_library(External::unknown_member(name), arguments, span)?;
+            return Ok(callee);
+        }
+        self.call(&callee, arguments, span)
+    }
+
+    pub fn call(&mut self, callee: &Value, mut arguments: Arguments, span: Span) -> Outcome {
+        match &callee.kind {
+            Kind::Function(function, receiver) => {
+                arguments.positional.splice(0..0, receiver.as_deref().cloned());
+                self.call_function(function, arguments, span)
+            }
+            Kind::Method(receiver, name) => self.call_method(receiver, name, arguments, span),
+            Kind::Object(object) => self.nested(|machine| machine.call_object(object, callee, arguments, span)),
+            Kind::External(external) => {
+                if external.root.is_none() && arguments.hidden.is_none() {
+                    let known = match self.builtin(&external.path, &arguments, span)? {
+                        None => self.standard(&external.path, &arguments, span)?,
+                        known => known,
+                    };
+                    if let Some(value) = known {
+                        return Ok(value);
+                    }
+                }
+                self.call_library((**external).clone(), arguments, span)
+            }
+            _ => Ok(self.blame([callee], span)),
+        }
+    }
+
+    pub fn call_function(&mut self, function: &Rc<Function>, arguments: Arguments, span: Span) -> Outcome {
+        function.called.set(true);
+        if let Some(doubt) =
+            self.at.doubts.last().filter(|_| self.active.iter().any(|active| Rc::ptr_eq(active, function)))
+        {
+            // Recursion that an unknown condition would end, such as walking a tree of layers.
+            return Ok(self.blame([&doubt.value], span));
+        }
+        limits::CALL_DEPTH.check(self.active.len() as u64 + 1, "recursion")?;
+        let scope = self.trace.heap.scope(Some(function.closure.clone()));
+        let frame = Frame { receiver: arguments.positional.first().cloned(), ..Frame::default() };
+        self.pass(function, arguments, &scope)?;
+        let (caller, map) =
+            (std::mem::replace(&mut self.frame, frame), std::mem::replace(&mut self.map, function.map.clone()));
+        self.active.push(function.clone());
+        let flow = self.inside(scope, |machine| match &function.body {
+            Body::Block(statements) => machine.block(statements),
+            Body::Lambda(body) => machine.expression(body).map(Flow::Return),
+        });
+        self.active.pop();
+        self.map = map;
+        let frame = std::mem::replace(&mut self.frame, caller);
+        let mut result = if let Flow::Return(value) = flow? { value } else { none(span) };
+        for (early, condition) in &frame.doubtful_returns {
+            result = self.either(result, early, condition)?;
+        }
+        let result = frame.yielded.unwrap_or(result);
+        if matches!(result.kind, Kind::Tuple(_) | Kind::List(_) | Kind::Dict(_)) && self.trace.returned.len() < 200 {
+            self.trace.returned.retain(|(_, earlier)| earlier.span != result.span);
+            self.trace.returned.push((function.name.clone(), result.clone()));
+        }
+        Ok(result)
+    }
+
+    /// Records a call that leaves the script, and lets the host give it a meaning.
+    pub fn call_library(&mut self, callee: External, arguments: Arguments, span: Span) -> Outcome {
+        self.spend(CALL_COST)?;
+        let Arguments { positional, places, keywords, hidden } = arguments;
+        let id = self.trace.calls.len();
+        self.trace.calls.push(Call {
+            callee,
+            arguments: positional,
+            places,
+            keywords,
+            hidden,
+            span,
+            at: self.at.clone(),
+        });
+        match self.host.call(id, &self.trace, &|class| catches(&self.handlers, class))? {
+            Reply::Opaque => Ok(Value::external(Some(id), "", span)),
+            Reply::Value(value) => {
+                let length = self.length(&value).filter(|_| !matches!(value.kind, Kind::Range { .. }));
+                self.spend(length.unwrap_or(0) as usize)?;
+                Ok(value)
+            }
+            Reply::Raise(class) => Err(Stop::Raised(class.into())),
+        }
+    }
+
+    /// Evaluates the functions that nothing called: `main` under `app.run`, or a function pasted alone.
+    ///
+    /// The last comes first, since it tends to call the others with real arguments.
+    pub fn call_uncalled(&mut self) {
+        self.at.uncalled = true;
+        while let Some(function) = self.functions.pop() {
+            if function.called.get() {
+                continue;
+            }
+            let span = function.map.span(function.parameters.range);
+            self.at.entry += 1;
+            let receiver = self.stand_in(&function, span);
+            match self.call_function(&function, Vec::from_iter(receiver).into(), span) {
+                Ok(_) | Err(Stop::Raised(_)) => {}
+                // The script itself is not at fault: it never runs this.
+                Err(Stop::Refused(error)) => {
+                    self.skip(&format!("a function that is never called: {error}"), span);
+                    break;
+                }
+            }
+        }
+    }
+}

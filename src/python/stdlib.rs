@@ -1,0 +1,230 @@
+//! The parts of the standard library that plans lean on: the environment, arguments, a little maths.
+
+use std::rc::Rc;
+
+use ruff_python_ast::Operator;
+
+use super::arguments::Arguments;
+use super::builtins::whole;
+use super::machine::{Machine, Outcome, boolean, none};
+use super::scope::{Object, Sort};
+use super::{External, Kind, Value};
+use crate::input::Span;
+use crate::words;
+
+/// Text given from outside, as the number or constant that it spells.
+pub(super) fn typed(value: Value) -> Value {
+    let kind = match value.as_str() {
+        Some("None") => Some(Kind::None),
+        Some("True" | "true") => Some(Kind::Bool(true)),
+        Some("False" | "false") => Some(Kind::Bool(false)),
+        text => text.and_then(|text| text.parse().ok()).map(Kind::Int),
+    };
+    Value::new(kind.unwrap_or(value.kind), value.span)
+}
+
+impl Machine<'_> {
+    /// `None` if `path` is none of the functions that we follow, or an argument is unknown.
+    pub fn standard(&mut self, path: &str, arguments: &Arguments, span: Span) -> Outcome<Option<Value>> {
+        let values = arguments.positional.as_slice();
+        let (module, name) = path.rsplit_once('.').unwrap_or(("", path));
+        Ok(match (module, name, values) {
+            ("os", "getenv", [name, ..]) | ("os.environ", "get", [name, ..]) => {
+                Some(self.getenv(name, Some(arguments.get(1, "default").cloned().unwrap_or(none(span))), span)?)
+            }
+            ("os.environ", "setdefault", [name, default]) => {
+                let value =
+                    name.as_str().and_then(|name| self.environment_variable(name, span)).unwrap_or(default.clone());
+                self.setenv(name, value.clone());
+                Some(value)
+            }
+            ("os.path", "join", _) => {
+                self.string_method("/", "join", &vec![Value::tuple(values.to_vec(), span)].into(), span)?
+            }
+            ("pathlib" | "", "Path", [path]) if path.as_str().is_some() => Some(path.clone()),
+            ("argparse" | "", "ArgumentParser", _) => Some(self.object(Sort::Parser, None, &[], span)),
+            ("argparse" | "types" | "", "Namespace" | "SimpleNamespace", []) => {
+                Some(self.object(Sort::Instance, None, &arguments.keywords, span))
+            }
+            ("absl.flags", _, [Value { kind: Kind::Str(flag), .. }, ..]) if name.starts_with("DEFINE_") => {
+                let value = self
+                    .host
+                    .setting(flag, span)
+                    .map(typed)
+                    .or_else(|| arguments.get(1, "default").cloned())
+                    .unwrap_or(none(span));
+                self.flags.define(flag, value.clone());
+                Some(self.object(Sort::Instance, None, &[("value".into(), value)], span))
+            }
+            ("functools" | "", "partial", [function, given @ ..]) => {
+                let parts = [
+                    ("func", function.clone()),
+                    ("args", Value::tuple(given.to_vec(), span)),
+                    ("keywords", arguments.keyword_dict(span)),
+                ];
+                Some(self.object(Sort::Partial, None, &parts.map(|(name, value)| (name.into(), value)), span))
+            }
+            ("dataclasses", "field", []) => match arguments.keyword("default_factory") {
+                Some(factory) => Some(self.nested(|machine| machine.call(factory, Arguments::default(), span))?),
+                None => arguments.keyword("default").cloned(),
+            },
+            ("collections" | "", "OrderedDict", _) => self.builtin("dict", arguments, span)?,
+            ("copy", "copy" | "deepcopy", [value @ Value { kind: Kind::Dict(_) | Kind::List(_), .. }]) => {
+                Some(self.call_method(value, "copy", Vec::new(), span)?)
+            }
+            ("re", "escape", [text]) => {
+                text.as_str().map(|text| self.string(crate::pattern::escape(text), span)).transpose()?
+            }
+            ("itertools", "product", _) => self.product(values, span)?,
+            ("itertools", "chain", _) => {
+                let chained = self.adopt(Value::list(Vec::new(), span));
+                values
+                    .iter()
+                    .try_for_each(|part| self.call_method(&chained, "extend", vec![part.clone()], span).map(drop))?;
+                Some(chained)
+            }
+            ("math" | "numpy" | "np", "prod", [items]) => match self.collect(items)? {
+                Some(items) => Some(self.fold(Operator::Mult, Value::int(1, span), &items, span)?),
+                None => None,
+            },
+            ("math", "gcd", [a, b]) => {
+                a.as_u64().zip(b.as_u64()).map(|(a, b)| Value::int(gcd(a, b).cast_signed(), span))
+            }
+            ("math", _, [value]) => value.as_f64().and_then(|number| match name {
+                "ceil" => whole(number.ceil(), span),
+                "floor" => whole(number.floor(), span),
+                "isqrt" => value.as_int()?.checked_isqrt().map(|root| Value::int(root, span)),
+                "sqrt" => Some(Value::new(Kind::Float(number.sqrt()), span)),
+                "log2" => Some(Value::new(Kind::Float(number.log2()), span)),
+                _ => None,
+            }),
+            _ => None,
+        })
+    }
+
+    pub fn library_attribute(&mut self, owner: &External, name: &str) -> Option<Value> {
+        let value = self.flags.own(name).filter(|_| owner.is("absl.flags.FLAGS"))?;
+        self.note_setting(format!("--{name}"), &value);
+        Some(value)
+    }
+
+    fn product(&mut self, iterables: &[Value], span: Span) -> Outcome<Option<Value>> {
+        let mut rows = vec![Vec::new()];
+        for (index, iterable) in iterables.iter().enumerate() {
+            let Some(items) = self.collect(iterable)? else { return Ok(None) };
+            self.reserve_list((rows.len() as u64).saturating_mul(items.len() as u64).saturating_mul(index as u64 + 1))?;
+            rows = rows
+                .iter()
+                .flat_map(|row| items.iter().map(move |item| [row.as_slice(), std::slice::from_ref(item)].concat()))
+                .collect();
+        }
+        Ok(Some(Value::list(rows.into_iter().map(|row| Value::tuple(row, span)).collect(), span)))
+    }
+
+    /// Remembers that the script read a setting, so that the report can show the value used.
+    pub fn note_setting(&mut self, name: String, value: &Value) {
+        let settings = &mut self.trace.settings;
+        if settings.len() < 200 && !value.is_opaque() && !settings.iter().any(|(known, _)| *known == name) {
+            settings.push((name, value.clone()));
+        }
+    }
+
+    pub fn environment_variable(&mut self, name: &str, span: Span) -> Option<Value> {
+        self.trace.environment.get(name).cloned().or_else(|| self.host.setting(name, span))
+    }
+
+    pub fn setenv(&mut self, name: &Value, value: Value) {
+        if let Kind::Str(name) = &name.kind {
+            self.trace.environment.insert(name.clone(), value);
+        }
+    }
+
+    /// A variable that nothing sets has the script's own default; without one it is unknown.
+    pub fn getenv(&mut self, name: &Value, default: Option<Value>, span: Span) -> Outcome {
+        let Some(text) = name.as_str() else { return Ok(self.blame([name], span)) };
+        let value = self.environment_variable(text, span).or(default.filter(|default| !default.is_none()));
+        let value =
+            value.unwrap_or_else(|| Value::unknown(format!("the environment variable {}", words::code(text)), span));
+        if !self.trace.environment.contains_key(text) {
+            self.note_setting(format!("${text}"), &value);
+        }
+        Ok(value)
+    }
+
+    /// A method of an `ArgumentParser`, whose attributes hold the arguments' values.
+    pub fn parser_method(
+        &mut self,
+        parser: &Rc<Object>,
+        receiver: &Value,
+        name: &str,
+        arguments: &Arguments,
+        span: Span,
+    ) -> Outcome {
+        match name {
+            "add_argument" => self.add_argument(parser, arguments, span)?,
+            "set_defaults" => {
+                arguments.keywords.iter().for_each(|(name, value)| drop(parser.attributes.define(name, value.clone())))
+            }
+            "parse_args" | "parse_known_args" => {
+                let values: Vec<_> = parser
+                    .attributes
+                    .names
+                    .borrow()
+                    .iter()
+                    .map(|(name, value)| (name.clone(), value.clone()))
+                    .collect();
+                self.spend(values.len())?;
+                let parsed = self.object(Sort::Arguments, None, &values, span);
+                return Ok(if name == "parse_args" {
+                    parsed
+                } else {
+                    Value::tuple(vec![parsed, Value::list(Vec::new(), span)], span)
+                });
+            }
+            "error" => self.raise("SystemExit")?,
+            _ => {}
+        }
+        // Groups and subparsers add to the same namespace.
+        Ok(receiver.clone())
+    }
+
+    fn add_argument(&mut self, parser: &Object, arguments: &Arguments, span: Span) -> Outcome<()> {
+        let flags = || arguments.positional.iter().filter_map(Value::as_str);
+        let Some(flag) = flags().find(|flag| flag.starts_with("--")).or(flags().next()) else { return Ok(()) };
+        let plain = flag.trim_start_matches('-').replace('-', "_");
+        let name = arguments.keyword("dest").and_then(Value::as_str).unwrap_or(&plain);
+        let action = arguments.keyword("action").and_then(Value::as_str).filter(|action| action.starts_with("store_"));
+        let required =
+            !flag.starts_with('-') || arguments.keyword("required").is_some_and(|flag| flag.truth() == Some(true));
+        let given = self.host.setting(&plain, span).or_else(|| self.host.setting(name, span));
+        let value = match (given, action, arguments.keyword("default")) {
+            (Some(given), Some(action), _) => {
+                boolean((typed(given).truth() != Some(false)) == (action == "store_true"), span)
+            }
+            (Some(given), None, _) if arguments.keyword("nargs").is_some() => Value::list(
+                given.as_str().unwrap_or_default().split(' ').map(|item| typed(Value::str(item, given.span))).collect(),
+                given.span,
+            ),
+            (Some(given), None, _) => given,
+            (None, _, Some(default)) => default.clone(),
+            (None, Some(action), None) => boolean(action == "store_false", span),
+            (None, None, None) if required => {
+                Value::unknown(format!("the command-line argument {}", words::code(flag)), span)
+            }
+            (None, None, None) => none(span),
+        };
+        let value = match arguments.keyword("type").filter(|_| value.as_str().is_some()) {
+            Some(convert) => Value {
+                span: value.span,
+                ..self.nested(|machine| machine.call(convert, vec![value.clone()].into(), span))?
+            },
+            None => value,
+        };
+        parser.attributes.define(name, value);
+        Ok(())
+    }
+}
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
