@@ -39,8 +39,8 @@ impl Options {
     ///
     /// The names are `model`, `devices`, `mesh`, `accelerator`, `lora_rank`, `lora_targets`,
     /// `dtype`, `quantization`, `batch_size`, `sequence_length`, `accumulation`, `checkpointing`,
-    /// `optimizer`, `pin` (as `keras==3.13.2`), `value` (as `NAME=text`), and a library's name
-    /// with its version.
+    /// `optimizer`, `pin` (as `keras==3.13.2`), `value` (as `NAME=text`), a library's name
+    /// with its version, and `$NAME` or `--name` for what the script reads.
     ///
     /// # Errors
     ///
@@ -92,6 +92,7 @@ impl Options {
                 let (library, version) = value.split_once("==").ok_or_else(|| refuse("LIBRARY==VERSION"))?;
                 self.pin(Library::parse(library)?, version.parse()?);
             }
+            _ if name.starts_with(['$', '-']) => self.values.push((name.to_owned(), value.to_owned())),
             other => match Library::parse(other) {
                 Ok(library) => self.pin(library, value.parse()?),
                 Err(_) => return Err(Error::new(format!("there is no option {}", words::code(name)))),

@@ -6,6 +6,7 @@ use crate::finding::Finding;
 use crate::input::{Source, Span};
 use crate::model::DType;
 use crate::options::Options;
+use crate::plan::spec::Written;
 use crate::versions::{Change, Library, Version};
 
 /// A value read from the user's text.
@@ -65,6 +66,8 @@ pub(crate) struct Setup<'a> {
     pub assumptions: Vec<Assumption>,
     pub findings: Vec<Finding>,
     pub unchecked: Vec<Unchecked>,
+    /// For each rule of a Keras or JAX placement, where its parts are written.
+    pub written: Vec<Written>,
 }
 
 impl<'a> Setup<'a> {
@@ -77,6 +80,7 @@ impl<'a> Setup<'a> {
             assumptions: Vec::new(),
             findings: Vec::new(),
             unchecked: Vec::new(),
+            written: Vec::new(),
         }
     }
 

@@ -104,6 +104,7 @@ changes! {
     INT4: Keras 3 11 0 "`quantize` takes `int4`";
     GROUPED_INT4: Keras 3 14 0 "int4 kernels are flattened to a matrix, and scaled in groups of 128 rows";
     INT4_ZERO_POINT: Keras 3 16 0 "an int4 kernel's `kernel_zero` is called `zero_point`";
+    SPEC_IS_NO_TUPLE: Jax 0 6 1 "a `PartitionSpec` is no longer a tuple, so a layout map refuses it";
     TILING_MESSAGE: Jax 0 10 0 "an indivisible dimension raises `IndivisibleError`";
     JAMBA_KEEPS_BIAS: Transformers 4 46 0 "Jamba's fast path no longer hides `dt_proj.bias` from ZeRO-3";
     TRANSFORMERS_5: Transformers 5 0 0 "`tp_plan` takes a dict and new styles, splits the vocabulary and uneven widths; experts are fused";

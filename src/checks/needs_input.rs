@@ -20,3 +20,16 @@ use crate::python::{Trace, Value};
 pub(crate) fn unknown(what: &str, value: &Value, trace: &Trace, remedy: &str) -> Finding {
     Finding::error(Code::NEEDS_INPUT, format!("{what} depends on {}", trace.cause(value))).at(value.span).help(remedy)
 }
+
+/// Something is absent altogether; `remedy` says how to supply it.
+pub(crate) fn missing(message: impl Into<String>, remedy: &str) -> Finding {
+    Finding::error(Code::NEEDS_INPUT, message).help(remedy)
+}
+
+/// The text is code or a config, but there is nothing in it to check.
+pub(crate) fn nothing_found() -> Finding {
+    missing(
+        "no model was found, so nothing was checked",
+        "give the model with `--model`, or paste the lines that load it",
+    )
+}

@@ -1,24 +1,38 @@
 //! What is this text? Recognises each input by its content.
 
+mod commands;
+mod data;
+mod edit;
 mod encoding;
 mod file;
+mod lines;
+mod markdown;
+mod notebook;
+mod pins;
+mod recognise;
 mod source;
+mod tidy;
+mod tracebacks;
 mod yaml;
 
+pub(crate) use edit::apply;
 pub(crate) use encoding::decode;
 pub use file::Input;
+pub(crate) use pins::pins;
 pub(crate) use source::{Cell, Location, Source, Span};
 
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{self, Checkpoint};
 use crate::error::{Error, Result};
-use crate::finding::Edit;
 use crate::model::ModelSource;
-use crate::python::Value;
+use crate::python::{Program, Value};
 use crate::setup::Found;
+use crate::{Options, limits};
 
 /// The inputs, sorted by what they are.
 #[derive(Debug, Default)]
 pub(crate) struct Documents {
+    /// Scripts, cells and fenced blocks, in order.
+    pub programs: Vec<Program>,
     /// Mappings that are a whole file: rules, a `tp_plan`, DeepSpeed or adapter JSON, accelerate's YAML.
     pub data: Vec<Value>,
     /// A model given in a file or by the options, which outranks one that a script loads.
@@ -28,9 +42,70 @@ pub(crate) struct Documents {
     /// Error logs, and a notebook's error outputs.
     pub logs: Vec<Span>,
     pub checkpoints: Vec<Checkpoint>,
+    /// Plans written as data that are cut off or mistyped, with the parser's complaint.
+    pub malformed: Vec<Found<String>>,
+    /// Models in files, until one is chosen.
+    models: Vec<ModelSource>,
 }
 
-/// The inputs with `edits` made, in their own encoding and format. Untouched inputs are cloned.
-pub(crate) fn apply(_inputs: &[Input], _sources: &[Source], _edits: &[Edit]) -> Result<Vec<Input>> {
-    Err(Error::new("edits are not applied yet"))
+/// Decodes and recognises every input. There is one source for each, in order.
+pub(crate) fn read(inputs: &[Input], options: &Options) -> Result<(Vec<Source>, Documents)> {
+    if inputs.is_empty() && options.model.is_none() {
+        return Err(Error::new("there is nothing to check: give a plan, a model, a checkpoint or an error log"));
+    }
+    let (mut sources, mut documents) = (Vec::new(), Documents::default());
+    let mut model_files = Vec::new();
+    for (file, input) in (0..).zip(inputs) {
+        sources.push(read_one(input, file, &mut documents).map_err(|error| error.in_file(&input.name))?);
+        model_files.extend(documents.models.drain(..).map(|model| (input, model)));
+    }
+    if model_files.iter().any(|(input, _)| input.is_model) {
+        model_files.retain(|(input, _)| input.is_model);
+    }
+    documents.model = match (&options.model, model_files.as_slice()) {
+        (Some(name), _) => Some(ModelSource::Name(name.clone())),
+        (None, [(first, _), .., (last, _)]) if !std::ptr::eq(*first, *last) => {
+            return Err(Error::new(format!(
+                "{} and {} are both models: give only one, or name it with --model",
+                first.name, last.name
+            )));
+        }
+        (None, _) => model_files.into_iter().next().map(|(_, model)| model),
+    };
+    Ok((sources, documents))
+}
+
+fn read_one(input: &Input, file: u32, documents: &mut Documents) -> Result<Source> {
+    let mut source =
+        Source { name: input.name.clone(), text: "".into(), cells: Vec::new(), encoding: Default::default() };
+    if checkpoint::recognise(input) {
+        if input.is_model {
+            return Err(Error::new("this is a checkpoint, not a model: give the config.json that lies beside it"));
+        }
+        documents.checkpoints.push(checkpoint::read(input, file)?);
+        return Ok(source);
+    }
+    limits::FILE_SIZE.check(input.length, "this file")?;
+    let text;
+    (text, source.encoding) =
+        decode(input.content().ok_or_else(|| Error::new("this file could not be read to its end"))?)?;
+    if text.trim().is_empty() {
+        return Err(Error::new("this is empty: paste a plan, a model config, a notebook or an error log"));
+    }
+    let mut reader = recognise::Reader { documents, name: &input.name, file };
+    match notebook::read(&text)? {
+        Some((code, cells)) => {
+            (source.text, source.cells) = (code.into(), cells);
+            reader.notebook(&source)?;
+        }
+        None if input.is_model => {
+            reader.model(&text)?;
+            source.text = text.into();
+        }
+        None => {
+            reader.file(&text)?;
+            source.text = text.into();
+        }
+    }
+    Ok(source)
 }

@@ -33,6 +33,8 @@ pub struct Report {
     pub(crate) findings: Vec<Finding>,
     pub(crate) assumptions: Vec<Assumption>,
     pub(crate) unchecked: Vec<Unchecked>,
+    /// For each rule of a Keras or JAX placement, where its parts are written.
+    pub(crate) written: Vec<crate::plan::spec::Written>,
 }
 
 impl Report {

@@ -97,6 +97,7 @@ pub(super) fn check(pages: &[Page], inputs: &[Input], defaults: &Options) -> Res
         findings: Vec::new(),
         assumptions: Vec::new(),
         unchecked: Vec::new(),
+        written: Vec::new(),
     };
     for (file, page) in (0..).zip(pages) {
         for block in &page.blocks {

@@ -1,0 +1,40 @@
+//! # ambiguous-rule
+//!
+//! Two keys of a Keras layout map match the same path.
+//!
+//! Keras raises even when their specs are equal, and their order plays no part. Here the first key
+//! also matches `attention/attention_output/kernel`:
+//!
+//! ```python
+//! layout_map[".*attention.*kernel"] = ("model", None, None)
+//! layout_map[".*attention_output/kernel"] = ("model", None, None)
+//! ```
+//!
+//! Narrow one of them:
+//!
+//! ```python
+//! layout_map[".*attention/(query|key|value)/kernel"] = ("model", None, None)
+//! layout_map[".*attention_output/kernel"] = ("model", None, None)
+//! ```
+//!
+//! A key that equals the path wins outright, however many patterns match too.
+
+use super::faults::Group;
+use crate::finding::{Code, Finding};
+use crate::words;
+
+pub(super) fn finding(group: &Group) -> Finding {
+    let rules: Vec<_> = group.claims.iter().take(20).map(|index| &group.placement.rules[*index]).collect();
+    let keys = words::list(rules.iter().map(|rule| words::code(&rule.key)), "and");
+    let listed = words::join(rules.iter().map(|rule| words::python_string(&rule.key, '\'')), ", ");
+    let finding = Finding::error(Code::AMBIGUOUS_RULE, format!("{} keys match {}: {keys}", group.claims.len(), group.subject))
+        .raises(format!(
+            "ValueError: Path '{}' matches multiple layout specification keys: [{listed}]. Please make sure each tensor/variable path only \
+             matches at most one layout specification key in the LayoutMap.",
+            group.path
+        ))
+        .help("narrow the keys until only one matches; Keras does not go by their order");
+    rules.iter().rev().skip(1).fold(finding, |finding, rule| {
+        finding.see(rule.span, if rule.stock { "a stock rule matches too" } else { "this key matches too" })
+    })
+}

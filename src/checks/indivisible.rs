@@ -1,0 +1,106 @@
+//! # indivisible
+//!
+//! A dimension is not a multiple of the mesh axis that splits it.
+//!
+//! JAX does not pad, and its error names no variable. Head counts are the usual victims: Gemma 2B
+//! has one KV head, so on a 1x8 mesh this fails on its key and value kernels of shape
+//! `(1, 2048, 256)`:
+//!
+//! ```python
+//! layout_map[".*attention/(query|key|value)/kernel"] = ("model", None, None)
+//! ```
+//!
+//! Split those on a dimension that divides, leave them whole, or choose a mesh that the finding lists:
+//!
+//! ```python
+//! layout_map[".*attention/query/kernel"] = ("model", None, None)
+//! layout_map[".*attention/(key|value)/kernel"] = (None, "model", None)
+//! ```
+//!
+//! Of several such dimensions, the first is reported. PyTorch allows uneven pieces; see `head-split`.
+
+use super::faults::Group;
+use crate::finding::{Code, Finding};
+use crate::model::Role;
+use crate::placement::{Mesh, Placement};
+use crate::plan::spec;
+use crate::words;
+
+pub(super) fn finding(group: &Group) -> Option<Finding> {
+    let dimension = spec::indivisible_dimension(group.layout, group.shape)?;
+    let (split, size, shape) = (group.layout.split(dimension), group.shape[dimension], words::tuple(group.shape));
+    let what = group.roles.get(dimension).copied().unwrap_or(Role::Other).describe(size);
+    let axes = words::list(split.axes.iter().map(words::code), "and");
+    let message = format!(
+        "{what} cannot be split {} ways over {axes}: dimension {dimension} of {shape} in {}",
+        split.pieces, group.subject
+    );
+
+    let (sharding, pieces) = (group.sharding(), split.pieces);
+    let raises = if group.is_new_jax {
+        let factors = words::join((0..group.shape.len()).map(|at| group.layout.split(at).pieces), ", ");
+        format!(
+            "IndivisibleError: Sharding {sharding} implies that array axis {dimension} is partitioned {pieces} times, but the dimension size is \
+             {size} (full shape: {shape}, per-dimension tiling factors: [{factors}] should evenly divide the shape)"
+        )
+    } else {
+        format!(
+            "ValueError: One of device_put args was given the sharding of {sharding}, which implies that the global size of its dimension \
+             {dimension} should be divisible by {pieces}, but it is equal to {size} (full shape: {shape})"
+        )
+    };
+    let mut finding = Finding::error(Code::INDIVISIBLE, message).raises(raises);
+    let free = group
+        .shape
+        .iter()
+        .enumerate()
+        .filter(|(at, size)| **size > 0 && size.is_multiple_of(pieces) && group.layout.split(*at).pieces == 1);
+    let free: Vec<_> = free
+        .map(|(at, size)| format!("{at} ({})", group.roles.get(at).copied().unwrap_or(Role::Other).describe(*size)))
+        .collect();
+    if !free.is_empty() {
+        finding = finding.help(format!("{pieces} does divide dimension {}", words::list(free, "and")));
+    }
+    let (meshes, devices) = (working_meshes(group.placement), group.placement.mesh.devices());
+    Some(finding.help(match meshes.is_empty() {
+        true => format!("no mesh of these {devices} devices divides everything that the rules split"),
+        false => format!(
+            "on these {devices} devices the rules divide everything with the mesh {}",
+            words::list(meshes.iter().take(4).map(words::code), "or")
+        ),
+    }))
+}
+
+/// The meshes of as many devices, with the same axes, on which every spec divides. Those nearest the user's come first.
+fn working_meshes(placement: &Placement) -> Vec<Mesh> {
+    let demands: std::collections::HashSet<(&[String], u64)> = placement
+        .iter()
+        .flat_map(|(variable, placed)| placed.layout.splits().iter().zip(&variable.shape))
+        .map(|(split, size)| (split.axes.as_slice(), *size))
+        .collect();
+    let axes = placement.mesh.axes();
+    let named = |sizes: Vec<u64>| Mesh::new(axes.iter().map(|axis| axis.name.as_str()).zip(sizes)).ok();
+    let mut meshes: Vec<_> = factorings(placement.mesh.devices(), axes.len()).into_iter().filter_map(named).collect();
+    meshes.retain(|mesh| demands.iter().all(|(axes, size)| size.is_multiple_of(mesh.extent(axes))));
+    meshes.sort_by_key(|mesh| {
+        mesh.axes().iter().zip(axes).map(|(new, old)| new.size.max(old.size) / new.size.min(old.size)).sum::<u64>()
+    });
+    meshes
+}
+
+/// The first few thousand ways to write `count` as a product of `factors` numbers.
+fn factorings(count: u64, factors: usize) -> Vec<Vec<u64>> {
+    let small = (1..=count.isqrt()).filter(|divisor| count.is_multiple_of(*divisor));
+    let divisors: std::collections::BTreeSet<u64> = small.flat_map(|divisor| [divisor, count / divisor]).collect();
+    let mut partial = vec![(Vec::new(), count)];
+    for _ in 1..factors {
+        let extend = |(sizes, left): (Vec<u64>, u64)| {
+            divisors
+                .iter()
+                .filter(move |divisor| left.is_multiple_of(**divisor))
+                .map(move |divisor| ([&sizes[..], &[*divisor]].concat(), left / divisor))
+        };
+        partial = partial.into_iter().flat_map(extend).take(2000).collect();
+    }
+    partial.into_iter().map(|(sizes, left)| [sizes, vec![left]].concat()).collect()
+}

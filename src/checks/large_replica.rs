@@ -1,0 +1,75 @@
+//! # large-replica
+//!
+//! Large tensors stay whole on every device, in a plan that is meant to split the model.
+//!
+//! A variable that no rule reaches is replicated without a word. KerasHub's stock layouts leave an
+//! untied `reverse_embeddings` and all experts that way, and so do the default `tp_plan`s of
+//! mixture-of-experts models:
+//!
+//! ```python
+//! layout_map = keras_hub.models.Llama3Backbone.get_layout_map(mesh)
+//! ```
+//!
+//! Give them a rule:
+//!
+//! ```python
+//! layout_map = keras_hub.models.Llama3Backbone.get_layout_map(mesh)
+//! layout_map["token_embedding/reverse_embeddings"] = (None, "model")
+//! ```
+//!
+//! It fires when whole tensors of a million elements or more, adapters aside, make up 256 MiB and a
+//! fifth of the weights on a device.
+
+use super::faults;
+use crate::finding::{Code, Finding};
+use crate::placement::{Dialect, Placement};
+use crate::setup::Setup;
+use crate::words;
+
+const LEAST_ELEMENTS: u64 = 1_000_000;
+const LEAST_BYTES: u64 = 256 << 20;
+
+pub(crate) fn check(placement: &Placement, setup: &mut Setup) {
+    let splits = matches!(placement.dialect, Dialect::LayoutMap | Dialect::JaxRules | Dialect::TpPlan)
+        && placement.mesh.devices() > 1;
+    // These already explain why tensors are whole.
+    let explained = |finding: &Finding| {
+        matches!(
+            finding.code,
+            Code::NEEDS_INPUT | Code::MIXED_PLACEMENT | Code::SYNTAX_ERROR | Code::INVALID_CALL | Code::INVALID_LAYOUT
+        ) && finding.is_error()
+    };
+    if !splits || setup.findings.iter().any(explained) {
+        return;
+    }
+    let is_large_replica = |(variable, placed): &(&crate::model::Variable, &crate::placement::Placed)| {
+        placed.fault.is_none()
+            && placed.layout.pieces() == 1
+            && variable.elements() >= LEAST_ELEMENTS
+            && !variable.part.is_adapter()
+    };
+    let mut whole: Vec<_> = placement.iter().filter(is_large_replica).collect();
+    let (bytes, all) = (whole.iter().map(|(variable, _)| variable.bytes()).sum::<u64>(), placement.weights(0));
+    if bytes < LEAST_BYTES || bytes < all / 5 {
+        return;
+    }
+    whole.sort_by_key(|(variable, _)| std::cmp::Reverse(variable.bytes()));
+    let paths: Vec<_> = whole.iter().map(|(variable, _)| variable.path.as_str()).collect();
+    let message = format!(
+        "{} of the {} on each device is held whole by all {} of them: {}",
+        words::bytes(bytes),
+        words::bytes(all),
+        placement.mesh.devices(),
+        faults::subject(&paths)
+    );
+    let (_, largest) = whole[0];
+    let help = match (largest.rule, largest.layout.splits().iter().flat_map(|split| &split.axes).next()) {
+        (Some(_), Some(axis)) => {
+            format!("their rule splits them over {}, which has only one device", words::code(axis))
+        }
+        (Some(_), None) => "their rule splits no dimension".to_owned(),
+        (None, _) => "no rule reaches them; `shardlens suggest` writes a plan that does".to_owned(),
+    };
+    let span = largest.rule.and_then(|rule| placement.rules.get(rule)?.span);
+    setup.report(Finding::warning(Code::LARGE_REPLICA, message).at(span).about(paths).help(help));
+}

@@ -1,0 +1,74 @@
+//! # rank-mismatch
+//!
+//! A spec has more entries than its tensor has dimensions.
+//!
+//! JAX refuses this even when the surplus entries are `None`, and its error does not name the
+//! variable. The usual cause is a key that reaches more than was meant. An attention kernel has
+//! rank 3, but `enable_lora` puts a `lora_kernel_b` of rank 2 beside it, and before Keras 3.14 a key
+//! need only match a part of the path:
+//!
+//! ```python
+//! layout_map["decoder_block.*attention.*(query|key|value).*kernel"] = ("model", None, None)
+//! ```
+//!
+//! End the key in `/kernel`, which no adapter's path does:
+//!
+//! ```python
+//! layout_map["decoder_block.*attention.*(query|key|value)/kernel"] = ("model", None, None)
+//! ```
+//!
+//! A spec that is too short is fine: the remaining dimensions stay whole. Biases, `kernel_scale`
+//! after `quantize`, and kernels that int4 has flattened are caught the same way. In a `tp_plan`,
+//! the code means that a style splits a dimension which the tensor does not have.
+
+use super::faults::Group;
+use crate::finding::{Code, Finding};
+use crate::model::Part;
+use crate::plan::spec;
+use crate::words;
+
+pub(super) fn finding(group: &Group) -> Finding {
+    let (entries, rank) = (group.layout.splits().len(), group.shape.len());
+    let kind = match group.part {
+        Some(Part::LoraA | Part::LoraB) => "a LoRA factor",
+        Some(Part::Bias) => "a bias",
+        Some(Part::Quantization) => "a quantization constant",
+        _ => "a tensor",
+    };
+    let shape =
+        words::tuple(group.shape.iter().map(|size| if *size == 0 { "None".to_owned() } else { size.to_string() }));
+    let message = format!(
+        "this spec has {entries} {}, but its key reaches {kind} of rank {rank} and shape {shape}: {}",
+        if entries == 1 { "entry" } else { "entries" },
+        group.subject
+    );
+    let finding = Finding::error(Code::RANK_MISMATCH, message).raises(raises(group));
+    match group.part {
+        Some(Part::LoraA | Part::LoraB) => {
+            finding.help("`enable_lora` adds these beside each kernel; narrow the key so that it spares them")
+        }
+        Some(_) => finding.help(format!(
+            "narrow the key so that it spares them, or give them a spec of at most {}",
+            words::count(rank as u64, "dimension")
+        )),
+        None => finding,
+    }
+}
+
+fn raises(group: &Group) -> String {
+    let (entries, rank, sharding) = (group.layout.splits().len(), group.shape.len(), group.sharding());
+    let is_large = spec::is_large(group.shape, group.mesh());
+    let what = match group.path {
+        path if path.ends_with("/output") => "with_sharding_constraint arguments",
+        _ if is_large => "pjit outputs with pytree key path result",
+        _ if group.layout.splits()[rank..].iter().any(|split| split.pieces > 1) => {
+            return "IndexError: list index out of range".to_owned();
+        }
+        _ => "device_put args",
+    };
+    format!(
+        "ValueError: One of {what} is incompatible with its sharding annotation {sharding}: Sharding {sharding} is only valid for values of \
+         rank at least {entries}, but was applied to a value of rank {rank}.{}",
+        if rank == 0 { " For scalars the PartitionSpec should be P()" } else { "" }
+    )
+}

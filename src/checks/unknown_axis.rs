@@ -1,0 +1,56 @@
+//! # unknown-axis
+//!
+//! A spec names an axis that the mesh does not have.
+//!
+//! Keras raises on the line that adds the rule, even if the rule would match nothing.
+//!
+//! ```python
+//! mesh = DeviceMesh((1, 8), ("batch", "model"))
+//! layout_map["token_embedding/embeddings"] = ("modle", None)
+//! ```
+//!
+//! Spell it as the mesh does. Two other slips end here: `TensorLayout("model")` is five axes, one
+//! for each letter, and a tuple of axes for one dimension, which JAX allows, is an unknown axis to Keras.
+
+use crate::finding::{Code, Finding};
+use crate::placement::{Dialect, Layout};
+use crate::plan::spec;
+use crate::words;
+
+pub(super) fn finding(layout: &Layout, dialect: Dialect) -> Option<Finding> {
+    let (Layout::Tiled(tiling), unknown) = (layout, spec::unknown_axes(layout)) else { return None };
+    let first = unknown.first()?;
+    let known = || tiling.mesh.axes().iter().map(|axis| axis.name.as_str());
+    let message =
+        format!("the mesh has no axis {}, only {}", words::code(first), words::list(known().map(words::code), "and"));
+    let quoted = |names: Vec<&str>| {
+        words::join(
+            names.into_iter().map(|name| if name.starts_with('(') { name.to_owned() } else { format!("'{name}'") }),
+            ", ",
+        )
+    };
+    let used: indexmap::IndexSet<_> = tiling.splits.iter().flat_map(|split| &split.axes).map(String::as_str).collect();
+    let raises = match dialect {
+        Dialect::JaxRules => format!(
+            "ValueError: Resource axis: {first} of P{} is not found in mesh: ({}).",
+            layout.describe(0).replace('"', "'"),
+            quoted(known().collect())
+        ),
+        _ => format!(
+            "ValueError: Invalid axis names for Layout. Valid axis names: {{{}}}, Got {{{}}}",
+            quoted(known().collect()),
+            quoted(used.into_iter().collect())
+        ),
+    };
+    let help = match first.as_str() {
+        name if name.starts_with(['(', '[']) => {
+            "JAX allows several axes on one dimension, but Keras takes only one".to_owned()
+        }
+        "None" | "none" | "null" => "write `None` without quotes to leave a dimension whole".to_owned(),
+        _ if unknown.len() > 2 && unknown.iter().all(|name| name.chars().count() == 1) => {
+            "`TensorLayout` takes a string letter by letter; give it a tuple".to_owned()
+        }
+        name => format!("did you mean {}?", words::code(words::nearest(name, known(), 1).first()?)),
+    };
+    Some(Finding::error(Code::UNKNOWN_AXIS, message).raises(raises).help(help))
+}

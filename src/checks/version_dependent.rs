@@ -1,0 +1,120 @@
+//! # version-dependent
+//!
+//! The same text gives another result on another version of the library.
+//!
+//! Up to Keras 3.13 a layout key may match any part of a path (`re.search`); from 3.14 it must
+//! match all of it (`re.fullmatch`). Notebooks seldom pin Keras, so a plan that works today can
+//! fail, or silently stop sharding, on the next machine. This key reaches `lora_kernel_b` only on
+//! the older versions:
+//!
+//! ```python
+//! layout_map[".*query.*kernel"] = ("model", None, None)
+//! ```
+//!
+//! This one means the same on both:
+//!
+//! ```python
+//! layout_map[".*query/kernel$"] = ("model", None, None)
+//! ```
+//!
+//! `--pin keras==3.13.2` checks another version in full.
+
+use indexmap::IndexSet;
+
+use super::{faults, invalid_call};
+use crate::finding::{Code, Finding, Safety};
+use crate::placement::{Matching, Placed, Placement};
+use crate::python::Call;
+use crate::setup::Setup;
+use crate::words;
+
+/// Compares a placement with the one `there`, on the other side of Keras 3.14.
+pub(crate) fn matching(
+    placement: &Placement,
+    there: &[Placed],
+    claims: &[Vec<usize>],
+    claims_there: &[Vec<usize>],
+    here: Matching,
+) -> Option<Finding> {
+    let (mut failing, mut passing, mut moved, mut rules) = (Vec::new(), Vec::new(), Vec::new(), IndexSet::new());
+    let mut new_code = None;
+    for (index, ((variable, placed), other)) in
+        placement.iter().zip(there).enumerate().filter(|(index, _)| claims[*index] != claims_there[*index])
+    {
+        let list = match (placed.fault, other.fault) {
+            (None, Some(code)) => {
+                new_code.get_or_insert(code);
+                &mut failing
+            }
+            (Some(_), None) => &mut passing,
+            (None, None) if placed.shard_shape(variable) != other.shard_shape(variable) => &mut moved,
+            _ => continue,
+        };
+        list.push(variable.path.as_str());
+        let (mine, theirs) = (&claims[index], &claims_there[index]);
+        let culprits = mine.iter().chain(theirs).filter(|rule| !(mine.contains(rule) && theirs.contains(rule)));
+        rules.extend(culprits.map(|rule| (other.fault.is_none() && placed.fault.is_none(), *rule)));
+    }
+    rules.sort();
+    let (_, first) = *rules.first()?;
+
+    let (version, how) = match here {
+        Matching::Full => ("Keras 3.13 and older", "there a key may match any part of a path, not only the whole"),
+        _ => ("Keras 3.14 and newer", "there a key must match the whole path, not only a part"),
+    };
+    let weights_there: u64 =
+        placement.model.variables.iter().zip(there).map(|(variable, placed)| placed.bytes(variable, 0)).sum();
+    let message = match (new_code, passing.is_empty()) {
+        (Some(code), _) => format!("on {version} this plan fails with `{code}` for {}", faults::subject(&failing)),
+        (None, false) => format!("on {version} this plan does not fail for {}", faults::subject(&passing)),
+        (None, true) => format!(
+            "on {version} each device holds {} of weights, not {}, since the plan treats {} differently",
+            words::bytes(weights_there),
+            words::bytes(placement.weights(0)),
+            faults::subject(&moved)
+        ),
+    };
+    let finding =
+        Finding::warning(Code::VERSION_DEPENDENT, message).at(placement.rules[first].span).of_rule(first).help(how);
+    let others: IndexSet<_> = rules
+        .iter()
+        .map(|(_, rule)| placement.rules[*rule].span)
+        .filter(|span| *span != placement.rules[first].span)
+        .collect();
+    let finding = others
+        .into_iter()
+        .take(8)
+        .fold(finding, |finding, span| finding.see(span, "this key reaches other variables there too"));
+    Some(finding.about([failing, passing, moved].concat()))
+}
+
+/// Old Keras leaves optimizer slots whole where the key does not match their own paths.
+pub(crate) fn slots(placement: &Placement) -> Option<Finding> {
+    let whole = |(index, _): &(usize, _)| placement.slots.get(index).is_some_and(|layout| layout.pieces() == 1);
+    let (paths, rules): (Vec<_>, Vec<_>) = placement
+        .iter()
+        .enumerate()
+        .filter(whole)
+        .map(|(_, (variable, placed))| (variable.path.as_str(), placed.rule))
+        .unzip();
+    let span = placement.rules.get((*rules.first()?)?)?.span;
+    let message = format!(
+        "on this Keras the optimizer's state for {} stays whole on every device; newer versions split it like its variable",
+        faults::subject(&paths)
+    );
+    Some(
+        Finding::warning(Code::VERSION_DEPENDENT, message).at(span).about(paths).help(
+            "a slot's path has `_` for each `/`, so a key with `.kernel` reaches it and one with `/kernel` does not",
+        ),
+    )
+}
+
+/// `ModelParallel(mesh, layout_map)` on a Keras that still takes it.
+pub(crate) fn positional_call(call: &Call, setup: &Setup) -> Finding {
+    Finding::warning(
+        Code::VERSION_DEPENDENT,
+        "from Keras 3.4 this call raises `TypeError`, since `ModelParallel` takes only keywords there",
+    )
+    .at(call.span)
+    .propose(invalid_call::with_keywords(call, true, Safety::Safe, setup))
+}

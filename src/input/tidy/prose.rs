@@ -1,0 +1,42 @@
+//! Tells a mistyped statement from prose and printed output.
+
+const KEYWORDS: [&str; 19] = [
+    "and", "as", "async", "class", "def", "del", "elif", "else", "for", "from", "if", "import", "in", "is", "not",
+    "or", "return", "while", "with",
+];
+
+fn is_name_part(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// The name that a line starts with, and the rest.
+pub(super) fn first_name(line: &str) -> (&str, &str) {
+    line.split_at(line.find(|c| !is_name_part(c)).unwrap_or(line.len()))
+}
+
+/// Whether the text after a name assigns to it.
+pub(super) fn assigns(rest: &str) -> bool {
+    // `mesh = <DeviceMesh …>` is what a print shows.
+    rest.trim_start()
+        .strip_prefix('=')
+        .is_some_and(|value| !value.starts_with('=') && !value.trim_start().starts_with('<'))
+}
+
+/// Whether a line that does not parse was still meant as code.
+pub(super) fn is_code(line: &str) -> bool {
+    let line = line.lines().next().unwrap_or_default();
+    let (name, rest) = first_name(line);
+    if !name.starts_with(|c: char| c.is_alphabetic() || c == '_') {
+        return false;
+    }
+    if KEYWORDS.contains(&name) {
+        // Python never has two plain words in a row; sentences do.
+        let plain = |word: &&str| word.chars().all(char::is_alphabetic) && !KEYWORDS.contains(word);
+        let words: Vec<_> = line.split(['"', '\'']).next().unwrap_or_default().split_whitespace().collect();
+        return words.len() > 1 && !line.ends_with('.') && !words.windows(2).any(|pair| pair.iter().all(plain));
+    }
+    let after_path = rest.trim_start_matches(|c| is_name_part(c) || c == '.');
+    // A bare `Mesh(…)` or `Array(…)` is a printed object.
+    let printed = name.starts_with(char::is_uppercase) && after_path.len() == rest.len() && rest.starts_with('(');
+    assigns(after_path) || (after_path.starts_with(['(', '[']) && !printed)
+}

@@ -1,0 +1,59 @@
+//! Tells code from the traceback that was pasted with it.
+
+use super::lines::Piece;
+use crate::log;
+
+fn opens_traceback(line: &str) -> bool {
+    line.contains("Traceback (most recent call last)") && !line.contains(['"', '\'', '#'])
+}
+
+/// `ValueError: …` or `jax.errors.SomeError: …`, perhaps after `[rank0]: `.
+fn names_exception(line: &str) -> bool {
+    let line = line.strip_prefix('[').and_then(|rest| rest.split_once("]: ")).map_or(line, |(_, rest)| rest);
+    line.split_once(':').is_some_and(|(name, _)| {
+        name.ends_with("Error") && name.chars().all(|c| c.is_alphanumeric() || "._".contains(c))
+    })
+}
+
+/// An import or assignment at the margin. Tracebacks indent the code that they quote.
+fn is_code(line: &str) -> bool {
+    let target = line.split_once(" = ").map(|(target, _)| target.split('[').next().unwrap_or_default());
+    let assigns = target.is_some_and(|name| {
+        name.starts_with(|c: char| c.is_alphabetic()) && name.chars().all(|c| c.is_alphanumeric() || "_.".contains(c))
+    });
+    assigns
+        || line.starts_with("import ")
+        || line.starts_with("def ")
+        || line.starts_with(">>> ")
+        || (line.starts_with("from ") && line.contains(" import "))
+}
+
+/// The runs of lines that are tracebacks or error messages.
+pub(super) fn find(piece: Piece) -> Vec<Piece> {
+    let (mut runs, mut lines) = (Vec::new(), piece.lines().peekable());
+    while let Some(first) = lines.next() {
+        let mut raised = !opens_traceback(first.text);
+        if raised && !names_exception(first.text) {
+            continue;
+        }
+        // Frames run to the exception's line, and its message to the next code.
+        let mut end = first.end();
+        while let Some(line) =
+            lines.next_if(|line| !(raised && (is_code(line.text) || line.text.starts_with(['#', '!', '%']))))
+        {
+            raised |= names_exception(line.text);
+            end = line.end();
+        }
+        runs.extend(Some(piece.between(first.start, end)).filter(|run| log::recognise(run.text)));
+    }
+    runs
+}
+
+/// Whether there is code outside the tracebacks.
+pub(super) fn has_code(piece: Piece) -> bool {
+    let runs = find(piece);
+    let outside = |line: &Piece| {
+        runs[..runs.partition_point(|run| run.start <= line.start)].last().is_none_or(|run| line.start >= run.end())
+    };
+    piece.lines().filter(outside).any(|line| is_code(line.text))
+}

@@ -1,0 +1,147 @@
+//! The models that a script makes, and what it does to them.
+
+use super::objects::is_keras;
+use crate::checks::needs_input;
+use crate::error::Result;
+use crate::model::Model;
+use crate::model::keras::{self, HandBuilt};
+use crate::python::{Call, CallId, Trace, Value};
+use crate::setup::{Origin, Setup};
+use crate::words;
+
+const GIVE_MODEL: &str = "give the model with `--model`: a preset name, a saved config, or a listing of its variables";
+
+fn loads_preset(call: &Call) -> bool {
+    const NO_MODELS: [&str; 4] = ["Tokenizer", "Preprocessor", "Converter", "Sampler"];
+    call.name() == "from_preset" && !NO_MODELS.iter().any(|suffix| call.owner().ends_with(suffix))
+}
+
+fn builds_by_hand(call: &Call) -> bool {
+    let from_keras = !call.callee.path.contains('.')
+        || call.callee.path.split('.').any(|part| part.starts_with("keras") || part == "models");
+    call.callee.root.is_none()
+        && is_keras(call)
+        && from_keras
+        && (matches!(call.name(), "Sequential" | "Model" | "Functional") || call.name().ends_with("Backbone"))
+}
+
+pub(in crate::plan) fn has_model(trace: &Trace) -> bool {
+    let uses_keras = |call: &Call| call.callee.path.contains("keras");
+    trace.calls.iter().any(|call| loads_preset(call) || (builds_by_hand(call) && uses_keras(call)))
+}
+
+/// The calls that make a model, less those whose model is only a part of a later one.
+pub(super) fn creations(trace: &Trace) -> Vec<CallId> {
+    let matching =
+        |test: fn(&Call) -> bool| trace.calls.iter().enumerate().filter(move |(_, call)| test(call)).map(|(id, _)| id);
+    let mut made: Vec<CallId> = matching(loads_preset).collect();
+    if made.is_empty() {
+        made.extend(matching(builds_by_hand));
+        let last = made.last().copied().unwrap_or(0);
+        let passed = |call: &Call| {
+            call.arguments
+                .iter()
+                .flat_map(|value| value.items().unwrap_or_else(|| vec![value.clone()]))
+                .filter_map(|value| value.result_of())
+                .collect::<Vec<_>>()
+        };
+        let nests = |call: &&Call| builds_by_hand(call) || matches!(call.name(), "add" | "");
+        let mut parts: std::collections::HashSet<_> = trace.calls.iter().filter(nests).flat_map(passed).collect();
+        parts.extend(
+            trace
+                .calls
+                .iter()
+                .take(last)
+                .filter(|call| call.callee.path.is_empty())
+                .filter_map(|call| call.callee.root),
+        );
+        made.retain(|id| !parts.contains(id));
+    }
+    if made.iter().any(|id| !trace.calls[*id].at.uncalled) {
+        made.retain(|id| !trace.calls[*id].at.uncalled);
+    }
+    made
+}
+
+/// The class and family whose `get_layout_map` this is: named outright, or that of a loaded model.
+pub(super) fn family_behind(call: &Call, trace: &Trace, setup: &mut Setup) -> Option<(String, &'static str)> {
+    let made = call.callee.root.map_or(Some(call), |id| trace.calls.get(trace.lineage(Some(id)).last()?))?;
+    let class = if made.name().ends_with("Backbone") { made.name() } else { made.owner() };
+    let of_preset = || keras::preset(made.argument(0, "preset")?.as_str()?, &mut setup.clone()).ok()?.family;
+    Some((class.to_owned(), keras::family_of(class).or_else(of_preset)?))
+}
+
+/// The calls of a method on the model that `made` makes, or on one that we lost track of.
+pub(super) fn methods<'a>(
+    trace: &'a Trace,
+    made: Option<CallId>,
+    all: &'a [CallId],
+    names: &'a [&str],
+) -> impl Iterator<Item = (CallId, &'a Call)> {
+    let on_model = move |id: CallId, call: &Call| {
+        let owner = trace.lineage(call.callee.root).take(50).find(|root| all.binary_search(root).is_ok());
+        made.is_none()
+            || owner.or_else(|| all.iter().copied().rfind(|other| *other < id)).or(all.last().copied()) == made
+    };
+    trace.calls.iter().enumerate().filter(move |(id, call)| {
+        names.contains(&call.name()) && call.callee.path != "re.compile" && on_model(*id, call)
+    })
+}
+
+/// The model that `made` makes, or `None` with a finding that says what is missing.
+pub(super) fn build(made: CallId, trace: &Trace, setup: &mut Setup) -> Result<Option<HandBuilt>> {
+    let call = &trace.calls[made];
+    let (built, span) = if loads_preset(call) {
+        let absent = Value::unknown("an argument that is missing", call.span);
+        let preset = call.argument(0, "preset").or(call.hidden.as_ref()).unwrap_or(&absent);
+        let Some(handle) = preset.as_str() else {
+            setup.report(needs_input::unknown("the model", preset, trace, GIVE_MODEL));
+            return Ok(None);
+        };
+        (keras::preset(handle, setup).map(|model| whole(with_overrides(model, call, setup), Some(made))), preset.span)
+    } else {
+        (keras::from_script(trace, made, setup), call.span)
+    };
+    match built {
+        Ok(built) => {
+            setup.assume("model", &built.model.name, Origin::Text(span));
+            Ok(Some(HandBuilt { model: built.model.checked()?, ..built }))
+        }
+        Err(error) if error.is_limit() => Err(error),
+        Err(error) => {
+            setup.report(needs_input::missing(error.to_string(), GIVE_MODEL).at(span));
+            Ok(None)
+        }
+    }
+}
+
+/// A model whose variables are all created by one call.
+pub(super) fn whole(model: Model, made: Option<CallId>) -> HandBuilt {
+    HandBuilt { constructed: Vec::new(), created: vec![made; model.variables.len()], model }
+}
+
+/// Says what `from_preset` adds to the preset's backbone, or changes in it, that we do not follow.
+fn with_overrides(model: Model, call: &Call, setup: &mut Setup) -> Model {
+    for (name, value) in call
+        .keywords
+        .iter()
+        .filter(|(name, _)| &**name != "dtype" && model.config.get(&**name).is_some_and(serde_json::Value::is_u64))
+    {
+        setup.skip(
+            format!("the override of {} in `from_preset`; the preset was checked as published", words::code(name)),
+            Some(value.span),
+        );
+    }
+    if call.owner().ends_with("Classifier") || call.owner().ends_with("MaskedLM") {
+        setup.skip(format!("the head that {} adds to its backbone", words::code(call.owner())), Some(call.span));
+    }
+    model
+}
+
+pub(super) fn no_model(trace: &Trace, setup: &mut Setup) {
+    let loaded = trace.calls.iter().find(|call| matches!(call.name(), "load_model" | "model_from_json"));
+    setup.report(
+        needs_input::missing("there is a plan, but no model to check it against", GIVE_MODEL)
+            .at(loaded.map(|call| call.span)),
+    );
+}

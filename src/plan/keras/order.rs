@@ -1,0 +1,51 @@
+//! Order matters: a variable gets its layout once, from whatever is in force when it is created.
+
+use super::Context;
+use super::distribution::Active;
+use super::runs::{Run, USES};
+use crate::checks::mixed_placement::{self, Strays};
+use crate::model::Model;
+use crate::python::{Call, CallId};
+use crate::setup::Setup;
+
+/// When each variable meets the run's plan, or `None` if it never does; those are reported.
+pub(super) fn times(
+    context: &Context,
+    run: Run,
+    model: &Model,
+    created: &[Option<CallId>],
+    calls: &[(CallId, &Call)],
+    setup: &mut Setup,
+) -> Vec<Option<CallId>> {
+    let (trace, timeline) = (&context.script.trace, &context.timeline);
+    let activation = run.distribution.and_then(|distribution| timeline.activation(distribution));
+    let (Some(distribution), Some(activation), true) = (run.distribution, activation, run.is_timed) else {
+        if let (Some(distribution), Some(_), true) = (run.distribution, run.made, timeline.switches.is_empty()) {
+            setup.report(mixed_placement::never_set(&trace.calls[distribution]));
+        }
+        return vec![Some(CallId::MAX); created.len()];
+    };
+    let is_under =
+        |id: CallId| matches!(timeline.at(id).0, Active::Unknown) || timeline.at(id).0 == Active::Known(distribution);
+    let first_use = calls.iter().find(|(_, call)| USES[..5].contains(&call.name())).map(|(id, _)| *id);
+
+    let mut strays: Vec<Strays> = Vec::new();
+    let mut verdicts = std::collections::HashMap::new();
+    let mut time = |(created, variable): (&Option<CallId>, &crate::model::Variable)| {
+        let Some(id) = created.or(first_use) else { return Some(CallId::MAX) };
+        let call = &trace.calls[id];
+        if *verdicts.entry(id).or_insert_with(|| is_under(id) || call.at.entry != trace.calls[activation].at.entry) {
+            return Some(id);
+        }
+        match strays.iter_mut().find(|group| std::ptr::eq(group.call, call)) {
+            Some(group) => group.paths.push(variable.path.clone()),
+            None => strays.push(Strays { call, is_early: id < activation, paths: vec![variable.path.clone()] }),
+        }
+        None
+    };
+    let times = created.iter().zip(&model.variables).map(&mut time).collect();
+    for group in strays.into_iter().take(20) {
+        setup.report(mixed_placement::strays(group, &trace.calls[activation], trace, setup));
+    }
+    times
+}

@@ -1,0 +1,71 @@
+//! Why a rule reaches a variable, or nearly does.
+
+use std::collections::HashSet;
+
+use crate::pattern::Pattern;
+use crate::placement::{Matching, Placement, Rule, fold};
+use crate::words;
+
+fn found_in(rule: &Rule, path: &str) -> bool {
+    rule.matching != Matching::Starred
+        && Pattern::search(&rule.key).and_then(|pattern| pattern.is_match(path)).unwrap_or(false)
+}
+
+/// The names in a key or path.
+fn names(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphabetic()).filter(|name| name.len() > 1).take(24)
+}
+
+/// How alike a key and a path are, from 0 to 1; above 1 if the key matches a part of the path.
+fn likeness(rule: &Rule, path: &str) -> f64 {
+    let best = |name: &str, other: &str| {
+        names(other).map(|candidate| strsim::normalized_damerau_levenshtein(name, candidate)).fold(0.0, f64::max)
+    };
+    let coverage =
+        |from: &str, to: &str| names(from).map(|name| best(name, to)).sum::<f64>() / names(from).count().max(1) as f64;
+    let key: String = rule.key.chars().take(300).collect();
+    0.8 * coverage(&key, path) + 0.2 * coverage(path, &key) + f64::from(u8::from(found_in(rule, path)))
+}
+
+/// Below this, a likeness is chance.
+const ALIKE: f64 = 0.55;
+
+/// The first of the items that score highest, if that is no chance.
+fn likeliest<T>(scored: impl Iterator<Item = (T, f64)>) -> Option<T> {
+    scored
+        .filter(|(_, score)| *score > ALIKE)
+        .reduce(|best, next| if next.1 > best.1 { next } else { best })
+        .map(|(item, _)| item)
+}
+
+/// The variable that a rule comes nearest to matching.
+pub(crate) fn nearest_path<'a>(placement: &'a Placement, rule: &Rule) -> Option<&'a str> {
+    let mut seen = HashSet::new();
+    let paths = placement.model.variables.iter().map(|variable| variable.path.as_str());
+    let distinct = paths.filter(|path| seen.insert(fold::template(path))).take(500);
+    likeliest(distinct.map(|path| (path, likeness(rule, path))))
+}
+
+/// For a variable that no rule reaches, the rule that comes nearest.
+pub(crate) fn nearest_rule(placement: &Placement, variable: usize) -> Option<usize> {
+    let path = &placement.model.variables.get(variable)?.path;
+    likeliest(placement.rules.iter().take(500).map(|rule| likeness(rule, path)).enumerate())
+}
+
+/// Why a rule does or does not reach a variable, in a sentence.
+pub(crate) fn reason(placement: &Placement, variable: usize, rule: usize) -> String {
+    let (Some((variable, placed)), Some(asked)) = (placement.iter().nth(variable), placement.rules.get(rule)) else {
+        return String::new();
+    };
+    let key = words::code(&asked.key);
+    match (placed.rule == Some(rule), asked.matching) {
+        (true, _) if asked.key == variable.path => "The key equals the path.".to_owned(),
+        (true, Matching::Full) => format!("{key} matches the whole path."),
+        (true, Matching::Search) => format!("{key} is found in the path, and here a part is enough."),
+        (true, Matching::Parts) => format!("{key} matches consecutive parts of the path."),
+        (true, Matching::Starred) => format!("{key} is the module's path, with `*` for each number."),
+        (false, _) if !found_in(asked, &variable.path) => format!("{key} comes near, but does not match."),
+        (false, _) if placed.rule.is_some() => format!("{key} is found in the path too, but another rule takes it."),
+        (false, _) => format!("{key} matches only a part of the path, and here it must match all of it."),
+    }
+}

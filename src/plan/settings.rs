@@ -1,0 +1,70 @@
+//! Environment variables and command-line arguments that a script reads.
+
+use crate::input::Span;
+use crate::python::{Kind, Trace, Value};
+use crate::setup::{Found, Origin, Setup};
+
+fn same_name(a: &str, b: &str) -> bool {
+    let normal = |name: &str| name.trim_start_matches(['-', '$']).replace('-', "_");
+    normal(a) == normal(b)
+}
+
+/// `--name value`, `--name=value` and `NAME=value` on the lines that start a script.
+pub(super) fn launched(commands: &[Found<String>]) -> Vec<(String, Found<String>)> {
+    let mut settings = Vec::new();
+    for command in
+        commands.iter().filter(|command| command.value.contains(".py") || command.value.starts_with("export "))
+    {
+        let (mut words, mut after_script) =
+            (command.value.split_whitespace().map(|word| word.trim_matches(['"', '\''])).peekable(), false);
+        while let Some(word) = words.next() {
+            let setting = match word.split_once('=') {
+                Some((name, value)) if name.starts_with("--") == after_script => {
+                    Some((name, value.trim_matches(['"', '\'']).to_owned()))
+                }
+                None if after_script && word.starts_with("--") => {
+                    let values: Vec<_> = std::iter::from_fn(|| {
+                        words.next_if(|next| !next.starts_with(['-', '>', '|', '&', '#']) && !next.contains('>'))
+                    })
+                    .collect();
+                    Some((word, if values.is_empty() { "True".to_owned() } else { values.join(" ") }))
+                }
+                _ => None,
+            };
+            after_script |= word.ends_with(".py");
+            settings.extend(setting.map(|(name, value)| (name.to_owned(), Found { value, span: command.span })));
+        }
+    }
+    settings
+}
+
+/// The value that the options, or else a launch line, give to a setting that is read at `span`.
+pub(super) fn find(name: &str, launched: &[(String, Found<String>)], span: Span, setup: &Setup) -> Option<Value> {
+    if let Some((_, text)) = setup.options.values.iter().rfind(|(given, _)| same_name(given, name)) {
+        return Some(Value::str(text.as_str(), span));
+    }
+    let (_, found) = launched.iter().rfind(|(given, _)| same_name(given, name))?;
+    Some(if found.value.contains(['$', '{']) {
+        Value::unknown("a shell variable", found.span)
+    } else {
+        Value::str(found.value.as_str(), found.span)
+    })
+}
+
+/// Shows the settings that were read as assumptions, but nothing that may be a credential.
+pub(super) fn show(trace: &Trace, setup: &mut Setup) {
+    const SECRET: [&str; 7] = ["token", "key", "secret", "pass", "user", "auth", "credential"];
+    for (name, value) in &trace.settings {
+        let text = match &value.kind {
+            Kind::Int(_) | Kind::Bool(_) => value.repr(),
+            Kind::Str(text)
+                if !SECRET.iter().any(|word| name.to_lowercase().contains(word)) && !text.contains("://") =>
+            {
+                text.to_string()
+            }
+            _ => continue,
+        };
+        let given = setup.options.values.iter().any(|(given, _)| same_name(given, name));
+        setup.assume(name, text, if given { Origin::Option } else { Origin::Text(value.span) });
+    }
+}
