@@ -50,7 +50,11 @@ impl Scratch {
     pub fn run(&self, arguments: &[&str]) -> Run {
         let output = binary().args(arguments).current_dir(self.0.path()).output().expect("the binary starts");
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let run = Run { status: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) };
+        let run = Run {
+            status: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        };
         assert!((0..=2).contains(&run.status), "{arguments:?} crashed with {}: {}", output.status, run.stderr);
         run
     }

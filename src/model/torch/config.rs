@@ -48,13 +48,13 @@ pub(crate) fn loaded_as(model: Model, loader: &str, overrides: Config, setup: &m
     Ok(Model { name: model.name, ..load(family, class, config, setup)?.checked()? })
 }
 
-/// What a known class declares, and its model type, for a model that was printed rather than configured.
-pub(crate) fn describe_class(name: &str, setup: &mut Setup) -> Option<(ModelClass, &'static str)> {
+/// A known class with its default config and no blocks. It tells what a printed model of that class declares.
+pub(crate) fn skeleton(name: &str, setup: &mut Setup) -> Option<Model> {
     let family = TORCH.find("classes", name)?;
     let class = family.words("classes").find(|class| *class == name)?;
     let mut config = Config::from_iter([("num_hidden_layers".to_owned(), 0.into())]);
     config.insert("text_config".to_owned(), config.clone().into());
-    Some((build(family, class, config, setup).ok()?.class?, family.words("model_type").next()?))
+    build(family, class, config, setup).ok()
 }
 
 fn given<'a>(config: &'a Config, field: &str) -> Option<&'a Json> {

@@ -1,0 +1,174 @@
+//! A model from printed paths and shapes, or from `print(model)`.
+//!
+//! `rows`, `table`, `reprs` and `printed` each read one way of printing. `assemble` makes layers of
+//! the rows, and `meaning` adds what their names and shapes tell.
+
+mod assemble;
+mod meaning;
+mod names;
+mod printed;
+mod reprs;
+mod rows;
+mod shape;
+mod table;
+mod tokens;
+
+use std::collections::HashMap;
+
+use super::{DType, Framework, Model, torch};
+use crate::error::{Error, Result};
+use crate::input::Span;
+use crate::setup::{Origin, Setup};
+use crate::words;
+
+/// A longer text is no variable's path.
+const LONGEST_PATH: usize = 1000;
+
+/// One variable, as far as the text describes it.
+#[derive(Clone, Debug, Default)]
+struct Row {
+    path: String,
+    shape: Vec<u64>,
+    dtype: Option<DType>,
+    trainable: Option<bool>,
+}
+
+/// What a text lists.
+#[derive(Default)]
+struct Listing<'a> {
+    rows: Vec<Row>,
+    /// The path and class of each module, where the text shows them.
+    modules: Vec<(String, &'a str)>,
+    /// Whether paths were joined from the keys of a tree, as only JAX prints them.
+    is_tree: bool,
+    /// Lines that name a variable and give no shape that can be read.
+    broken: Vec<&'a str>,
+    /// Other lines that might have been meant as rows.
+    passed_over: Vec<&'a str>,
+}
+
+/// Whether the text is a listing rather than code or prose.
+pub(crate) fn recognise(text: &str) -> bool {
+    let is_special = || printed::recognise(text) || reprs::recognise(text);
+    !text.lines().any(is_foreign) && (is_special() || rows::recognise(text))
+}
+
+/// Whether a line is an error's, or Python other than the loop that printed the listing.
+fn is_foreign(line: &str) -> bool {
+    let line = line.trim_start_matches(|c: char| c.is_whitespace() || c == '>');
+    let is_error = |word: &str| word == "Traceback" || word.ends_with("Error:") || word.ends_with("Exception:");
+    let first = line.split_whitespace().next().unwrap_or_default();
+    let name_end = line.find(|c: char| !c.is_alphanumeric() && c != '_' && c != '.').unwrap_or(line.len());
+    let (name, rest) = line.split_at(name_end);
+    let is_assigned = rest.starts_with(" = ") && !names::is_parameter(name);
+    let is_called = rest.starts_with('(') && name.contains('.') && !names::is_parameter(name);
+    let is_item_set = rest.starts_with('[') && (rest.contains("] =") || rest.contains("]="));
+    let is_statement = matches!(first, "import" | "def" | "class" | "with" | "!pip" | "%pip")
+        || (first == "from" && line.contains(" import "));
+    is_statement
+        || (!name.is_empty() && (is_assigned || is_called || is_item_set))
+        || line.split_whitespace().take(4).any(is_error)
+}
+
+pub(crate) fn read(span: Span, setup: &mut Setup) -> Result<Model> {
+    let text = setup.text(span);
+    let is_printed = printed::recognise(text);
+    let mut listing = match is_printed {
+        true => printed::read(text, span, setup)?,
+        false if reprs::recognise(text) => reprs::read(text),
+        false => rows::read(text)?,
+    };
+    account_for_lines(&listing, span, setup)?;
+    let framework = assemble::framework(&listing);
+    if framework == Framework::Torch {
+        review_torch_rows(&mut listing.rows, setup)?;
+    }
+    let lacks_dtypes = listing.rows.iter().any(|row| row.dtype.is_none());
+    let dtype =
+        if lacks_dtypes { setup.settle("dtype", setup.options.dtype, None, DType::Float32) } else { DType::Float32 };
+    // The outermost classes may be wrappers.
+    let mut roots = listing.modules.iter().take(6).filter(|(path, _)| names::unwrapped(path).0.is_empty());
+    let class = roots.find_map(|(_, class)| torch::skeleton(class, setup));
+    if is_printed {
+        printed::tie_head(&mut listing, class.as_ref().is_some_and(|class| class.architecture.tied_head), setup);
+    }
+    let mut model = assemble::model(listing, framework, dtype)?;
+    if let Some(skeleton) = class {
+        model
+            .config
+            .extend(skeleton.config.into_iter().filter(|(field, _)| field == "model_type" || field == "architectures"));
+        model.class = skeleton.class;
+    }
+    if framework == Framework::Torch && !is_printed && meaning::add_tied_head(&mut model) {
+        setup.assume("tied head", "yes, since the listing shows no `lm_head`", Origin::Default);
+    }
+    if model.layers.iter().any(|layer| layer.lora_scale.is_some()) {
+        setup.assume("LoRA scale", "1, since a listing does not give alpha", Origin::Default);
+    }
+    Ok(model)
+}
+
+/// A model from paths and shapes alone, with layers, parts and roles inferred from them.
+pub(crate) fn from_shapes(shapes: Vec<(String, Vec<u64>)>, framework: Framework) -> Result<Model> {
+    let rows = shapes.into_iter().map(|(path, shape)| Row { path, shape, ..Row::default() }).collect();
+    assemble::model(Listing { rows, ..Listing::default() }, framework, DType::Float32)
+}
+
+/// Refuses a listing with a broken row, and says which other lines were not read.
+fn account_for_lines(listing: &Listing, span: Span, setup: &mut Setup) -> Result<()> {
+    let text = setup.text(span);
+    // Each line is a slice of the text, so its address tells its place.
+    let place = |line: &str| {
+        let start = span.start as usize + line.as_ptr().addr().saturating_sub(text.as_ptr().addr());
+        Span::new(span.file, start..start + line.len())
+    };
+    if let Some(line) = listing.broken.first() {
+        let number = span.source(setup.sources).map_or(0, |source| source.locate(place(line).start).line);
+        return Err(Error::new(format!(
+            "line {number} of the listing, {}, gives no shape that can be read; a row is like `dense/kernel (784, 256)`",
+            words::code(line.trim())
+        )));
+    }
+    if let Some(line) = listing.passed_over.first() {
+        let lines = words::count(listing.passed_over.len() as u64, "line");
+        let what = format!("{lines} of the listing without a path and a shape, the first {}", words::code(line.trim()));
+        setup.skip(what, Some(place(line)));
+    }
+    if listing.rows.is_empty() {
+        return Err(Error::new("the listing shows no variable with a shape"));
+    }
+    let is_matrix = |row: &&Row| names::must_be_matrix(&row.path);
+    match listing.rows.iter().find(is_matrix) {
+        Some(row) if listing.rows.iter().all(|row| row.shape.len() == 1 && row.shape != [0]) => {
+            Err(Error::new(format!(
+                "the listing gives one number for {}, so it holds counts or flattened parameters, not shapes",
+                words::code(&row.path)
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Deals with what printing from a distributed or quantized run does to a listing.
+fn review_torch_rows(rows: &mut Vec<Row>, setup: &mut Setup) -> Result<()> {
+    if let Some(row) = rows.iter().find(|row| row.shape == [0]) {
+        let path = words::code(&row.path);
+        return Err(Error::new(format!(
+            "{path} has the shape [0], as under ZeRO-3: print `p.ds_shape` for its real one"
+        )));
+    }
+    if rows.iter().any(|row| row.dtype == Some(DType::UInt8) && matches!(row.shape[..], [_, 1])) {
+        setup.skip("the real shapes of 4-bit weights, which the listing shows packed: `print(model)` has them", None);
+    }
+    // Every rank prints the same rows.
+    let mut shapes = HashMap::new();
+    let mut conflict = None;
+    rows.retain(|row| match shapes.insert(row.path.clone(), row.shape.clone()) {
+        None => true,
+        Some(earlier) => {
+            conflict = conflict.take().or((earlier != row.shape).then(|| words::code(&row.path)));
+            false
+        }
+    });
+    conflict.map_or(Ok(()), |path| Err(Error::new(format!("the listing gives {path} twice, with different shapes"))))
+}

@@ -1,0 +1,36 @@
+//! Keras's and TensorFlow's own text for a variable: `<Variable path=dense/kernel, shape=(3, 4), …>`.
+
+use super::{Listing, Row, shape};
+
+const OPENINGS: [&str; 3] = ["Variable ", "KerasVariable ", "tf.Variable "];
+
+/// Whether a line starts with a variable, or with a list of them.
+pub(super) fn recognise(text: &str) -> bool {
+    text.lines().any(|line| line.trim_start().trim_start_matches('[').strip_prefix('<').is_some_and(opens))
+}
+
+fn opens(text: &str) -> bool {
+    OPENINGS.iter().any(|opening| text.starts_with(opening))
+}
+
+/// What lies between the variables is their values.
+pub(super) fn read(text: &str) -> Listing<'_> {
+    let mut listing = Listing::default();
+    for variable in text.split('<').filter(|piece| opens(piece)) {
+        let line = variable.lines().next().unwrap_or_default();
+        match row(line) {
+            Some(row) => listing.rows.push(row),
+            None => listing.broken.push(line),
+        }
+    }
+    listing.passed_over.extend(text.lines().find(|line| line.trim() == "...]"));
+    listing
+}
+
+fn row(line: &str) -> Option<Row> {
+    let field = |name: &str| line.split_once(name)?.1.split([',', ' ', '>']).next();
+    let path = field("path=").or_else(|| line.split('\'').nth(1).map(|name| name.trim_end_matches(":0")))?;
+    let sizes = line.split_once("shape=")?.1.split_inclusive(')').next()?;
+    let dtype = field("dtype=").and_then(shape::dtype);
+    Some(Row { path: path.to_owned(), shape: shape::of_cell(sizes)?, dtype, trainable: None })
+}

@@ -1,0 +1,97 @@
+//! Transformers configs and Hub ids as users give them. `record.py` remakes the recordings of their variables.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+use common::Checked;
+
+fn of_config(config: &str, options: &[&str]) -> Checked {
+    common::check(&[("config.json", config)], options)
+}
+
+fn of_id(id: &str) -> Checked {
+    common::check(&[], &["--model", id])
+}
+
+fn weights(report: &Checked) -> u64 {
+    report.json["memory"]["weights"].as_u64().unwrap()
+}
+
+#[test]
+fn variants_mirrors_links_and_any_letter_case_find_the_same_sizes() {
+    for id in [
+        "meta-llama/Llama-3.1-8B",
+        "meta-llama/Meta-Llama-3.1-8B-Instruct",
+        "META-LLAMA/llama-3.1-8b-instruct",
+        "unsloth/Meta-Llama-3.1-8B",
+        "NousResearch/Meta-Llama-3-8B",
+        "https://huggingface.co/meta-llama/Llama-3.1-8B",
+    ] {
+        assert_eq!(weights(&of_id(id)), 2 * 8_030_261_248, "{id}");
+    }
+    assert_eq!(weights(&of_id("gpt2")), 4 * 124_439_808);
+    assert_eq!(weights(&of_id("Qwen/Qwen3-8B-Base")), weights(&of_id("Qwen/Qwen3-8B")));
+}
+
+#[test]
+fn an_id_that_only_resembles_a_known_one_is_refused_with_the_nearest() {
+    for id in ["someone/Llama-3.1-8B", "meta-llama/Llama-3.1-9B", "meta-llama/Llama-3.1-8B-Vision"] {
+        let message = common::refusal(&[], &["--model", id]);
+        assert!(message.contains("`meta-llama/Llama-3.1-8B`") && message.contains("named_parameters()"), "{message}");
+    }
+}
+
+#[test]
+fn what_is_unknown_or_impossible_in_a_config_is_named() {
+    for (config, named) in [
+        (r#"{"model_type": "lama"}"#, "`llama`"),
+        (r#"{"model_type": "llama", "hidden_size": "big"}"#, "`hidden_size`"),
+        (r#"{"model_type": "llama", "num_attention_heads": 0}"#, "`num_attention_heads`"),
+        (r#"{"model_type": "llama", "num_attention_heads": 7}"#, "not a multiple"),
+        (r#"{"model_type": "llama", "hidden_act": "sliu"}"#, "`sliu`"),
+        (r#"{"model_type": "llama", "tie_word_embeddings": "false"}"#, "`tie_word_embeddings`"),
+        (r#"{"model_type": "llama", "torch_dtype": "float17"}"#, "float17"),
+        (r#"{"model_type": "llama", "num_hidden_layers": 1000000000}"#, "limit"),
+        (r#"{"model_type": "llama", "vocab_size": 9000000000000000000}"#, "limit"),
+        (r#"{"model_type": "qwen3", "head_dim": 9000000000000000000}"#, "overflows"),
+    ] {
+        let message = common::refusal(&[("config.json", config)], &[]);
+        assert!(message.contains(named), "{config}: {message}");
+    }
+}
+
+#[test]
+fn only_transformers_5_loads_the_saved_dtype() {
+    let config = r#"{"model_type": "llama", "num_hidden_layers": 1, "torch_dtype": "bfloat16"}"#;
+    let dtype = |options: &[&str]| of_config(config, options).variable("lm_head.weight")["dtype"].clone();
+    assert_eq!(dtype(&[]), "bfloat16");
+    assert_eq!(dtype(&["--pin", "transformers==4.57.6"]), "float32");
+    assert_eq!(dtype(&["--dtype", "float16"]), "float16");
+}
+
+#[test]
+fn a_class_keeps_some_modules_in_float32() {
+    let router = "model.layers.3.mlp.gate.weight";
+    assert_eq!(of_id("deepseek-ai/DeepSeek-V3").variable(router)["dtype"], "float32");
+    let output = "encoder.block.0.layer.1.DenseReluDense.wo.weight";
+    for (asked, kept) in [("float16", "float32"), ("bfloat16", "bfloat16")] {
+        assert_eq!(common::check(&[], &["--model", "t5-small", "--dtype", asked]).variable(output)["dtype"], kept);
+    }
+}
+
+#[test]
+fn a_saved_quantization_shrinks_the_linear_layers_but_not_the_head() {
+    let config = r#"{"model_type": "llama", "num_hidden_layers": 1, "dtype": "float16",
+        "quantization_config": {"quant_method": "bitsandbytes", "load_in_4bit": true}}"#;
+    let (linear, others) = (4 * 4096 * 4096 + 3 * 4096 * 11008, 2 * 32000 * 4096 + 3 * 4096);
+    assert_eq!(weights(&of_config(config, &[])), linear / 2 + 2 * others);
+    assert_eq!(weights(&of_config(config, &["--quantization", "int8"])), linear + 2 * others);
+    assert_eq!(weights(&of_config(config, &["--quantization", "none"])), 2 * (linear + others));
+}
+
+#[test]
+fn an_old_class_name_gives_the_class_with_its_head() {
+    let report =
+        of_config(r#"{"model_type": "llama", "architectures": ["LLaMAForCausalLM"], "num_hidden_layers": 1}"#, &[]);
+    assert_eq!(report.assumption("model class")["value"], "LlamaForCausalLM");
+}
