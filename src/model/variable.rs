@@ -93,6 +93,11 @@ impl Variable {
         self.dtype.bytes(self.elements())
     }
 
+    /// Whether it is its layer's weight, or the untied head that Keras keeps beside an embedding's table.
+    pub fn is_weight(&self) -> bool {
+        self.part == Part::Weight || (self.part == Part::Other && self.roles == [Role::Hidden, Role::Vocabulary])
+    }
+
     pub fn role(&self, dimension: usize) -> Role {
         self.roles.get(dimension).copied().unwrap_or(Role::Other)
     }
