@@ -3,6 +3,8 @@
 //! PyTorch's figures count the tensors that autograd saves. XLA decides for itself what to keep, so
 //! its figures are fitted to the recordings in `tests/truth/memory`.
 
+use serde_json::Value;
+
 use super::step::{Runtime, Step};
 use super::widths::Widths;
 use crate::model::Model;
@@ -39,17 +41,15 @@ impl Activations {
     }
 
     fn compiled(widths: &Widths, model: &Model, element: f64) -> Self {
-        let mlp_copies = if widths.is_gated || uses(model, "relu") { 3.7 } else { 10.0 };
-        let has_dropout =
-            model.config.get("dropout").and_then(serde_json::Value::as_f64).is_some_and(|rate| rate > 0.0);
-        let score_copies = if has_dropout { 4.6 } else { 2.9 };
+        let has_dropout = model.config.get("dropout").and_then(Value::as_f64).is_some_and(|rate| rate > 0.0);
+        let score_copies = if has_dropout { 6.0 } else { 2.9 } + soft_caps(model);
         Self {
             blocks: widths.blocks,
             block_input: element * widths.hidden,
-            kept: element * (6.0 * widths.blocks * widths.hidden + mlp_copies * widths.mlp + widths.other),
+            kept: element * (2.7 * widths.norms + 3.7 * widths.mlp + widths.other),
             scores: FLOAT32 * score_copies * widths.heads,
             working: element * 10.0 * widths.mlp / widths.blocks,
-            logits: FLOAT32 * 2.2 * widths.logits,
+            logits: FLOAT32 * (2.2 + soft_caps(model)) * widths.logits,
             frees_logits: false,
         }
     }
@@ -58,7 +58,7 @@ impl Activations {
         // The gate, its activation and the up projection; or the steps of a GELU written out in Python; or one input.
         let mlp_copies = match widths.is_gated {
             true => 3.0,
-            false if uses(model, "gelu_new") => 4.0,
+            false if model.config.get("activation_function").is_some_and(|name| name == "gelu_new") => 4.0,
             false => 1.0,
         };
         // The gated families use an RMS norm, which works in float32.
@@ -73,7 +73,7 @@ impl Activations {
             kept: element * kept + norm_element * widths.norms + adapter_element * widths.adapted,
             scores: element * widths.blocks,
             working: element * 2.0 * widths.mlp / widths.blocks,
-            logits: FLOAT32 * 3.0 * widths.logits,
+            logits: (FLOAT32 * 3.0 + element * soft_caps(model)) * widths.logits,
             frees_logits: true,
         }
     }
@@ -101,9 +101,11 @@ impl Activations {
     }
 }
 
-/// Whether the MLPs have this activation function.
-fn uses(model: &Model, function: &str) -> bool {
-    let named = ["activation_function", "hidden_act", "activation"].iter().find_map(|key| model.config.get(*key));
-    // KerasHub's OPT has no such field.
-    named.and_then(serde_json::Value::as_str).or((model.family == Some("opt")).then_some("relu")) == Some(function)
+/// How many `tanh` results are kept of each logit and score: one in Gemma 2, which caps them.
+fn soft_caps(model: &Model) -> f64 {
+    let is_gemma2 = match model.family {
+        Some("gemma") => model.config.get("use_post_ffw_norm") == Some(&Value::Bool(true)),
+        family => family == Some("gemma2"),
+    };
+    if is_gemma2 { 1.0 } else { 0.0 }
 }

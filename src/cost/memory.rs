@@ -41,7 +41,8 @@ impl Memory {
         if let Some((activations, logits)) = self.activations.map(|activations| activations.bytes(&self.step)) {
             shares.extend([share("activations", activations, false), share("logits", logits, false)]);
         }
-        shares.push(share("buffers", state.buffers, false));
+        let gathered = if self.step.tokens() >= state.gathers_from { state.gathered } else { 0 };
+        shares.push(share("buffers", state.buffers.saturating_add(gathered), false));
         shares
     }
 

@@ -3,8 +3,9 @@
 use super::accelerator::Accelerator;
 use super::fit::{self, MEMORY_FRACTION, is_comfortable};
 use super::memory::Memory;
+use super::state::MERGED_COPIES;
 use super::step::Runtime;
-use crate::model::Variable;
+use crate::model::{DType, Job, Variable};
 use crate::placement::Placement;
 use crate::words;
 
@@ -103,8 +104,8 @@ fn checkpoint(trial: &mut Trial) -> Option<String> {
 fn use_bfloat16(trial: &mut Trial) -> Option<String> {
     let Memory { step, state, activations } = &mut trial.memory;
     (step.compute_dtype.bits() == 32 && weight_bits(trial.placement) == 32).then(|| {
-        step.compute_dtype = crate::model::DType::BFloat16;
-        [&mut state.base, &mut state.buffers].into_iter().for_each(|bytes| scale(bytes, 0.5));
+        step.compute_dtype = DType::BFloat16;
+        [&mut state.base, &mut state.buffers, &mut state.gathered].into_iter().for_each(|bytes| scale(bytes, 0.5));
         if state.adapters == 0 {
             [&mut state.gradients, &mut state.optimizer].into_iter().for_each(|bytes| scale(bytes, 0.5));
         }
@@ -118,8 +119,20 @@ fn use_lora(trial: &mut Trial) -> Option<String> {
     (state.adapters == 0 && state.gradients > 0).then(|| {
         // Adapters of a usual rank have about a hundredth of the model's parameters.
         [&mut state.gradients, &mut state.optimizer].into_iter().for_each(|bytes| scale(bytes, 0.01));
+        if trial.memory.step.runtime == Runtime::Xla {
+            let share = default_target_share(trial.placement);
+            state.buffers += (MERGED_COPIES * share * state.base as f64) as u64;
+        }
         "train LoRA adapters instead of every weight".to_owned()
     })
+}
+
+/// The share of the model that is query and value kernels, which Keras adapts by default.
+fn default_target_share(placement: &Placement) -> f64 {
+    let model = &placement.model;
+    let job = |variable: &Variable| model.layers.get(variable.layer).map(|layer| layer.job);
+    let targets = model.variables.iter().filter(|variable| matches!(job(variable), Some(Job::Query | Job::Value)));
+    targets.map(Variable::elements).sum::<u64>() as f64 / model.parameters().max(1) as f64
 }
 
 /// Only frozen weights can be quantized.

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use super::step::{Runtime, Step};
-use crate::model::{DType, Framework, LayerKind, Part, Variable, elements};
+use crate::model::{DType, Framework, LayerKind, Variable, elements};
 use crate::placement::{Dialect, Layout, Partitioned, Placed, Placement, fold};
 
 /// Keras forms `W + sAB` for each adapted kernel, and XLA keeps it, with its gradient. Fitted to recordings.
-const MERGED_COPIES: f64 = 2.4;
+pub(super) const MERGED_COPIES: f64 = 2.4;
 
 /// A machine seldom has more devices, and PyTorch starts a process for each.
 const DEVICES_PER_HOST: u64 = 8;
@@ -21,6 +21,10 @@ pub(super) struct State {
     pub optimizer: u64,
     /// Weights that are gathered, cast or merged for use.
     pub buffers: u64,
+    /// What XLA adds to the buffers in a step for which it gathers the weights that the batch axes store.
+    pub gathered: u64,
+    /// The tokens from which it does so. Below that it moves the activations instead, which are then the smaller.
+    pub gathers_from: u64,
     /// What one device has moved to its host instead.
     pub offloaded: u64,
 }
@@ -49,10 +53,12 @@ impl State {
                 }
             }
         }
-        state.buffers = match placement.partitioned {
-            Partitioned::Parameters => gathered_units(placement),
-            _ => working_copies(placement, step),
-        };
+        if placement.partitioned == Partitioned::Parameters {
+            state.buffers = gathered_units(placement);
+        } else {
+            (state.buffers, state.gathered) = working_copies(placement, step);
+            state.gathers_from = placement.model.architecture.hidden.unwrap_or(0);
+        }
         state
     }
 
@@ -94,31 +100,33 @@ fn training_bytes(placement: &Placement, index: usize, step: &Step) -> (u64, u64
 }
 
 /// How many ways a variable is split over the batch axes, which store it but do not compute on the pieces.
-pub(super) fn stored_pieces(placement: &Placement, placed: &Placed) -> u64 {
+fn stored_pieces(placement: &Placement, placed: &Placed) -> u64 {
     let stores = |axes: &[String]| axes.iter().any(|axis| placement.batch_axes.contains(axis));
     placed.layout.splits().iter().filter(|split| stores(&split.axes)).fold(1, |n, split| n.saturating_mul(split.pieces))
 }
 
-/// Copies of kernels that the forward pass makes and the backward pass needs.
-fn working_copies(placement: &Placement, step: &Step) -> u64 {
+/// Copies of kernels that the forward pass makes and the backward pass needs, and what gathering them would add.
+fn working_copies(placement: &Placement, step: &Step) -> (u64, u64) {
     let model = &placement.model;
-    let mut copies = 0.0;
-    for (variable, placed) in placement.iter().filter(|(variable, _)| variable.part == Part::Weight) {
-        let Some(layer) = model.layers.get(variable.layer) else { continue };
-        if layer.kind == LayerKind::Norm || !variable.dtype.is_float() {
+    let (mut local, mut gathered) = (0.0, 0.0);
+    for (variable, placed) in placement.iter().filter(|(variable, _)| variable.is_weight()) {
+        let Some(layer) = model.layers.get(variable.layer).filter(|layer| layer.kind != LayerKind::Norm) else {
             continue;
-        }
-        let pieces = stored_pieces(placement, placed);
-        let gathered = (placed.bytes(variable, 0) as f64 * pieces as f64).min(variable.bytes() as f64);
-        let in_use = gathered * step.compute_dtype.bits() as f64 / variable.dtype.bits() as f64;
-        let is_cast = step.compute_dtype.bits() < variable.dtype.bits() && layer.kind != LayerKind::Embedding;
-        if layer.lora_scale.is_some() && model.framework == Framework::Keras {
-            copies += MERGED_COPIES * in_use;
-        } else if (pieces > 1 || is_cast) && !step.checkpointing {
-            copies += in_use;
+        };
+        let narrowing = (step.compute_dtype.bits() as f64 / variable.dtype.bits() as f64).min(1.0);
+        let shard = placed.bytes(variable, 0) as f64 * narrowing;
+        let is_merged = layer.lora_scale.is_some() && model.framework == Framework::Keras && variable.dtype.is_float();
+        let is_cast = narrowing < 1.0 && layer.kind != LayerKind::Embedding;
+        let pieces = stored_pieces(placement, placed) as f64;
+        if is_merged {
+            local += MERGED_COPIES * shard;
+            gathered += MERGED_COPIES * shard * (pieces - 1.0);
+        } else if !step.checkpointing {
+            local += if is_cast { shard } else { 0.0 };
+            gathered += if pieces > 1.0 { shard * pieces } else { 0.0 };
         }
     }
-    copies as u64
+    (local as u64, gathered as u64)
 }
 
 /// What ZeRO-3 and FSDP hold whole at a time.

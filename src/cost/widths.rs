@@ -1,6 +1,6 @@
 //! How many values one token makes on one device, read from the layers' jobs and layouts.
 
-use crate::model::{Job, Layer, LayerKind, Part, Role, Variable};
+use crate::model::{Job, Layer, LayerKind, Role, Variable};
 use crate::placement::{Partitioned, Placed, Placement};
 
 /// Elements for each token, summed over all layers.
@@ -34,7 +34,7 @@ impl Widths {
         let mut widths = Self { hidden, ..Self::default() };
         let (mut attentions, mut visited, mut head_pieces, mut table_pieces) = (0.0, 1.0, None, 1.0);
 
-        for (variable, placed) in placement.iter().filter(|(variable, _)| variable.part == Part::Weight) {
+        for (variable, placed) in placement.iter().filter(|(variable, _)| variable.is_weight()) {
             let Some(layer) = model.layers.get(variable.layer) else { continue };
             let weight = Weight { placement, variable, placed, layer };
             if let Some(experts) = weight.size(Role::Expert).filter(|_| !every_expert) {
@@ -73,6 +73,8 @@ impl Widths {
         }
 
         widths.blocks = architecture.blocks.map_or(attentions, |blocks| blocks as f64).max(1.0);
+        // A listing's norms may go unrecognised.
+        widths.norms = widths.norms.max(attentions * hidden);
         if architecture.has_logits {
             let is_head = |index: &usize| model.layers.get(*index).is_some_and(|layer| layer.job == Job::Head);
             let gathers = placement.boundaries.iter().any(|(index, edge)| edge.gathers_output && is_head(index));

@@ -1,7 +1,7 @@
 //! # wasteful-layout
 //!
-//! A rule splits kernels along the hidden size, where splitting their heads or MLP width would
-//! hold the same memory and send far less.
+//! A rule splits kernels along the hidden size, where splitting their heads, MLP width or
+//! vocabulary would hold the same memory and send far less.
 //!
 //! Split by heads, each device runs its share of attention alone, and a block sums its results
 //! once. Split by the hidden size, every projection leaves partial sums that must be added across
@@ -20,7 +20,7 @@
 //! ```
 //!
 //! It stays quiet where the heads do not divide by the axis, for splits over the batch axis, which
-//! only store a weight, and where the change would save less than a fifth of the step's traffic.
+//! only store a weight, and where the step sends less than a tenth more than it need.
 
 use indexmap::IndexMap;
 
@@ -28,7 +28,7 @@ use crate::cost::Step;
 use crate::cost::communication::{self, Traffic};
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
 use crate::input::Span;
-use crate::model::{Job, Part, Role};
+use crate::model::{Job, Role};
 use crate::placement::{Dialect, Layout, Placement, fold};
 use crate::setup::Setup;
 use crate::words;
@@ -66,22 +66,28 @@ pub(crate) fn check(placement: &Placement, step: &Step, traffic: &[Traffic], set
     }
     let sent = communication::total(traffic);
     let needed = communication::total(&communication::step(&better, step.tokens(), step.activation_bytes()));
-    if needed < sent - sent / 5 {
+    if sent > needed.saturating_add(needed / 10) {
         let finding = describe(placement, &by_rule, (sent, needed), setup);
         setup.findings.extend(finding);
     }
 }
 
-/// For a kernel split along the hidden size, the same split on its heads or MLP width, if that divides.
+/// For a kernel split along the hidden size, the same split on its heads, MLP width or vocabulary, if that divides.
 fn turn(placement: &Placement, index: usize) -> Option<Turned> {
     let (variable, layout) = (&placement.model.variables[index], &placement.placed[index].layout);
     let Layout::Tiled(tiling) = layout else { return None };
     let job = placement.model.layers.get(variable.layer)?.job;
-    if variable.part != Part::Weight || matches!(job, Job::TokenEmbedding | Job::Head | Job::Router | Job::Other) {
+    let makes_logits = variable.role(0) == Role::Hidden || placement.model.architecture.tied_head;
+    let is_product = match job {
+        Job::TokenEmbedding => makes_logits && placement.model.architecture.has_logits,
+        job => !matches!(job, Job::Router | Job::Other),
+    };
+    if !variable.is_weight() || !is_product {
         return None;
     }
     let find = |roles: &[Role]| variable.roles.iter().position(|role| roles.contains(role));
-    let (hidden, dimension) = (find(&[Role::Hidden])?, find(&[Role::QueryHeads, Role::KvHeads, Role::Mlp])?);
+    let (hidden, dimension) =
+        (find(&[Role::Hidden])?, find(&[Role::QueryHeads, Role::KvHeads, Role::Mlp, Role::Vocabulary])?);
     let computes = |dimension: usize| {
         let split = layout.split(dimension);
         split.pieces > 1 && !split.axes.iter().any(|axis| placement.batch_axes.contains(axis))
@@ -130,6 +136,6 @@ fn describe(
         edits.push(value.map(|span| Edit { span, text: spec }));
     }
     let edits: Option<Vec<_>> = edits.into_iter().collect();
-    let fix = edits.map(|edits| Fix::new("split the heads or MLP width instead", Safety::Unsafe, edits));
+    let fix = edits.map(|edits| Fix::new("split another dimension than the hidden size", Safety::Unsafe, edits));
     Some(finding.about(paths).propose(fix))
 }

@@ -141,12 +141,12 @@ impl Kind<'_> {
         if let Some(axis) = grid.model {
             let pieces = grid.size(axis);
             let by_size = || any_dimension(self.variable, pieces, &spec.axes).filter(|_| is_large);
-            let choice = match (self.kernel, self.variable.part) {
-                (Some(kernel), _) => self.follow(kernel, pieces, style).or_else(by_size).map(|d| (d, Why::Adapter)),
-                (None, Part::Weight) if self.job != Job::Router && self.variable.shape.len() > 1 => {
+            let choice = match self.kernel {
+                Some(kernel) => self.follow(kernel, pieces, style).or_else(by_size).map(|d| (d, Why::Adapter)),
+                None if self.variable.is_weight() && self.job != Job::Router && self.variable.shape.len() > 1 => {
                     by_role(self.variable, pieces, style).unwrap_or_else(|| by_size().map(|d| (d, Why::Size)))
                 }
-                (None, _) => by_size().map(|d| (d, Why::Size)),
+                None => by_size().map(|d| (d, Why::Size)),
             };
             if let Some((dimension, why)) = choice {
                 spec.axes[dimension] = Some(axis);
