@@ -141,12 +141,13 @@ need_binary() {
 
 # run_steps "ALL STEPS" [STEP...]: calls step_NAME for each, goes on after a failure, and sums up.
 run_steps() {
-    local all=$1 step status failed=""
+    local all=$1 steps step status failed=""
     shift
-    for step in "$@"; do
+    read -ra steps <<<"${*:-$all}"
+    for step in "${steps[@]}"; do
         [[ " $all " == *" $step "* ]] || die "there is no step $step; the steps are: $all"
     done
-    for step in ${*:-$all}; do
+    for step in "${steps[@]}"; do
         say "$step"
         SECONDS=0
         # Not in an `if` or before `||`, where bash would ignore `set -e` inside the step.

@@ -10,6 +10,9 @@ from pathlib import Path
 from ._program import InputError, Job, run
 
 MARKER = "<!--shardlens:state-->"
+FOLLOW_HEIGHT = """window.addEventListener("message", ({ source, data }) => {
+  if (source === this.contentWindow && data.shardlens === "height") this.style.height = `${Number(data.height)}px`;
+})"""
 LARGEST_FILE = 1 << 20
 """A larger file on disk is not copied into the notebook."""
 
@@ -25,7 +28,7 @@ def inline(job: Job, verdict: str, text: str) -> str:
     page = page.replace(MARKER, f'<script type="application/json" id="shardlens-state">{script}</script>', 1)
     return (
         '<iframe title="shardlens playground" sandbox="allow-scripts allow-downloads" allow="clipboard-write" '
-        f'style="width:100%;height:44rem;border:0;resize:vertical" srcdoc="{html.escape(page)}"></iframe>'
+        f'style="width:100%;height:44rem;border:0" onload="{html.escape(FOLLOW_HEIGHT)}" srcdoc="{html.escape(page)}"></iframe>'
         f"<details><summary>{html.escape(verdict)}</summary>{static}</details>"
     )
 
@@ -51,7 +54,7 @@ def _state(job: Job) -> dict[str, object] | None:
     if options.get("model") in [*job.texts, *map(str, job.paths)]:
         del options["model"]
     if job.values:
-        return None
+        options["value"] = ";".join(f"{name}={text}" for name, text in job.values.items())
     return {"version": 1, "files": files, "options": options}
 
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::CommandFactory;
 
-use super::{Status, explain, files};
+use super::{Status, explain, files, shared};
 use crate::checks::MANUAL;
 use crate::error::Result;
 use crate::model::{keras, torch};
@@ -73,7 +73,7 @@ fn models() -> Vec<String> {
 fn options() -> Vec<String> {
     let program = super::Arguments::command();
     let commands: Vec<_> = program.get_subcommands().filter(|command| !command.is_hide_set()).collect();
-    let is_override = |argument: &&clap::Arg| argument.get_help_heading() == Some(super::shared::OVERRIDES);
+    let is_override = |argument: &&clap::Arg| argument.get_long().is_some_and(shared::is_override);
     let mut blocks = Vec::new();
     for command in &commands {
         let about = command.get_about().map(ToString::to_string).unwrap_or_default();

@@ -6,8 +6,6 @@ use super::{Format, files};
 use crate::error::{Error, Result};
 use crate::{Input, Options};
 
-pub(super) const OVERRIDES: &str = "Options that override the files";
-
 /// Endings that make a `--model` which does not exist a missing file, not an unknown preset.
 const FILE_ENDINGS: [&str; 6] = [".json", ".txt", ".tsv", ".csv", ".py", ".ipynb"];
 
@@ -25,7 +23,7 @@ pub(crate) struct Shared {
 
 /// Each is parsed by [`Options::set`], so that the page, the library and the command line agree.
 #[derive(Debug, clap::Args)]
-#[command(next_help_heading = OVERRIDES)]
+#[command(next_help_heading = "Options that override the files")]
 struct Overrides {
     /// A KerasHub preset, a Hub id, or a file with a config or a listing of variables
     #[arg(long, value_name = "FILE|PRESET")]
@@ -146,6 +144,12 @@ impl Shared {
         }
         Ok(options)
     }
+}
+
+/// Whether `--name` is one of the options that override the files.
+pub(super) fn is_override(name: &str) -> bool {
+    let flags = <Overrides as clap::Args>::augment_args(clap::Command::default());
+    flags.get_arguments().any(|argument| argument.get_long() == Some(name))
 }
 
 /// Whether `--model` names a file, not a preset. A folder is none: it may be named after the download in it.

@@ -43,38 +43,41 @@ pub(super) struct Block {
     pub marker: Range<usize>,
     /// What the marker says, as arguments for `check`.
     pub arguments: Vec<String>,
-    pub code: String,
-    /// Where each unbroken run starts: in `code`, and in the page.
+    /// One, unless it is an element that shows several files.
+    pub files: Vec<Code>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Code {
+    pub text: String,
+    /// Where each unbroken run starts: in `text`, and in the page.
     runs: Vec<(usize, usize)>,
 }
 
-impl Block {
-    pub fn new(marker: Range<usize>, arguments: Vec<String>) -> Self {
-        Self { marker, arguments, code: String::new(), runs: Vec::new() }
+impl Code {
+    /// These lines, less up to `indent` bytes of their indentation.
+    pub fn from_lines(lines: &[Line], indent: usize) -> Self {
+        let mut code = Self::default();
+        for line in lines {
+            let cut = indent.min(line.indent());
+            code.push(line.start + cut, &line.text[cut..]);
+        }
+        code
     }
 
     /// Adds text that stands at `offset` in the page.
     pub fn push(&mut self, offset: usize, text: &str) {
-        self.runs.push((self.code.len(), offset));
-        self.code.push_str(text);
+        self.runs.push((self.text.len(), offset));
+        self.text.push_str(text);
     }
 
-    /// Adds lines, less up to `indent` bytes of their indentation.
-    pub fn push_lines(&mut self, lines: &[Line], indent: usize) {
-        for line in lines {
-            let cut = indent.min(line.indent());
-            self.push(line.start + cut, &line.text[cut..]);
-        }
-    }
-
-    /// Where a range of `code` lies in the page.
-    pub fn in_page(&self, range: Range<usize>) -> Range<usize> {
-        let from_run = |runs_before: usize, offset: usize| match self.runs[..runs_before].last() {
-            Some((in_code, in_page)) => in_page + (offset - in_code),
-            None => self.marker.start,
+    /// Where a range of `text` lies in the page.
+    pub fn in_page(&self, range: Range<usize>) -> Option<Range<usize>> {
+        let from_run = |runs_before: usize, offset: usize| {
+            self.runs[..runs_before].last().map(|(in_code, in_page)| in_page + (offset - in_code))
         };
-        let start = from_run(self.runs.partition_point(|(start, _)| *start <= range.start), range.start);
+        let start = from_run(self.runs.partition_point(|(start, _)| *start <= range.start), range.start)?;
         let end = from_run(self.runs.partition_point(|(start, _)| *start < range.end), range.end);
-        start..end.max(start)
+        Some(start..end.unwrap_or(start).max(start))
     }
 }

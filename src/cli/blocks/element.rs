@@ -1,7 +1,8 @@
 //! Reads a `<shard-lens>` element as a marked block, so that an embedded example is checked as it is shown.
 
-use super::block::{Block, Line};
+use super::block::{Block, Code, Line};
 use super::scan::Flaw;
+use crate::cli::shared;
 use crate::versions::Library;
 
 const OPENING: &str = "<shard-lens";
@@ -20,9 +21,17 @@ pub(super) fn read(page: &str, line: Line) -> Result<Option<(Block, usize)>, Fla
     let (start, unclosed) = (line.range().start + OPENING.len(), (line.start, "this element is never closed"));
     let end = start + page[start..].find(CLOSING).ok_or(unclosed)?;
     let (arguments, body) = attributes(&page[start..end]).ok_or(unclosed)?;
-    let mut block = Block::new(line.range(), arguments);
-    push_text(&mut block, body, end);
-    Ok(Some((block, end)))
+    Ok(Some((Block { marker: line.range(), arguments, files: files(body, end - body.len()) }, end)))
+}
+
+/// Each `<pre>` is a file; without one, the element's own text is. `body` starts at `start` in the page.
+fn files(body: &str, start: usize) -> Vec<Code> {
+    let (mut files, mut done) = (Vec::new(), 0);
+    for part in body.split_inclusive("</pre>") {
+        files.extend(part.find("<pre").map(|opening| text(&part[opening..], start + done + opening)));
+        done += part.len();
+    }
+    if files.is_empty() { vec![text(body, start)] } else { files }
 }
 
 /// The attributes as arguments for `check`, and what follows the tag.
@@ -41,35 +50,45 @@ fn attributes(mut rest: &str) -> Option<(Vec<String>, &str)> {
             Some(bare) => bare.split_at(bare.find(ends_word)?),
             None => ("", after),
         };
-        arguments.extend(argument(&name.to_lowercase(), value));
+        arguments.extend(to_arguments(&name.to_lowercase().replace('_', "-"), value));
     }
 }
 
-/// `None` for an attribute that is about looks.
-fn argument(name: &str, value: &str) -> Option<String> {
-    if Library::parse(name).is_ok() {
-        return Some(format!("--pin={name}=={value}"));
+/// Nothing for an attribute that is about looks.
+fn to_arguments(name: &str, value: &str) -> Vec<String> {
+    let each = |flag: &str, separators: &[char]| {
+        let values = value.split(separators).map(str::trim).filter(|value| !value.is_empty());
+        values.map(|value| format!("--{flag}={value}")).collect()
+    };
+    match name {
+        "data-expect" => each("expect", &[' ', ',']),
+        "pin" => each(name, &[' ', ',', '\n']),
+        "value" => each(name, &[';']),
+        library if Library::parse(library).is_ok() => vec![format!("--pin={library}=={value}")],
+        option if shared::is_override(option) => each(option, &[]),
+        _ => Vec::new(),
     }
-    super::takes(name).then(|| format!("--{name}={value}"))
 }
 
-/// Adds the text of `html`, which ends at `end` in the page.
-fn push_text(block: &mut Block, mut html: &str, end: usize) {
+/// The text of `html`, which starts at `start` in the page.
+fn text(mut html: &str, start: usize) -> Code {
+    let (mut code, end) = (Code::default(), start + html.len());
     while let Some(first) = html.chars().next() {
         let offset = end - html.len();
         let length = if let Some(length) = wrapper(html) {
             length
         } else if let Some((entity, text)) = ENTITIES.iter().find(|(entity, _)| html.starts_with(entity)) {
-            block.push(offset, text);
+            code.push(offset, text);
             entity.len()
         } else {
             let next = html[first.len_utf8()..].find(['<', '&']);
             let length = next.map_or(html.len(), |next| first.len_utf8() + next);
-            block.push(offset, &html[..length]);
+            code.push(offset, &html[..length]);
             length
         };
         html = &html[length..];
     }
+    code
 }
 
 /// The length of the wrapping tag that `html` starts with.

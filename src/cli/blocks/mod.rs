@@ -6,7 +6,7 @@ mod scan;
 
 use std::path::Path;
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 
 use self::block::Block;
 use super::{Shared, explain};
@@ -27,11 +27,6 @@ struct Marker {
     expect: Vec<String>,
     #[command(flatten)]
     shared: Shared,
-}
-
-/// Whether a marker has a flag of this name.
-fn takes(name: &str) -> bool {
-    Marker::command().get_arguments().any(|argument| argument.get_long() == Some(name))
 }
 
 pub(super) struct Page {
@@ -125,7 +120,7 @@ fn check_block(
     })?;
     let expected = marker.expect.iter().map(|code| Ok(explain::look_up(code)?.0)).collect::<Result<_>>()?;
     let shared = marker.shared.relative_to(Path::new(&page.source.name).parent().unwrap_or(Path::new("")));
-    let mut inputs = vec![Input::new("this block", block.code.as_str())];
+    let mut inputs: Vec<_> = block.files.iter().map(|code| Input::new("this block", code.text.as_str())).collect();
     inputs.extend(shared.inputs()?);
     inputs.extend(model.filter(|_| !shared.has_model()).cloned());
     Ok((crate::check(&inputs, &shared.options_over(defaults.clone())?)?, expected))
@@ -137,11 +132,11 @@ fn absorb(whole: &mut Report, report: Report, expected: &[&str], file: u32, bloc
     whole.findings.extend(expected.iter().flat_map(|code| unmet_expectation::check(code, &report.findings, marker)));
 
     let first_other = whole.sources.len() as u32;
-    let is_verbatim = report.sources.first().is_some_and(|source| *source.text == block.code);
-    let moved = |span: Span| match span.file {
-        0 if is_verbatim => Span::new(file, block.in_page(span.range())),
-        0 => marker,
-        other => Span { file: first_other + other - 1, ..span },
+    let moved = |span: Span| match (block.files.get(span.file as usize), span.source(&report.sources)) {
+        // A notebook's spans count its cells' text, which does not stand in the page as it is.
+        (Some(_), Some(source)) if !source.cells.is_empty() => marker,
+        (Some(code), _) => code.in_page(span.range()).map_or(marker, |range| Span::new(file, range)),
+        (None, _) => Span { file: first_other + span.file - block.files.len() as u32, ..span },
     };
     let unexpected = report.findings.into_iter().filter(|finding| !expected.contains(&finding.code.0));
     whole.findings.extend(unexpected.map(|finding| Finding {
@@ -155,5 +150,5 @@ fn absorb(whole: &mut Report, report: Report, expected: &[&str], file: u32, bloc
     }));
     let unchecked = report.unchecked.into_iter();
     whole.unchecked.extend(unchecked.map(|item| Unchecked { span: Some(item.span.map_or(marker, moved)), ..item }));
-    whole.sources.extend(report.sources.into_iter().skip(1));
+    whole.sources.extend(report.sources.into_iter().skip(block.files.len()));
 }

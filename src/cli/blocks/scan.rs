@@ -3,7 +3,7 @@
 //! Fences count at any depth, since site generators indent them under tabs and admonitions. A marker
 //! inside a code block only shows how to mark one, and is passed over.
 
-use super::block::{Block, Line};
+use super::block::{Block, Code, Line};
 use super::element;
 
 const CODE_DIRECTIVES: [&str; 3] = [".. code-block::", ".. code::", ".. sourcecode::"];
@@ -11,13 +11,8 @@ const CODE_DIRECTIVES: [&str; 3] = [".. code-block::", ".. code::", ".. sourceco
 /// What is wrong with a marker, and its offset in the page.
 pub(super) type Flaw = (usize, &'static str);
 
-/// The lines of a code block, and how far they are indented.
-struct Code<'a> {
-    lines: &'a [Line<'a>],
-    indent: usize,
-    /// What follows it in the page.
-    rest: &'a [Line<'a>],
-}
+/// A code block, and the lines that follow it.
+type Cut<'a> = (Code, &'a [Line<'a>]);
 
 pub(super) fn blocks(page: &str, is_rst: bool) -> Result<Vec<Block>, Flaw> {
     let (lines, mut blocks) = (Line::all(page), Vec::new());
@@ -28,21 +23,22 @@ pub(super) fn blocks(page: &str, is_rst: bool) -> Result<Vec<Block>, Flaw> {
     while let [line, after @ ..] = rest {
         rest = if let Some(arguments) = marker(*line, is_rst)? {
             let next = after.iter().position(|line| !line.content().is_empty()).unwrap_or(after.len());
-            let code = code_at(&after[next..]).ok_or((line.start, "no code block follows this marker"))?;
-            let mut block = Block::new(line.range(), arguments);
-            block.push_lines(code.lines, code.indent);
-            blocks.push(block);
-            code.rest
+            let (code, rest) = code_at(&after[next..]).ok_or((line.start, "no code block follows this marker"))?;
+            blocks.push(Block { marker: line.range(), arguments, files: vec![code] });
+            rest
         } else if let Some((block, end)) = element::read(page, *line)? {
-            blocks.push(block);
-            &after[after.partition_point(|line| line.start < end)..]
+            let (inside, rest) = after.split_at(after.partition_point(|line| line.start < end));
+            // The site generator turns each fence inside into a `<pre>`.
+            let fences = all_fenced(inside);
+            blocks.push(if fences.is_empty() { block } else { Block { files: fences, ..block } });
+            rest
         } else if let Some(fence) = container(*line) {
             containers.push(fence);
             after
         } else if containers.pop_if(|fence| *fence == line.content()).is_some() {
             after
         } else {
-            code_at(rest).map_or(after, |code| code.rest)
+            code_at(rest).map_or(after, |(_, rest)| rest)
         };
     }
     Ok(blocks)
@@ -72,7 +68,7 @@ fn marker(line: Line, is_rst: bool) -> Result<Option<Vec<String>>, Flaw> {
 }
 
 /// The fenced block that opens on the first line. One that is never closed runs to the end.
-fn fenced<'a>(lines: &'a [Line<'a>]) -> Option<Code<'a>> {
+fn fenced<'a>(lines: &'a [Line<'a>]) -> Option<Cut<'a>> {
     let (opening, after) = lines.split_first()?;
     let sign = opening.content().chars().next().filter(|c| matches!(c, '`' | '~'))?;
     let info = opening.content().trim_start_matches(sign);
@@ -82,11 +78,21 @@ fn fenced<'a>(lines: &'a [Line<'a>]) -> Option<Code<'a>> {
     }
     let closes = |line: &Line| line.content().len() >= length && line.content().chars().all(|c| c == sign);
     let end = after.iter().position(closes).unwrap_or(after.len());
-    Some(Code { lines: &after[..end], indent: opening.indent(), rest: after.get(end + 1..).unwrap_or_default() })
+    Some((Code::from_lines(&after[..end], opening.indent()), after.get(end + 1..).unwrap_or_default()))
+}
+
+fn all_fenced<'a>(mut lines: &'a [Line<'a>]) -> Vec<Code> {
+    let mut found = Vec::new();
+    while let [_, after @ ..] = lines {
+        let (code, rest) = fenced(lines).unzip();
+        found.extend(code);
+        lines = rest.unwrap_or(after);
+    }
+    found
 }
 
 /// The block that a code directive on the first line opens, or a line that ends in `::`.
-fn indented<'a>(lines: &'a [Line<'a>]) -> Option<Code<'a>> {
+fn indented<'a>(lines: &'a [Line<'a>]) -> Option<Cut<'a>> {
     let (opening, after) = lines.split_first()?;
     let content = opening.content();
     let is_literal = content.ends_with("::") && !content.starts_with("..");
@@ -98,5 +104,5 @@ fn indented<'a>(lines: &'a [Line<'a>]) -> Option<Code<'a>> {
     let options = after[..end].iter().take_while(|line| line.content().starts_with(':')).count();
     let lines = &after[options..end];
     let indent = lines.iter().filter(|line| !line.is_blank()).map(depth).min()?;
-    Some(Code { lines, indent, rest: &after[end..] })
+    Some((Code::from_lines(lines, indent), &after[end..]))
 }
