@@ -17,7 +17,8 @@ pub(super) type Arrays = BTreeMap<(usize, &'static str), Array>;
 /// What the reference is told of a layer, beside its tensors.
 pub(super) struct Layer {
     pub contracts: Vec<usize>,
-    pub looks_up: bool,
+    /// The position of the layer whose `x` it reads. A look-up has none.
+    pub source: usize,
     pub trains_kernel: bool,
     pub scale: f32,
     /// Whether A is `[r, in]` and B `[out, r]`, as in PEFT. In Keras their product has the kernel's own shape.
@@ -26,34 +27,31 @@ pub(super) struct Layer {
     pub blocks: usize,
 }
 
-/// `y`, `dx` and the weights' gradients. All layers but the last read `x`, and feed the last.
+/// `y`, `dx` and the weights' gradients. All layers but the last feed the last.
 pub(super) fn step(layers: &[Layer], inputs: &Arrays, ids: &[usize]) -> Arrays {
     let mut results = Arrays::new();
     let dense: Vec<_> = layers.iter().enumerate().map(|(index, layer)| Dense::new(index, layer, inputs, ids)).collect();
     let Some((last, feeders)) = dense.split_last() else { return results };
-    let (x, dy) = (inputs.get(&(0, "x")), &inputs[&(last.index, "dy")]);
-    if feeders.is_empty() {
-        results.insert((0, "y"), last.forward(x));
-        let dx = last.backward(x, dy, &mut results);
-        results.extend(dx.map(|dx| ((0, "dx"), dx)));
-        return results;
-    }
-
-    let mut met = last.activation(&last.inputs);
+    let x = |dense: &Dense| inputs.get(&(dense.layer.source, "x"));
+    let mut met = None;
     for feeder in feeders {
-        meet(&feeder.forward(x), &mut met, feeder.layer.blocks);
+        let met = met.get_or_insert_with(|| last.activation(&last.inputs));
+        meet(&feeder.forward(x(feeder)), met, feeder.layer.blocks);
     }
-    results.insert((last.index, "y"), last.forward(Some(&met)));
-    let Some(d_met) = last.backward(Some(&met), dy, &mut results) else { return results };
-    let mut dx = feeders[0].activation(&feeders[0].inputs);
+    let input = met.as_ref().or(x(last));
+    results.insert((last.index, "y"), last.forward(input));
+    let Some(d_input) = last.backward(input, &inputs[&(last.index, "dy")], &mut results) else { return results };
     for feeder in feeders {
         let mut dy = feeder.activation(&feeder.outputs);
-        meet(&d_met, &mut dy, feeder.layer.blocks);
-        if let Some(term) = feeder.backward(x, &dy, &mut results) {
+        meet(&d_input, &mut dy, feeder.layer.blocks);
+        if let Some(term) = feeder.backward(x(feeder), &dy, &mut results) {
+            let dx = results.entry((feeder.layer.source, "dx")).or_insert_with(|| feeder.activation(&feeder.inputs));
             add(&mut dx.data, &term.data);
         }
     }
-    results.insert((0, "dx"), dx);
+    if feeders.is_empty() {
+        results.insert((0, "dx"), d_input);
+    }
     results
 }
 
@@ -146,7 +144,7 @@ impl<'a> Dense<'a> {
 
     fn forward(&self, x: Option<&Array>) -> Array {
         let width = self.width(&self.outputs);
-        let data = match x.filter(|_| !self.layer.looks_up) {
+        let data = match x {
             Some(x) => self.by_token(x).times(self.matrix(), 1.0),
             None => self.ids.iter().flat_map(|row| &self.merged.data[row * width..][..width]).copied().collect(),
         };

@@ -142,11 +142,11 @@ impl<'a> Trial<'a> {
     }
 
     pub fn expected(&self, inputs: &Arrays, ids: &[usize]) -> Arrays {
-        let meeting = self.layers.split_last().map(|(last, feeders)| Meeting::new(feeders, last));
-        let feeds = meeting.map(|meeting| meeting.feeds).unwrap_or_default();
+        let Some((last, feeders)) = self.layers.split_last() else { return Arrays::new() };
+        let (feeds, sources) = (Meeting::new(feeders, last).feeds, schedule::sources(feeders));
         let layer = |(position, layer): (usize, &Projection)| reference::Layer {
             contracts: layer.site.contracts.clone(),
-            looks_up: layer.site.looks_up,
+            source: sources.get(position).copied().unwrap_or(position),
             trains_kernel: layer.trains_kernel,
             scale: layer.adapter.as_ref().map_or(1.0, |adapter| adapter.scale as f32),
             peft_shapes: self.placement.model.framework == Framework::Torch,

@@ -1,10 +1,12 @@
 //! The program of a whole unit, and of a variable that belongs to none.
 
+use std::collections::BTreeMap;
+
 use super::builder::{Builder, Terms};
 use super::cut::Cut;
 use super::meeting::Meeting;
 use super::passes::Passes;
-use super::program::{Dimension, Operation, Program, Tensor};
+use super::program::{Dimension, Id, Operation, Program, Tensor};
 use super::projection::{Projection, whole_if};
 use super::weight::{Weight, batch_cut};
 use crate::model::{Job, LayerKind, Part};
@@ -29,45 +31,70 @@ pub(crate) struct Load {
 
 /// The forward and backward pass of a unit. Its inputs are the weights, `x` and `dy`.
 pub(crate) fn unit(placement: &Placement, layers: &[Projection], edges: Edges, load: Load) -> Program {
-    let Some((last, feeders)) = layers.split_last() else { return Program::default() };
     let tokens = Dimension { size: load.tokens, cut: batch_cut(placement) };
     let mut passes = Passes { builder: Builder::default(), tokens, bits: load.activation_bits };
-    let input = whole_if(edges == Edges::Whole, layers[0].input());
-    let output = whole_if(edges == Edges::Whole && last.site.job != Job::Head, last.output());
-    let meeting = Meeting::new(feeders, last);
-
-    let x = (!layers[0].site.looks_up).then(|| passes.builder.input(passes.activation("x", &input)));
-    let (mut saved, mut met) = (Vec::new(), None);
-    for (index, (feeder, feed)) in feeders.iter().zip(&meeting.feeds).enumerate() {
-        passes.builder.projection = index;
-        let mut y = Terms::new();
-        saved.push(passes.forward(feeder, x, &mut y));
-        let Some(y) = passes.builder.sum(y, &passes.cuts(&feed.features)) else { continue };
-        met =
-            Some(passes.builder.push(Operation::Meet(y, feed.blocks), passes.activation("x", &meeting.features), met));
+    match layers {
+        [] => {}
+        [layer] => single(&mut passes, layer, edges),
+        [feeders @ .., last] => pair(&mut passes, feeders, last, edges),
     }
-    passes.builder.projection = feeders.len();
-    let mut y = Terms::new();
-    let saved_last = passes.forward(last, met.or(x), &mut y);
-    finish(&mut passes, y, &output);
+    passes.builder.program
+}
 
+fn single(passes: &mut Passes, layer: &Projection, edges: Edges) {
+    let input = whole_if(edges == Edges::Whole, layer.input());
+    let x = (!layer.site.looks_up).then(|| passes.builder.input(passes.activation("x", &input)));
+    let dx = there_and_back(passes, layer, x, edges);
+    finish(passes, dx, &input);
+}
+
+/// Both passes of a unit's last layer. Returns the gradient of its input.
+fn there_and_back(passes: &mut Passes, layer: &Projection, x: Option<Id>, edges: Edges) -> Terms {
+    let output = whole_if(edges == Edges::Whole && layer.site.job != Job::Head, layer.output());
+    let (mut y, mut dx) = (Terms::new(), Terms::new());
+    let saved = passes.forward(layer, x, &mut y);
+    finish(passes, y, &output);
     passes.builder.backward = true;
     let dy = passes.builder.input(passes.activation("dy", &output));
-    let mut dx = Terms::new();
-    passes.backward(last, &saved_last, dy, &mut dx);
-    if !feeders.is_empty()
-        && let Some(d_met) = passes.builder.sum(std::mem::take(&mut dx), &passes.cuts(&meeting.features))
-    {
-        for (index, (feeder, feed)) in feeders.iter().zip(&meeting.feeds).enumerate() {
-            passes.builder.projection = index;
-            let tensor = Tensor { partial: feed.shared.clone(), ..passes.activation("dy", &feed.features) };
-            let dy = passes.builder.push(Operation::Meet(d_met, feed.blocks), tensor, None);
-            passes.backward(feeder, &saved[index], dy, &mut dx);
-        }
+    passes.backward(layer, &saved, dy, &mut dx);
+    dx
+}
+
+/// For each feeder, the first that reads the same input. Only latent attention has feeders that differ in it.
+pub(crate) fn sources(feeders: &[Projection]) -> Vec<usize> {
+    let inputs: Vec<_> = feeders.iter().map(|feeder| whole_if(true, feeder.input())).collect();
+    inputs.iter().map(|input| inputs.iter().take_while(|other| *other != input).count()).collect()
+}
+
+fn pair(passes: &mut Passes, feeders: &[Projection], last: &Projection, edges: Edges) {
+    let (meeting, sources) = (Meeting::new(feeders, last), sources(feeders));
+    let input = |source: usize| whole_if(edges == Edges::Whole, feeders[source].input());
+    let (mut xs, mut saved, mut met) = (BTreeMap::new(), Vec::new(), None);
+    for (index, (feeder, feed)) in feeders.iter().zip(&meeting.feeds).enumerate() {
+        passes.builder.projection = index;
+        let x =
+            *xs.entry(sources[index]).or_insert_with(|| passes.builder.input(passes.activation("x", &input(index))));
+        let mut y = Terms::new();
+        saved.push(passes.forward(feeder, Some(x), &mut y));
+        let Some(y) = passes.builder.sum(y, &passes.cuts(&feed.features)) else { return };
+        let joined = passes.activation("x", &meeting.features);
+        met = Some(passes.builder.push(Operation::Meet(y, feed.blocks), joined, met));
     }
-    passes.builder.projection = 0;
-    finish(&mut passes, dx, &input);
-    passes.builder.program
+
+    passes.builder.projection = feeders.len();
+    let d_met = there_and_back(passes, last, met, edges);
+    let Some(d_met) = passes.builder.sum(d_met, &passes.cuts(&meeting.features)) else { return };
+    let mut dxs = BTreeMap::<usize, Terms>::new();
+    for (index, (feeder, feed)) in feeders.iter().zip(&meeting.feeds).enumerate() {
+        passes.builder.projection = index;
+        let tensor = Tensor { partial: feed.shared.clone(), ..passes.activation("dy", &feed.features) };
+        let dy = passes.builder.push(Operation::Meet(d_met, feed.blocks), tensor, None);
+        passes.backward(feeder, &saved[index], dy, dxs.entry(sources[index]).or_default());
+    }
+    for (source, dx) in dxs {
+        passes.builder.projection = source;
+        finish(passes, dx, &input(source));
+    }
 }
 
 /// Makes a sum an output of the program, in the name of the current projection.

@@ -33,13 +33,10 @@ impl Site {
         dimensions.map(|d| (shape[d], layout.split(d))).collect()
     }
 
-    fn input_shape<'a>(&'a self, model: &'a Model) -> impl Iterator<Item = u64> + 'a {
-        self.contracts.iter().map(|d| model.variables[self.kernel].shape[*d])
-    }
-
     /// The job of the layer that takes its output.
     fn feeds(&self) -> Option<Job> {
         match self.job {
+            _ if self.looks_up => None,
             Job::Query | Job::Key | Job::Value | Job::FusedQkv => Some(Job::AttentionOutput),
             Job::Gate | Job::Up | Job::FusedGateUp => Some(Job::Down),
             _ => None,
@@ -47,7 +44,7 @@ impl Site {
     }
 }
 
-/// Layers between which activations may stay split. All but the last share one input and feed the last. Never empty.
+/// Layers between which activations may stay split. All but the last feed the last. Never empty.
 pub(crate) type Unit = Vec<Site>;
 
 /// Every site of the model, each in one unit.
@@ -70,9 +67,9 @@ pub(crate) fn units(placement: &Placement) -> Vec<Unit> {
         }
         for index in 0..slots.len() {
             let [last] = &slots[index][..] else { continue };
-            let Some(mut feeders) = waiting.remove(&(home(last), last.job)) else { continue };
-            let shared: Vec<_> = feeders.last().map(|f| slots[*f][0].input_shape(model).collect()).unwrap_or_default();
-            feeders.retain(|feeder| slots[*feeder][0].input_shape(model).eq(shared.iter().copied()));
+            let Some(mut feeders) = waiting.remove(&(home(last), last.job)).filter(|_| !last.looks_up) else {
+                continue;
+            };
             feeders.push(index);
             slots[index] = feeders.into_iter().flat_map(|member| std::mem::take(&mut slots[member])).collect();
         }

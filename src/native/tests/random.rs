@@ -53,7 +53,8 @@ impl Dice {
         let fused = [("qkv", Job::FusedQkv, heads + 2 * kv, FusedQkv)];
         let (is_flat, heads_first) = (model.framework == Framework::Torch, self.chance(0.5));
         for &(name, job, count, role) in if is_flat && self.chance(0.3) { &fused[..] } else { &feeders } {
-            let path = format!("attention/{name}");
+            // Latent attention projects queries and keys from inputs of different widths.
+            let (path, hidden) = (format!("attention/{name}"), if self.chance(0.1) { (4, Other) } else { hidden });
             match (is_flat, heads_first) {
                 (true, _) => self.matrix(model, &path, job, hidden, (count * size, role)),
                 (_, true) => self.linear(model, &path, job, &[(count, role), hidden, (size, HeadSize)], &[1]),
