@@ -24,7 +24,7 @@ def torchrun(script, processes):
     ("plan", "model", "devices", "options", "shard"),
     [
         ('tp_plan = "auto"', "tiny_llama", 2, LORA, [88, 64]),
-        (PACKED, "tiny_phi3", 3, [], [86, 64]),
+        (PACKED, "tiny_phi3", 3, [], [86, 96]),
         ('{"zero_optimization": {"stage": 3}}', "tiny_llama", 3, LORA, [3755]),
         (FSDP, "tiny_llama", 3, LORA, [59, 64]),
     ],
