@@ -16,7 +16,7 @@ use super::notice::Toast;
 use super::page::{self, Header};
 use super::setup::Setup;
 use super::table::Variables;
-use super::widgets::prose;
+use super::widgets::sentence;
 use super::{dialog, verdict};
 use crate::web::answers::Question;
 use crate::web::answers::links::{Link, Subject};
@@ -75,7 +75,7 @@ pub(in crate::web) fn App(props: &Props) -> Html {
                     can_undo={state.history.can_undo()} can_redo={state.history.can_redo()} />
                 <Editor workspace={workspace} open={state.open} checked={&checked} reveal={state.reveal.clone()}
                     lit={lit_rules.clone()} {readonly} dispatch={&dispatch} />
-                <p class="reason" role="status">{ prose(&link.reason) }</p>
+                <p class="reason" role="status">{ sentence(&link.reason) }</p>
             </section>
             if !compact && !readonly {
                 <Setup workspace={workspace} summary={summary.clone()} dispatch={&dispatch} />

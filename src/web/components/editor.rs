@@ -155,7 +155,7 @@ fn text_area(props: &Props, name: &str, text: &Rc<str>, notes: Rc<Notes>, area: 
     let nothing = Action::Point(Subject::Nothing);
     html! {
         <textarea ref={area} value={text.clone()} aria-label={format!("Text of {name}")} readonly={props.readonly}
-            placeholder="Paste a plan, a notebook, a config or a traceback, or drop files anywhere."
+            placeholder="Paste here, or drop files anywhere."
             wrap="off" spellcheck="false" autocapitalize="off" autocomplete="off" autocorrect="off"
             {oninput} onpaste={(!props.readonly).then(|| paste(&props.dispatch))}
             onmousemove={point.reform(|event: MouseEvent| event.offset_y().max(0) as usize / LINE_HEIGHT)}

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use yew::prelude::*;
 
-use super::widgets::{button, listing, place, prose, sign, tag};
+use super::widgets::{button, listing, place, sentence, sign, tag};
 use crate::web::answers::Question;
 use crate::web::answers::fixes::{Offer, Offers};
 use crate::web::answers::summary::{Finding, Summary};
@@ -51,7 +51,7 @@ pub(super) fn Findings(props: &Props) -> Html {
                 { tag("h3", "", "Not checked") }
                 <ul>
                     for (what, at) in &summary.unchecked {
-                        <li>{ prose(what) }{ " " }{ place(at.as_ref(), dispatch) }</li>
+                        <li>{ sentence(what) }{ " " }{ place(at.as_ref(), dispatch) }</li>
                     }
                 </ul>
             </section>
@@ -74,12 +74,12 @@ fn card(props: &Props, index: usize, finding: &Finding, fixes: Html) -> Html {
                 { for in_table.then(|| button("link", &variables, dispatch.on(Action::Filter(Some(index))))) }
                 { button("link", "Explain", dispatch.show(Dialog::Manual(finding.code.clone()))) }
             </div>
-            <p class="message">{ prose(&finding.message) }</p>
+            <p class="message">{ sentence(&finding.message) }</p>
             for (at, label) in &finding.related {
-                <p class="help">{ place(at.as_ref(), dispatch) }{ " " }{ prose(label) }</p>
+                <p class="help">{ place(at.as_ref(), dispatch) }{ " " }{ sentence(label) }</p>
             }
             for help in &finding.help {
-                <p class="help">{ prose(help) }</p>
+                <p class="help">{ sentence(help) }</p>
             }
             { fixes }
             if let Some(raises) = &finding.raises {
@@ -100,7 +100,7 @@ fn fix(props: &Props, offer: &Offer, is_best: bool, usable: bool) -> Html {
     html! {
         <div class="fix">
             <div class="offer">
-                <p><strong>{ prose(&offer.title) }</strong>{ tag("small", "", &format!("{grade}{effect}")) }</p>
+                <p><strong>{ sentence(&offer.title) }</strong>{ tag("small", "", &format!("{grade}{effect}")) }</p>
                 if !props.readonly {
                     <button type="button" class={is_best.then_some("primary")} disabled={!usable} onclick={apply}
                         aria-label={format!("Apply fix: {}", offer.title)}>{ "Apply fix" }</button>

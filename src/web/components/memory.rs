@@ -42,7 +42,8 @@ fn fit(fit: &Fit) -> Html {
         <p class="fit">
             { sign(fit.tone) }
             <span>
-                { tag("strong", "", &fit.verdict) }{ limit }{ " " }{ prose(fit.remedy.as_deref().unwrap_or_default()) }
+                { tag("strong", "", &fit.verdict) }{ limit }
+                { for fit.remedy.iter().map(|remedy| prose(&format!(" To make it fit, {remedy}."))) }
             </span>
         </p>
     }

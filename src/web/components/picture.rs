@@ -2,7 +2,7 @@
 
 use yew::prelude::*;
 
-use super::widgets::{prose, tag};
+use super::widgets::{prose, sentence, tag};
 use crate::web::answers::picture::{Picture, Piece, Tensor};
 use crate::words;
 
@@ -19,14 +19,14 @@ pub(super) fn Pictures(props: &Props) -> Html {
     html! {
         <section class="picture" aria-label="Across the mesh">
             <h3>{ tag("code", "", &picture.path) }{ " across the mesh" }</h3>
-            <p class="muted">{ prose(&picture.reason) }</p>
+            <p class="muted">{ sentence(&picture.reason) }</p>
             <div class="tensors">{ for picture.tensors.iter().map(tensor) }</div>
             <div class="mesh">
                 <div class="devices" aria-hidden="true" style={format!("--across:{}", picture.mesh_columns)}>
                     { for picture.twins.iter().enumerate().map(device) }
                 </div>
                 <p class="muted">
-                    { prose(&format!("The mesh `{}`. Devices of one colour hold the same piece.", picture.mesh)) }
+                    { sentence(&format!("The mesh `{}`. Devices of one colour hold the same piece.", picture.mesh)) }
                     { for (undrawn > 0).then(|| format!(" {} not drawn.", words::count(undrawn, "device"))) }
                 </p>
             </div>

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use yew::prelude::*;
 
 use super::dialog::Props;
-use super::widgets::{Select, answer, button, listing, problem, prose};
+use super::widgets::{Select, answer, button, listing, problem, sentence};
 use crate::web::answers::{Question, Suggestion, TARGETS};
 use crate::web::client::use_answer;
 use crate::web::state::Action;
@@ -53,7 +53,7 @@ fn plan(props: &Props, suggestion: &Suggestion) -> Html {
     html! {
         <>
         { for (!suggestion.fits).then(|| problem("No plan fits this accelerator.")) }
-        <ul>for reason in &suggestion.reasons { <li>{ prose(reason) }</li> }</ul>
+        <ul>for reason in &suggestion.reasons { <li>{ sentence(reason) }</li> }</ul>
         { listing(suggestion.source.trim_end()) }
         <div class="actions">
             { button("primary", "Try this plan", props.dispatch.on(open)) }

@@ -153,7 +153,7 @@ fn row(props: &Props, index: usize, row: &Row, selected: bool, choose: &Callback
             { cell(&row.path, html! {
                 <>
                 { tag("span", "minor", stem) }
-                <span>{ tag("b", "", tail) }{ for (row.count > 1).then(|| tag("small", "", &format!(" ×{}", row.count))) }</span>
+                <span class="name">{ tag("b", "", tail) }{ for (row.count > 1).then(|| tag("small", "", &format!(" ×{}", row.count))) }</span>
                 </>
             }) }
             { cell(&row.kind, html! { <>{ tag("span", "", &row.shape) }{ tag("span", "minor", &row.kind) }</> }) }

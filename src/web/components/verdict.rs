@@ -3,7 +3,7 @@
 use yew::prelude::*;
 
 use super::app::Checked;
-use super::widgets::{button, fact, prose, sign, tag};
+use super::widgets::{button, fact, sentence, sign, tag};
 use crate::web::answers::summary::{Summary, Tone};
 use crate::web::client::Failure;
 use crate::web::state::{Dialog, Dispatch};
@@ -28,7 +28,7 @@ pub(super) fn banner(checked: &Checked, workspace: &Workspace, dispatch: &Dispat
             { sign(tone) }
             <div class="words" role="status">
                 { tag("h2", "", headline) }
-                <p>{ prose(&detail) }</p>
+                <p>{ sentence(&detail) }</p>
             </div>
             { for summary.map(|summary| figures(summary)) }
             if workspace.is_blank() {

@@ -24,6 +24,16 @@ pub(super) fn prose(text: &str) -> Html {
     text.split('`').enumerate().map(part).collect()
 }
 
+/// The same, opening with a capital unless its first word may be a name in code.
+pub(super) fn sentence(text: &str) -> Html {
+    let word = text.split([' ', ',']).next().unwrap_or_default();
+    let is_word = word.bytes().all(|byte| byte.is_ascii_lowercase()) && Library::parse(word).is_err();
+    match text.split_at_checked(1) {
+        Some((first, rest)) if is_word => prose(&(first.to_uppercase() + rest)),
+        _ => prose(text),
+    }
+}
+
 /// An element that holds only text.
 pub(super) fn tag(name: &'static str, class: &'static str, text: &str) -> Html {
     html! { <@{name} class={Some(class).filter(|class| !class.is_empty())}>{ escape::lines(text).into_owned() }</@> }
@@ -65,7 +75,7 @@ pub(super) fn answer<T>(answered: Option<&Answered<T>>, show: impl FnOnce(&T) ->
 }
 
 pub(super) fn problem(message: &str) -> Html {
-    html! { <p class="problem" role="alert">{ prose(message) }</p> }
+    html! { <p class="problem" role="alert">{ sentence(message) }</p> }
 }
 
 pub(super) fn typed(event: &InputEvent) -> String {
