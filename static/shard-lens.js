@@ -7,9 +7,12 @@
   const script = document.currentScript ?? document.querySelector('script[src*="shard-lens.js"]');
   const beside = (name) => new URL(name, script.src).href;
   // A site with instant navigation changes its address later, and with it the meaning of a relative `src`.
-  const folder = script.src
-    ? { glue: beside("shardlens.js"), wasm: beside("shardlens_bg.wasm"), styles: beside("shard-lens.css"), page: beside("index.html") }
-    : null;
+  const folder = script.src && {
+    glue: beside("shardlens.js"),
+    wasm: beside("shardlens_bg.wasm"),
+    styles: beside("shard-lens.css"),
+    page: beside("index.html"),
+  };
 
   /** Runs inside each worker, after wasm-bindgen's glue. The first message is the compiled module. */
   function serve() {
@@ -108,7 +111,8 @@
     const text = atob(document.getElementById("shardlens-wasm").textContent);
     const zipped = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
     const bytes = new Response(new Response(zipped).body.pipeThrough(new DecompressionStream("gzip")));
-    return [await WebAssembly.compile(await bytes.arrayBuffer()), document.getElementById("shardlens-glue").textContent];
+    const module = await WebAssembly.compile(await bytes.arrayBuffer());
+    return [module, document.getElementById("shardlens-glue").textContent];
   }
 
   let loading;
@@ -197,9 +201,8 @@
 
     #nearView(signal) {
       return new Promise((resolve) => {
-        const observer = new IntersectionObserver((entries) => entries.some((entry) => entry.isIntersecting) && resolve(), {
-          rootMargin: "400px",
-        });
+        const seen = (entries) => entries.some((entry) => entry.isIntersecting) && resolve();
+        const observer = new IntersectionObserver(seen, { rootMargin: "400px" });
         observer.observe(this);
         signal.addEventListener("abort", () => observer.disconnect());
       });
@@ -236,7 +239,7 @@
       for (const element of [document.documentElement, document.body]) observer.observe(element, { attributes: true });
       signal.addEventListener("abort", () => observer.disconnect());
       matchMedia("(prefers-color-scheme: dark)").addEventListener("change", update, { signal });
-      document.addEventListener("transitionend", ({ propertyName }) => propertyName === "color" && update(), { signal });
+      document.addEventListener("transitionend", (event) => event.propertyName === "color" && update(), { signal });
       update();
     }
   }
@@ -254,7 +257,8 @@
       root.replaceChildren(failure(error));
     }
     if (state && parent !== window) {
-      new ResizeObserver(() => parent.postMessage({ shardlens: "height", height: root.offsetHeight }, "*")).observe(root);
+      const tell = () => parent.postMessage({ shardlens: "height", height: root.offsetHeight }, "*");
+      new ResizeObserver(tell).observe(root);
     }
   }
 

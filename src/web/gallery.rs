@@ -69,7 +69,8 @@ pub(super) static EXAMPLES: [Example; 10] = [
         title: "Heads that do not divide",
         stack: "PyTorch, tensor parallel",
         code: "head-split",
-        story: "Qwen2.5 7B loads on eight GPUs and fails in the first forward pass: it has 28 query heads and 4 KV heads.",
+        story: "Qwen2.5 7B loads on eight GPUs and fails in the first forward pass: it has 28 query heads \
+                and 4 KV heads.",
         fix: "Run on four.",
         files: files!["tensor_parallel.py"],
         options: &[],

@@ -31,7 +31,8 @@ def test_a_shared_link_reopens_with_the_same_verdict(visit, context):
 
 
 def test_a_link_holds_only_the_plan_and_no_secret(visit):
-    plan = GEMMA.replace('"gemma_7b_en"', f'"gemma_7b_en", token="{PASSWORD}"').replace("rank=4)", "rank=4)  # ask Dana")
+    plan = GEMMA.replace('"gemma_7b_en"', f'"gemma_7b_en", token="{PASSWORD}"')
+    plan = plan.replace("rank=4)", "rank=4)  # ask Dana")
     before = f'import os\nos.environ["KAGGLE_KEY"] = "{KAGGLE_KEY}"\nlogin("{HUB_TOKEN}")\n'
     after = 'for row in load("/home/dana/patients.csv"):\n    print(row)\n'
     lens = visit({"plan.py": before + plan + after}, value=f"HF_TOKEN={HUB_TOKEN}")

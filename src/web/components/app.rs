@@ -65,8 +65,8 @@ pub(in crate::web) fn App(props: &Props) -> Html {
         <div class="answer">
             { verdict::banner(&checked, workspace, &dispatch) }
             if let Some(summary) = &summary {
-                <Findings workspace={settled.clone()} summary={summary} stale={settled != *workspace} {readonly} {compact}
-                    dispatch={&dispatch} />
+                <Findings workspace={settled.clone()} summary={summary} stale={settled != *workspace}
+                    {readonly} {compact} dispatch={&dispatch} />
             }
         </div>
         <div class="source">

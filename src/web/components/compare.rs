@@ -31,7 +31,8 @@ pub(super) fn Compare(props: &Props) -> Html {
             pair[side] = version;
             setter.set((library, pair));
         });
-        html! { <Select label={label.to_owned()} choices={plain(releases(library))} value={versions[side].clone()} {onchange} /> }
+        let choices = plain(releases(library));
+        html! { <Select label={label.to_owned()} {choices} value={versions[side].clone()} {onchange} /> }
     };
     html! {
         <>
@@ -77,7 +78,9 @@ fn sides(comparison: &Comparison, library: Library, versions: &[String; 2]) -> H
             { tag("p", "muted", "Every variable is placed alike in both.") }
         } else {
             <table class="differences">
-                <thead><tr>{ tag("th", "", "Variables that differ") }{ for versions.iter().map(|v| tag("th", "", v)) }</tr></thead>
+                <thead>
+                    <tr>{ tag("th", "", "Variables that differ") }{ for versions.iter().map(|v| tag("th", "", v)) }</tr>
+                </thead>
                 <tbody>{ for comparison.differences.iter().map(row) }</tbody>
             </table>
         }

@@ -99,7 +99,9 @@ pub(super) fn Editor(props: &Props) -> Html {
         <>
         <div class="editor" ref={scroller} {onscroll} tabindex={(!editable).then_some("0")}>
             <div class="sheet" style={format!("--lines:{count};--columns:{width};--first:{from}")}>
-                <div class="drawing" aria-hidden={editable.then_some("true")}>{ for lines(props, text, &notes, from) }</div>
+                <div class="drawing" aria-hidden={editable.then_some("true")}>
+                    { for lines(props, text, &notes, from) }
+                </div>
                 if editable {
                     { text_area(props, &file.name, text, notes.clone(), area) }
                 }

@@ -44,7 +44,7 @@ pub(super) fn Findings(props: &Props) -> Html {
             </ol>
         }
         if summary.unlisted > 0 {
-            { tag("p", "muted", &format!("And {} more, which the JSON report lists.", words::number(summary.unlisted))) }
+            { tag("p", "muted", &format!("The JSON report lists {} more.", words::number(summary.unlisted))) }
         }
         if !summary.unchecked.is_empty() {
             <section class="unchecked" aria-label="Not checked">

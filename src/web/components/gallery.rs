@@ -23,7 +23,9 @@ fn card(example: &Example, dispatch: &Dispatch) -> Html {
             <p>{ tag("strong", "", "Fix: ") }{ prose(example.fix) }</p>
             <div class="actions">
                 { open("primary", "Open", example.broken(), format!("Opened “{}”", example.title)) }
-                { for example.mended().map(|mended| open("", "Open mended", mended, format!("Mended: {}", example.fix))) }
+                if let Some(mended) = example.mended() {
+                    { open("", "Open mended", mended, format!("Mended: {}", example.fix)) }
+                }
             </div>
         </li>
     }

@@ -51,12 +51,15 @@ pub(super) fn Models(props: &Props) -> Html {
     let value = (*search).clone();
     html! {
         <>
-        <input ref={field} type="search" aria-label="Search models" placeholder="Search, as in: llama 8b" spellcheck="false"
-            {value} {onkeydown} oninput={Callback::from(move |event| search.set(typed(&event)))} />
+        <input ref={field} type="search" aria-label="Search models" placeholder="Search, as in: llama 8b"
+            spellcheck="false" {value} {onkeydown}
+            oninput={Callback::from(move |event| search.set(typed(&event)))} />
         { answer(models.as_deref(), |_| list) }
         { tag("p", "muted", "For any other model, drop its config.json, or a listing of its variables, on the page.") }
         if !props.workspace.option("model").is_empty() {
-            <div class="actions">{ button("", "Use the model that the files name", choose.reform(|_| String::new())) }</div>
+            <div class="actions">
+                { button("", "Use the model that the files name", choose.reform(|_| String::new())) }
+            </div>
         }
         </>
     }

@@ -72,7 +72,8 @@ fn tensor(tensor: &Tensor) -> Html {
 
 fn piece(piece: &Piece) -> Html {
     let label = piece.device.map(|device| device.to_string()).unwrap_or_default();
-    html! { <span class={classes!("piece", piece.empty.then_some("empty"))} style={piece.device.map(hue)}>{ label }</span> }
+    let class = classes!("piece", piece.empty.then_some("empty"));
+    html! { <span {class} style={piece.device.map(hue)}>{ label }</span> }
 }
 
 /// Pixels for a side of so many elements. The scale is logarithmic, so that a rank of 4 can be seen.

@@ -103,7 +103,8 @@ fn field(props: &Props, &(name, label, control): &Field) -> Html {
         let example = (!example.is_empty()).then(|| format!("e.g. {example}"));
         html! {
             <input type="text" aria-label={label} value={value.clone()} placeholder={found.clone().or(example)} {list}
-                inputmode={matches!(control, Control::Number).then_some("numeric")} spellcheck="false" autocomplete="off"
+                inputmode={matches!(control, Control::Number).then_some("numeric")}
+                spellcheck="false" autocomplete="off"
                 oninput={set.reform(|event: InputEvent| (typed(&event), Some(event.time_stamp())))} />
         }
     };

@@ -81,14 +81,17 @@ pub(super) fn Variables(props: &Props) -> Html {
         <section class="card variables" aria-label="Variables">
             <div class="heading">{ tag("h2", "", "Variables") }{ filters(props, &query, &ask) }</div>
             <div class="grid" ref={grid.clone()} role="grid" aria-label="Variables" tabindex="0" {onscroll}
-                aria-rowcount={(page.length + 1).to_string()} aria-activedescendant={is_drawn.then(|| format!("row-{current}"))}
+                aria-rowcount={(page.length + 1).to_string()}
+                aria-activedescendant={is_drawn.then(|| format!("row-{current}"))}
                 onkeydown={arrows(grid.clone(), current, page.length, choose.clone())}
                 onmouseleave={props.dispatch.on(nothing.clone())} onblur={props.dispatch.on(nothing)}>
                 <div class="row head" role="row" aria-rowindex="1">
                     { for COLUMNS.map(|(column, name)| heading(column, name, &query, &ask)) }
                 </div>
                 <div class="rows" role="rowgroup" style={format!("--rows:{};--first:{}", page.length, page.first)}>
-                    { for (page.first..).zip(&page.rows).map(|(index, r)| row(props, index, r, index == current, &choose)) }
+                    for (index, data) in (page.first..).zip(&page.rows) {
+                        { row(props, index, data, index == current, &choose) }
+                    }
                 </div>
             </div>
             { for answered.iter().filter_map(|a| a.reply.as_ref().err()).map(|failure| problem(&failure.message())) }
@@ -110,8 +113,8 @@ fn filters(props: &Props, query: &Query, ask: &Callback<Query>) -> Html {
     let onchange = Callback::from(move |index: String| dispatch.send(Action::Filter(index.parse().ok())));
     html! {
         <div class="filters">
-            <input type="search" aria-label="Filter by text or regex" placeholder="Filter by text or regex" spellcheck="false"
-                value={query.text.clone()}
+            <input type="search" aria-label="Filter by text or regex" placeholder="Filter by text or regex"
+                spellcheck="false" value={query.text.clone()}
                 oninput={ask.reform(move |event| Query { text: typed(&event), ..searching.clone() })} />
             <Select label="Filter by finding" {choices} {onchange}
                 value={query.finding.map(|index| index.to_string()).unwrap_or_default()} />
@@ -148,12 +151,15 @@ fn row(props: &Props, index: usize, row: &Row, selected: bool, choose: &Callback
     let code = |class, text: &str| cell(text, tag("span", class, text));
     html! {
         <div key={index} id={format!("row-{index}")} role="row" aria-rowindex={(index + 2).to_string()}
-            aria-selected={selected.to_string()} class={classes!("row", lit.then_some("lit"), row.shard.is_err().then_some("error"))}
-            onclick={choose.reform(move |_| index)} onmouseenter={props.dispatch.on(Action::Point(Subject::Variable(row.variable)))}>
+            aria-selected={selected.to_string()} onclick={choose.reform(move |_| index)}
+            class={classes!("row", lit.then_some("lit"), row.shard.is_err().then_some("error"))}
+            onmouseenter={props.dispatch.on(Action::Point(Subject::Variable(row.variable)))}>
             { cell(&row.path, html! {
                 <>
                 { tag("span", "minor", stem) }
-                <span class="name">{ tag("b", "", tail) }{ for (row.count > 1).then(|| tag("small", "", &format!(" ×{}", row.count))) }</span>
+                <span class="name">
+                    { tag("b", "", tail) }{ for (row.count > 1).then(|| tag("small", "", &format!(" ×{}", row.count))) }
+                </span>
                 </>
             }) }
             { cell(&row.kind, html! { <>{ tag("span", "", &row.shape) }{ tag("span", "minor", &row.kind) }</> }) }

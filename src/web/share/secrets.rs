@@ -5,16 +5,20 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// Names that hold a secret. A bare `key` is left to [`PATTERNS`], since attention layers have that name too.
-const NAMES: &str = r"(?i:token|secret|passw(?:or)?d|pwd|credentials?|auth(?:orization)?|(?:api|access|secret|private|kaggle|wandb)[_-]?key(?:_id)?|kaggle_username)";
+const NAMES: &str = concat!(
+    "(?i:token|secret|passw(?:or)?d|pwd|credentials?|auth(?:orization)?|kaggle_username",
+    "|(?:api|access|secret|private|kaggle|wandb)[_-]?key(?:_id)?)"
+);
 
 /// In each, the groups stay and what lies between or after them goes. `<NAME>` stands for [`NAMES`].
-const PATTERNS: [&str; 10] = [
+const PATTERNS: [&str; 11] = [
     r"()(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z))",
     // As a variable, keyword, dict entry, `os.environ[...]`, or the default in `getenv(...)`.
     r#"(<NAME>(?:["']?\]?(?:: *str)? *[=:]|["'],) *[rbfu]?["']+)[^"'\n]+"#,
     r#"(\blogin\( *(?:\w+ *= *)?["'])[^"'\n]+"#,
     // On a command line, in the environment, or in a URL.
-    r#"((?:--[\w-]*<NAME>[ =]|[?&](?:\w*<NAME>|key|sig)=|\b[A-Z_]*(?:TOKEN|SECRET|PASSWORD|_KEY|_USERNAME)=|(?:wandb|hf) login |Bearer )["']?)[\w.+/=~%@!$*-]+"#,
+    r#"((?:--[\w-]*<NAME>[ =]|[?&](?:\w*<NAME>|key|sig)=|(?:wandb|hf) login |Bearer )["']?)[\w.+/=~%@!$*-]+"#,
+    r#"(\b[A-Z_]*(?:TOKEN|SECRET|PASSWORD|_KEY|_USERNAME)=["']?)[\w.+/=~%@!$*-]+"#,
     r#"(?m:(^ *[\w-]*<NAME>: +)[^\s"'{\[]+$)"#,
     r"(://)[^/\s@]+(@)",
     // Tokens that tell what they are.
