@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::workspace::Document;
 use crate::error::Result;
-use crate::{Input, Options};
+use crate::{Input, Options, input};
 
 const MARKER: &str = "# %% cell ";
 
@@ -17,7 +17,7 @@ pub(super) fn unpack(input: &Input, text: &str) -> Result<Option<Vec<Document>>>
     if !resembles(text) {
         return Ok(None);
     }
-    let sources = crate::pipeline::analyse(std::slice::from_ref(input), &Options::default())?.sources;
+    let (sources, _) = input::read(std::slice::from_ref(input), &Options::default())?;
     let Some(source) = sources.first() else { return Ok(None) };
     let (mut code, mut errors) = (String::new(), String::new());
     for cell in &source.cells {
