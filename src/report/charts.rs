@@ -10,13 +10,13 @@ use crate::cost::{Cost, communication};
 use crate::placement::Placement;
 use crate::words;
 
-const WIDTH: i32 = 520;
-const ROW: i32 = 24;
+const WIDTH: i32 = 440;
+const ROW: i32 = 22;
 /// Room for the figure at the end of each row.
-const FIGURES: i32 = 92;
+const FIGURES: i32 = 104;
 const MOST_DEVICES: u64 = 8;
 const MOST_LAYERS: usize = 10;
-const LONGEST_LABEL: usize = 28;
+const LONGEST_LABEL: usize = 24;
 
 const BLUE: RGBColor = RGBColor(0x4f, 0x7f, 0xe0);
 const AMBER: RGBColor = RGBColor(0xd9, 0x93, 0x2b);
@@ -106,7 +106,10 @@ impl Row {
     fn empty(label: &str, series: usize) -> Self {
         let label = escape::line(label);
         let label = match label.char_indices().nth_back(LONGEST_LABEL - 1) {
-            Some((start, _)) if start > 0 => format!("…{}", &label[start..]),
+            Some((start, _)) if start > 0 => {
+                let end = &label[start..];
+                format!("…{}", &end[end.find(['/', '.']).unwrap_or(0)..])
+            }
             _ => label.into_owned(),
         };
         Self { label, start: 0, bytes: vec![0; series], exact: true }

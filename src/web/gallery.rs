@@ -121,7 +121,7 @@ pub(super) static EXAMPLES: [Example; 10] = [
     Example {
         title: "Wrapping a class that is not there",
         stack: "PyTorch, FSDP2",
-        code: "invalid-call",
+        code: "fsdp-wrap",
         story: "An accelerate config from a Llama run is reused for Mistral, and still names Llama's layer.",
         fix: "Name the model's own decoder layer.",
         files: files!["fsdp.yaml"],

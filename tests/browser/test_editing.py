@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 
 def test_opens_on_the_gemma_example_already_analysed(lens):
-    expect(lens.verdict).to_contain_text("1 error")
+    expect(lens.verdict).to_contain_text("1 error to fix")
     expect(lens.finding("rank-mismatch")).to_contain_text("lora_kernel_b")
     expect(lens.root.locator(".tensor")).to_have_count(3)
     expect(lens.root.get_by_role("group", name="Weights on each device")).to_contain_text("device 7")

@@ -81,7 +81,7 @@ fn side(elements: u64) -> u32 {
     (8 + 11 * elements.max(1).ilog2()).clamp(24, 152)
 }
 
-/// Steps of a little over an eighth of the circle keep both neighbours and multiples of eight apart.
+/// Eight devices go once round the circle. Each further round is turned a little, to keep its hues apart.
 fn hue(device: u64) -> String {
-    format!("--hue:{}", (250 + device * 49) % 360)
+    format!("--hue:{}", (250 + device * 45 + device / 8 * 26) % 360)
 }

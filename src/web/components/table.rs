@@ -146,7 +146,10 @@ fn row(props: &Props, index: usize, row: &Row, selected: bool, choose: &Callback
     let lit = row.rule.as_ref().is_some_and(|(rule, _)| props.lit.contains(rule));
     // The last two parts of a path tell it from its neighbours, and get a line of their own.
     let (stem, tail) = row.path.split_at(row.path.rmatch_indices(['/', '.']).nth(1).map_or(0, |(at, _)| at + 1));
-    let key = row.rule.as_ref().map_or("–", |(_, key)| key);
+    let key = row.rule.as_ref().map_or("", |(_, key)| key);
+    let place = row.rule.as_ref().and_then(|(rule, _)| props.summary.rules.get(*rule)?.place.as_ref());
+    let line =
+        place.and_then(|place| place.label.rsplit(", ").next()).unwrap_or(if key.is_empty() { "–" } else { "" });
     let cell = |title: &str, content: Html| html! { <div role="gridcell" title={title.to_owned()}>{ content }</div> };
     let code = |class, text: &str| cell(text, tag("span", class, text));
     html! {
@@ -163,7 +166,7 @@ fn row(props: &Props, index: usize, row: &Row, selected: bool, choose: &Callback
                 </>
             }) }
             { cell(&row.kind, html! { <>{ tag("span", "", &row.shape) }{ tag("span", "minor", &row.kind) }</> }) }
-            { code("key", key) }
+            { cell(key, html! { <>{ tag("span", "", line) }<span class="key">{ tag("bdi", "", key) }</span></> }) }
             { code("wrap", &row.spec) }
             { row.shard.as_ref().map_or_else(|fault| code("fault", fault), |shape| code("wrap", shape)) }
             { code("", &words::bytes(row.bytes)) }
