@@ -53,10 +53,12 @@ fn is_in_string(line: &str, cause: &Cause) -> bool {
 pub(crate) fn diagnose(logs: &[Span], placement: Option<&Placement>, setup: &mut Setup) {
     let (planned, mut reported) = (setup.findings.len(), HashSet::new());
     for spans in logs.chunk_by(|a, b| a.file == b.file) {
-        let texts: Vec<&str> = spans.iter().map(|span| setup.text(*span)).collect();
-        let mut transcript = Transcript::default();
-        texts.iter().zip(spans).for_each(|(text, span)| transcript.read(text, *span, |_| true));
-        let scene = Scene { texts: &texts, has_frames: transcript.has_frames, placement };
+        let (mut transcript, mut text) = (Transcript::default(), String::new());
+        for span in spans {
+            transcript.read(setup.text(*span), *span, |_| true);
+            text.extend(setup.text(*span).split_ascii_whitespace());
+        }
+        let scene = Scene { text: &text, has_frames: transcript.has_frames, placement };
         let mut is_known = false;
         for cause in causes::all() {
             let hits = transcript.find(cause.message);
@@ -79,10 +81,11 @@ pub(crate) fn diagnose(logs: &[Span], placement: Option<&Placement>, setup: &mut
     }
 }
 
-/// Whether the plan's finding says that the framework would raise this very message.
+/// Whether the plan's finding says that the framework would raise this message. Findings quote only its start.
 fn predicts(finding: &Finding, cause: &Cause) -> bool {
     let raises = transcript::squash(finding.raises.as_deref().unwrap_or_default());
-    cause.message.split("{}").all(|part| raises.contains(&transcript::squash(part)))
+    let longest = cause.message.split("{}").max_by_key(|part| part.len()).unwrap_or_default();
+    raises.contains(&transcript::squash(longest).chars().take(24).collect::<String>())
 }
 
 /// Adds the log's line to the plan's own finding of the same fault, if it has one among its first `planned`.
@@ -101,7 +104,10 @@ fn report(finding: Finding, cause: &Cause, planned: usize, setup: &mut Setup) {
     let candidates = setup.findings[..planned].iter_mut().rev().filter_map(|known| Some((likeness(known)?, known)));
     match candidates.max_by_key(|(likeness, _)| *likeness) {
         Some((_, known)) => {
-            known.severity = Severity::Error;
+            if !known.is_error() {
+                known.severity = Severity::Error;
+                known.help.insert(0, format!("in the log, {}", finding.message));
+            }
             match known.span {
                 Some(_) => {
                     known.related.extend(finding.span.map(|span| (span, "the log shows it happening".to_owned())))

@@ -141,6 +141,14 @@ impl Stream {
         attempts.flatten().collect()
     }
 
+    /// Whether a line is one bare word, as the end of a wrapped path is.
+    fn is_fragment(&self, line: usize) -> bool {
+        let end = self.lines.get(line + 1).map_or(self.text.len(), |(start, _)| *start);
+        self.lines
+            .get(line)
+            .is_some_and(|(start, span)| end - start == span.range().len() && self.text[*start..end].contains('/'))
+    }
+
     /// The hit that starts at `start`, if the other parts follow from `at` on.
     fn complete(&self, start: usize, mut at: usize, parts: &[String]) -> Option<Hit<'_>> {
         let line_after = |offset: usize| self.lines.partition_point(|(start, _)| *start <= offset);
@@ -148,7 +156,8 @@ impl Stream {
         for part in parts {
             let window = &self.text[at..self.text.floor_char_boundary(at + LONGEST_HOLE)];
             if part.is_empty() {
-                let end = self.lines.get(line_after(at)).map_or(usize::MAX, |(start, _)| start - at);
+                let next = (line_after(at)..).take(8).find(|line| !self.is_fragment(*line));
+                let end = next.and_then(|line| self.lines.get(line)).map_or(usize::MAX, |(start, _)| start - at);
                 holes.push(window.get(..end).unwrap_or(window));
             } else {
                 let (hole, _) = window.split_once(part.as_str())?;

@@ -57,7 +57,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     order::sort(&mut ranks);
 
     let mut sources = Sources::open(&ranks, &paths)?;
-    let outcome = setting.plan(&ranks, &mut sources, output)?;
+    let outcome = setting.plan(&ranks, &mut sources)?;
     if let Ok((plan, _)) = &outcome {
         write_atomically(output, |writer| copy::write(plan, &mut sources, writer))?;
     }
@@ -102,7 +102,7 @@ impl Setting {
     }
 
     /// The result is checked, like any other file, before it is written.
-    fn plan<'a>(&self, ranks: &'a [Checkpoint], sources: &mut Sources, output: &Path) -> Result<Outcome<'a>> {
+    fn plan<'a>(&self, ranks: &'a [Checkpoint], sources: &mut Sources) -> Result<Outcome<'a>> {
         let before =
             (!self.inputs.is_empty() || self.options.model.is_some()).then(|| self.analyse(None)).transpose()?;
         let model = before.as_ref().and_then(|report| Some(&report.placement.as_ref()?.model));
@@ -111,7 +111,7 @@ impl Setting {
             Ok(plan) => plan,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        let mut findings = self.analyse(Some(unwritten(&plan, output)))?.findings;
+        let mut findings = self.analyse(Some(unwritten(&plan, ranks)))?.findings;
         findings
             .retain(|finding| finding.span.is_none() && before.iter().all(|report| !report.findings.contains(finding)));
         if let Some(error) = findings.iter().find(|finding| finding.is_error()) {
@@ -122,9 +122,10 @@ impl Setting {
 }
 
 /// The output as an input, of which only the header can be read.
-fn unwritten(plan: &Plan, output: &Path) -> Input {
+fn unwritten(plan: &Plan, ranks: &[Checkpoint]) -> Input {
     let header = plan.header();
-    let mut input = Input::unread(output.to_string_lossy(), plan.data_bytes().saturating_add(header.len() as u64));
+    let name = words::join(ranks.iter().map(|rank| &rank.name), " + ");
+    let mut input = Input::unread(name, plan.data_bytes().saturating_add(header.len() as u64));
     while let Some(range) = input.wanted() {
         let byte = |at: u64| header.get(at as usize).copied().unwrap_or(0);
         input.supply(range.start, range.map(byte).collect());

@@ -9,24 +9,42 @@ use crate::words;
 
 const BUILD_INSIDE: &str =
     "call `set_distribution` before the model is built, or build it and call `enable_lora` inside `scope()`";
-const PATTERNS: &[&str] = &["distribution_lib", "layout_map", "LayoutMap"];
+const NAME_BATCH_AXIS: &str = "give `ModelParallel` the name that the mesh has for its data axis";
+
+const DISTRIBUTION: &[&str] = &["distribution_lib", "batch_dim"];
+/// Keras hides its own frames, so a bad key shows only as `re` being called from Keras.
+const PATTERNS: &[&str] = &["keras/src", r"keras\src", "layout_map", "LayoutMap"];
 
 pub(super) const CAUSES: &[Cause] = &[
     of_one("Path '{}' matches multiple layout specification keys: [{}]. Please", ambiguous),
     of_one("Invalid axis names for Layout. Valid axis names: {}, Got {}}", unknown_axis),
     fixed(
         "'DeviceMesh' object has no attribute 'axis_name'",
-        Code::UNKNOWN_AXIS,
+        Code::INVALID_CALL,
         "`get_layout_map` did not find its model or data axis in the mesh, and failed while saying so",
         "call the axes `batch` and `model`, or pass `data_parallel_dim_name` and `model_parallel_dim_name`",
     ),
     fixed(
         "tuple.index(x): x not in tuple",
-        Code::UNKNOWN_AXIS,
+        Code::INVALID_CALL,
         "`batch_dim_name` is not one of the mesh's axes",
-        "give `ModelParallel` the name that the mesh has for its data axis",
+        NAME_BATCH_AXIS,
     )
-    .near(&["distribution_lib", "keras"]),
+    .near(DISTRIBUTION),
+    fixed(
+        "ValueError: '{}' is not in list",
+        Code::INVALID_CALL,
+        "`batch_dim_name` is `{0}`, which is not one of the mesh's axes",
+        NAME_BATCH_AXIS,
+    )
+    .only_near(DISTRIBUTION),
+    fixed(
+        "'float' object cannot be interpreted as an integer",
+        Code::INVALID_CALL,
+        "a size in the mesh's shape is a float, which is what `/` always gives",
+        "divide with `//`",
+    )
+    .only_near(&["np.reshape(devices"]),
     fixed(
         "already exist in the LayoutMap with value",
         Code::INVALID_LAYOUT,
@@ -52,7 +70,7 @@ pub(super) const CAUSES: &[Cause] = &[
         "a layout key is no valid regex",
         "keys are compiled when the first variable is made; escape `(`, `[` and `.` where they are meant as text",
     )
-    .near(PATTERNS),
+    .only_near(PATTERNS),
     fixed(
         "Shape and axis_names cannot be empty",
         Code::INVALID_CALL,

@@ -33,8 +33,8 @@ pub(super) fn all() -> impl Iterator<Item = &'static Cause> {
 
 /// What is known beside the message.
 pub(super) struct Scene<'a> {
-    /// The log as it was pasted.
-    pub texts: &'a [&'a str],
+    /// The whole log, frames and prefixes included, without white space.
+    pub text: &'a str,
     pub has_frames: bool,
     pub placement: Option<&'a Placement>,
 }
@@ -44,6 +44,8 @@ pub(super) struct Cause {
     pub message: &'static str,
     /// For a message that any program could raise: words, one of which its traceback must hold.
     clues: &'static [&'static str],
+    /// Whether it is too common to be believed without a traceback.
+    needs_clue: bool,
     meaning: Meaning,
 }
 
@@ -57,15 +59,15 @@ enum Meaning {
 }
 
 const fn fixed(message: &'static str, code: Code, means: &'static str, help: &'static str) -> Cause {
-    Cause { message, clues: &[], meaning: Meaning::Fixed(code, means, help) }
+    Cause { message, clues: &[], needs_clue: false, meaning: Meaning::Fixed(code, means, help) }
 }
 
 const fn of_one(message: &'static str, explain: fn(&Hit, &Scene) -> Option<Finding>) -> Cause {
-    Cause { message, clues: &[], meaning: Meaning::OfOne(explain) }
+    Cause { message, clues: &[], needs_clue: false, meaning: Meaning::OfOne(explain) }
 }
 
 const fn of_all(message: &'static str, explain: fn(&[Hit], &Scene) -> Vec<Finding>) -> Cause {
-    Cause { message, clues: &[], meaning: Meaning::OfAll(explain) }
+    Cause { message, clues: &[], needs_clue: false, meaning: Meaning::OfAll(explain) }
 }
 
 impl Cause {
@@ -73,9 +75,13 @@ impl Cause {
         Self { clues, ..self }
     }
 
+    const fn only_near(self, clues: &'static [&'static str]) -> Self {
+        Self { clues, needs_clue: true, ..self }
+    }
+
     /// A message pasted with no traceback gets the benefit of the doubt, and its finding says so.
     pub fn is_plausible(&self, scene: &Scene) -> bool {
-        self.clues.is_empty() || !scene.has_frames || scene.mentions(self.clues)
+        self.clues.is_empty() || !(scene.has_frames || self.needs_clue) || scene.mentions(self.clues)
     }
 
     pub fn explain(&self, hits: &[Hit], scene: &Scene) -> Vec<Finding> {
@@ -111,7 +117,7 @@ fn fill(text: &str, hit: &Hit) -> String {
 
 impl<'a> Scene<'a> {
     fn mentions(&self, words: &[&str]) -> bool {
-        self.texts.iter().any(|text| words.iter().any(|word| text.contains(word)))
+        words.iter().any(|word| self.text.contains(word))
     }
 
     fn model(&self) -> Option<&'a Model> {

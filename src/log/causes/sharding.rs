@@ -12,6 +12,7 @@ use crate::words;
 const PLACING: &[&str] =
     &["sharding", "distribution_lib", "device_put", "distribute_", "enable_lora", "add_weight", "pjit"];
 
+const FEEDING: &[&str] = &["distribute_data", "make_array_from_process_local_data"];
 const LORA: &[&str] = &["lora_kernel_b", "enable_lora"];
 
 pub(super) const CAUSES: &[Cause] = &[
@@ -103,7 +104,8 @@ fn indivisible(hit: &Hit, scene: &Scene) -> Option<Finding> {
 
     let on_batch_axis =
         last_spec(hit.before).is_some_and(|spec| spec.starts_with("('batch'") || spec.starts_with("('data'"));
-    let is_data = scene.mentions(&["distribute_data"]) || (scene.placement.is_some() && on_batch_axis);
+    let is_data =
+        scene.mentions(FEEDING) || (on_batch_axis && (scene.placement.is_some() || scene.mentions(&[".fit("])));
     if dimension == 0 && suspects.is_empty() && is_data {
         let message = format!("a batch of {size} cannot be split {ways} ways along the mesh's batch axis");
         let help = format!("use a batch size that is a multiple of {ways}, and drop a short last batch");

@@ -2,6 +2,7 @@
 
 use super::{Cause, Scene, fixed, naming, of_one};
 use crate::checkpoint::misfit::pieces;
+use crate::checks::torch::{device_map_conflict, fsdp_wrap, misplaced_style, unpaired_styles};
 use crate::finding::{Code, Finding};
 use crate::log::transcript::Hit;
 use crate::log::values::{number, sizes};
@@ -12,6 +13,9 @@ use crate::words::code;
 const SPLIT: &[&str] = &["[rank", "tensor_parallel", "distributed", "DTensor", "tp_plan", "torchrun"];
 const SPLIT_ATTENTION: &[&str] = &["[rank", "tensor_parallel", "distributed", "tp_plan", "hidden_shape", "_proj("];
 
+/// Uneven shards put a width out by less than the number of ranks.
+const UNEVEN: u64 = 16;
+
 pub(super) const CAUSES: &[Cause] = &[
     of_one("shape '[{}]' is invalid for input of size {}", head_split).near(SPLIT_ATTENTION),
     of_one("Dimension out of range (expected to be in range of [-1, 0], but got 1)", vector_split).near(SPLIT),
@@ -19,7 +23,7 @@ pub(super) const CAUSES: &[Cause] = &[
     of_one("a and b must have same reduction dim, but got [{}] X [{}]", unpaired).near(SPLIT),
     fixed(
         "got mixed torch.Tensor and DTensor",
-        Code::INVALID_LAYOUT,
+        misplaced_style::CODE,
         "one operation got a sharded tensor and a plain one: a weight is split, but its layer has no style to convert its input",
         "give the style to the module, not to its `.weight`, and give tied embeddings and heads matching styles",
     ),
@@ -41,11 +45,23 @@ pub(super) const CAUSES: &[Cause] = &[
         "`{1}` has no tensor-parallel plan of its own, so it cannot be split {0} ways",
         "pass a `tp_plan` dict, or use FSDP or ZeRO-3",
     ),
+    fixed(
+        "Could not find the transformer layer class {} in the model",
+        fsdp_wrap::CODE,
+        "FSDP is told to wrap `{0}`, and the model has no module of that class",
+        "name this model's own decoder layer class, or leave the setting out to use its `_no_split_modules`",
+    ),
+    fixed(
+        "Tensor parallelism and `device_map` are mutually exclusive",
+        device_map_conflict::CODE,
+        "`from_pretrained` was given both a `device_map` and a tensor-parallel plan",
+        "leave `device_map` out",
+    ),
     of_one("has no `out_features`: {} shards linear layers", not_linear),
     of_one("has no `in_features`: {} shards linear layers", not_linear),
     fixed(
         "fully_shard does not support containers that do not implement forward: {}(",
-        Code::INVALID_CALL,
+        fsdp_wrap::CODE,
         "FSDP was asked to wrap a `{0}`, which has no `forward`; a size-based policy with a low limit picks the list of layers",
         "wrap by layer class, with `TRANSFORMER_BASED_WRAP`, or raise `min_num_params`",
     ),
@@ -83,23 +99,27 @@ fn unpaired(hit: &Hit, scene: &Scene) -> Option<Finding> {
     let (given, wanted) = (*sizes(hit.hole(0))?.last()?, sizes(hit.hole(1))?);
     let &[inputs, outputs] = &wanted[..] else { return None };
     let widths = format!("a layer that takes {inputs} features was given {given}");
-    let (message, help) = match (pieces(given, inputs), pieces(inputs, given)) {
+    let (code, message, help) = match (pieces(given, inputs), pieces(inputs, given)) {
         (Some(ranks), _) if given.saturating_mul(2) <= inputs.saturating_add(1) => (
+            unpaired_styles::CODE,
             format!("{widths}, one shard of {ranks}: the layer before it is `colwise`, but it is not `rowwise`"),
             "make it `rowwise`, or the layer before it `colwise_gather_output`",
         ),
         (_, Some(ranks)) if inputs.saturating_mul(2) <= given.saturating_add(1) => (
+            unpaired_styles::CODE,
             format!("{widths}: it is split {ranks} ways by its inputs, but they arrive whole"),
             "make the layer before it `colwise`, or this one `rowwise_split_input`; a tied head needs `embedding_rowwise`",
         ),
-        _ => (
+        _ if given.abs_diff(inputs) <= UNEVEN => (
+            Code::INDIVISIBLE,
             format!("{widths}: the two layers were not split alike"),
             "Transformers 4 needs a tensor-parallel size that divides the MLP's width; version 5 takes uneven ones",
         ),
+        _ => return None,
     };
     let whole = [outputs, given.max(inputs)];
     let suspects = scene.variables(|variable, _| variable.part == Part::Weight && variable.shape == whole);
-    Some(naming(Finding::error(Code::INVALID_LAYOUT, message).help(help), &suspects))
+    Some(naming(Finding::error(code, message).help(help), &suspects))
 }
 
 fn not_linear(hit: &Hit, _: &Scene) -> Option<Finding> {
@@ -110,5 +130,5 @@ fn not_linear(hit: &Hit, _: &Scene) -> Option<Finding> {
         code(class)
     );
     let help = "use `embedding_rowwise` for an embedding, name the layers inside a container, and leave norms out";
-    Some(Finding::error(Code::INVALID_LAYOUT, message).help(help))
+    Some(Finding::error(misplaced_style::CODE, message).help(help))
 }

@@ -1,6 +1,7 @@
 //! DeepSpeed's errors, and those that ZeRO causes in other libraries.
 
 use super::{Cause, Scene, fixed, of_one};
+use crate::checks::torch::{device_map_conflict, leaf_module};
 use crate::finding::{Code, Finding};
 use crate::log::transcript::Hit;
 use crate::log::values::{head, number, sizes};
@@ -22,13 +23,13 @@ pub(super) const CAUSES: &[Cause] = &[
     ),
     fixed(
         "A module cannot be set as a leaf module when it does not have any input tensors that require gradients",
-        Code::ZERO_FETCH_ORDER,
+        leaf_module::CODE,
         "a ZeRO-3 leaf module has no positional input that needs a gradient, so its backward pass cannot be tracked",
         LEAF_HELP,
     ),
     fixed(
         "Cannot reduce scatter gradients whose size is not same as the params",
-        Code::ZERO_FETCH_ORDER,
+        leaf_module::CODE,
         "ZeRO-3 had released a parameter before its gradient arrived, as it does when a leaf module takes its input by keyword",
         LEAF_HELP,
     ),
@@ -40,6 +41,18 @@ pub(super) const CAUSES: &[Cause] = &[
         Code::BATCH_MISMATCH,
         "`train_batch_size` is {0}, which is not the micro-batch of {1} times {2} accumulation steps times {3} ranks",
         "set `train_batch_size` to that product or to `\"auto\"`, or leave it out",
+    ),
+    fixed(
+        "Cannot get 16bit model weights because",
+        Code::UNGATHERED_SAVE,
+        "the save needs whole weights, and the DeepSpeed config does not let ZeRO-3 gather them",
+        "set `stage3_gather_16bit_weights_on_model_save` to true",
+    ),
+    fixed(
+        "DeepSpeed Zero-3 is not compatible with",
+        device_map_conflict::CODE,
+        "`from_pretrained` was told where to put the weights, but ZeRO-3 places them itself",
+        "leave `device_map` and `low_cpu_mem_usage` out",
     ),
     fixed(
         "Model was not initialized with `Zero-3` despite being configured",

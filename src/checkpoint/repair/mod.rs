@@ -1,16 +1,22 @@
 //! Decides, from headers alone, how to make one sound adapter file out of one or several.
 
+mod frozen;
+mod join;
+
 use std::collections::BTreeMap;
 
-use super::inventory::{Expected, Inventory};
+use frozen::droppable;
+use join::{combine, replicated_kv_heads};
+
+use super::inventory::Inventory;
 use super::key::Key;
-use super::misfit::{self, Comparison, Fault, Ranks};
+use super::misfit::Ranks;
 use super::tensor::{Element, Storage, Tensor, show};
 use super::{Checkpoint, safetensors};
 use crate::checks::checkpoint::partial_tensor::SAVE_WHOLE;
 use crate::finding::{Code, Finding};
-use crate::model::{Model, Role, elements};
-use crate::words::{self, code};
+use crate::model::Model;
+use crate::words::code;
 
 /// The metadata entry that gives the version of what `repair` writes.
 const FORMAT: (&str, &str) = ("shardlens_repair_format", "1");
@@ -180,15 +186,6 @@ fn check_usable(checkpoint: &Checkpoint) -> Result<(), Refusal> {
     }
 }
 
-fn replicated_kv_heads(evidence: &str) -> Refusal {
-    Refusal::new(
-        format!(
-            "{evidence}; with replicated KV heads the query and output heads are in an order that the files do not record"
-        ),
-        "consolidate with the trainer's own tool; next time, use a tensor-parallel size that divides the KV heads",
-    )
-}
-
 /// Each tensor under its proper name, with its piece in each file that has one.
 fn collect(ranks: &[Checkpoint]) -> Result<Vec<(Key, Vec<Piece<'_>>)>, Refusal> {
     let mut tensors = BTreeMap::<String, (Key, Vec<Piece>)>::new();
@@ -205,98 +202,4 @@ fn collect(ranks: &[Checkpoint]) -> Result<Vec<(Key, Vec<Piece<'_>>)>, Refusal> 
         }
     }
     Ok(tensors.into_values().collect())
-}
-
-/// Decides whether the pieces are copies or shards.
-fn combine<'a>(key: &Key, pieces: &[Piece<'a>], expected: Option<&Expected>) -> Result<Output<'a>, Refusal> {
-    let Tensor { shape, element, .. } = pieces[0].tensor;
-    let mut output = Output {
-        name: key.saved.clone(),
-        shape: shape.clone(),
-        element: *element,
-        pieces: pieces.to_vec(),
-        join: None,
-    };
-    let cut =
-        expected.filter(|_| pieces.len() > 1).and_then(|expected| Some((expected, cut_dimension(pieces, expected)?)));
-    let agrees = |piece: &Piece| piece.tensor.element == *element && (cut.is_some() || piece.tensor.shape == *shape);
-    if let Some(Piece { tensor: other, .. }) = pieces.iter().find(|piece| !agrees(piece)) {
-        let (first, other) =
-            (format!("{} {}", element.name, show(shape)), format!("{} {}", other.element.name, show(&other.shape)));
-        let reason = format!("{} is {first} in one file and {other} in another", code(&key.saved));
-        return Err(Refusal::new(
-            reason,
-            "give the files of one save, and the config of the model that they belong to",
-        ));
-    }
-    if let Some((expected, dimension)) = cut {
-        output.shape[dimension] = pieces.iter().fold(0, |sum, piece| sum.saturating_add(piece.tensor.shape[dimension]));
-        output.join = Some(dimension);
-        check_join(key, &output, expected, dimension)?;
-    }
-    Ok(output)
-}
-
-/// The dimension in which the pieces are short of the model's tensor, if they match it in all the others.
-fn cut_dimension(pieces: &[Piece], expected: &Expected) -> Option<usize> {
-    let shapes = || pieces.iter().map(|piece| &piece.tensor.shape);
-    let is_cut_on = |cut: &usize, shape: &[u64]| {
-        let fits =
-            |(dimension, (size, whole)): (usize, (&u64, &u64))| size == whole || (dimension == *cut && size < whole);
-        shape.len() == expected.shape.len() && shape.iter().zip(&expected.shape).enumerate().all(fits)
-    };
-    let is_whole = shapes().all(|shape| *shape == expected.shape) || shapes().all(|shape| elements(shape) == 0);
-    (0..expected.shape.len()).filter(|_| !is_whole).find(|cut| shapes().all(|shape| is_cut_on(cut, shape)))
-}
-
-fn check_join(key: &Key, output: &Output, expected: &Expected, dimension: usize) -> Result<(), Refusal> {
-    let (sum, whole, name) = (output.shape[dimension], expected.shape[dimension], code(&output.name));
-    let files = words::count(output.pieces.len() as u64, "file");
-    let amount =
-        format!("the {files} hold {sum} entries of dimension {dimension} of {name}, and the model has {whole}");
-    let added_tokens = sum > whole && sum - whole < output.pieces[0].tensor.shape[dimension];
-    match expected.roles.get(dimension).copied().filter(|role| *role != Role::Other).unwrap_or(key.role(dimension)) {
-        _ if sum < whole => {
-            let help = vec!["give the files of all the ranks".to_owned(), SAVE_WHOLE.to_owned()];
-            Err(Refusal { reason: format!("a rank is missing: {amount}"), help })
-        }
-        Role::Vocabulary if added_tokens => Ok(()),
-        Role::KvHeads if sum > whole && sum.is_multiple_of(whole) => Err(replicated_kv_heads(&amount)),
-        _ if sum > whole => {
-            Err(Refusal::new(amount, "give one file for each tensor-parallel rank, from one data-parallel replica"))
-        }
-        Role::FusedQkv | Role::FusedGateUp => Err(Refusal::new(
-            format!("{name} fuses several projections, and the files do not record whether each was split on its own"),
-            SAVE_WHOLE,
-        )),
-        _ if output.element.bits < 8 => {
-            Err(Refusal::new(format!("{name} packs several values into a byte"), SAVE_WHOLE))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// The partial tensors that the base model has whole, each with the reason.
-fn droppable(outputs: &[Output], expectations: &[Option<Expected>], inventory: &Inventory) -> BTreeMap<String, String> {
-    let compare = |(output, expected): (&Output, &Option<Expected>)| {
-        let expected = expected.as_ref()?;
-        let (name, found, roles) = (output.name.clone(), output.shape.clone(), expected.roles.clone());
-        Some(Comparison { key: Key::new(&name), name, found, expected: Some(expected.shape.clone()), roles })
-    };
-    let comparisons: Vec<_> = outputs.iter().zip(expectations).filter_map(compare).collect();
-    let misfits = misfit::find(&comparisons);
-    let is_resized = misfits.iter().any(|misfit| matches!(misfit.fault, Fault::Vocabulary { .. }));
-    let reason = |misfit: &misfit::Misfit| {
-        let (Fault::Shard { dimension, pieces }, key) = (misfit.fault, &misfit.tensor.key) else { return None };
-        // The rows of added tokens are in no base model, unless a whole embedding brings them to a tied head.
-        let has_new_rows =
-            is_resized && misfit.tensor.role(dimension) == Role::Vocabulary && !(inventory.tied_head && key.is_head());
-        let is_frozen = inventory.has_adapters && key.is_peft() && !inventory.find(key, 0)?.expected.trained;
-        let why = format!(
-            "{} is one shard of {pieces}; it is frozen, so the base model has it whole",
-            show(&misfit.tensor.found)
-        );
-        (is_frozen && !has_new_rows).then(|| (key.saved.clone(), why))
-    };
-    misfits.iter().filter_map(reason).collect()
 }
