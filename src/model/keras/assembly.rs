@@ -42,12 +42,6 @@ pub(super) struct Pending {
     pub adapter: Option<lora::Adapter>,
 }
 
-/// The state of a dropout layer's random numbers.
-struct Seed {
-    /// The path of the layer whose `build` makes it; empty when a constructor does.
-    scope: String,
-}
-
 pub(super) struct Assembly {
     pub model: Model,
     pub inherited: Inherited,
@@ -55,7 +49,8 @@ pub(super) struct Assembly {
     pub pending: Vec<Pending>,
     /// Layers that may have weights which we cannot list: their path and class.
     pub unknown: Vec<(String, String)>,
-    seeds: Vec<Seed>,
+    /// For each seed generator, in the order made, the layer whose `build` makes it; empty if a constructor does.
+    pub seeds: Vec<String>,
 }
 
 pub(super) fn join(parent: &str, name: &str) -> String {
@@ -123,10 +118,6 @@ impl Assembly {
         self.model.transients.push(Transient { path: join(path, "output"), shape });
     }
 
-    pub fn seed(&mut self, scope: &str) {
-        self.seeds.push(Seed { scope: scope.to_owned() });
-    }
-
     /// Adds the layers of `other` after our own.
     pub fn append(&mut self, other: Self) {
         let offset = self.model.layers.len();
@@ -146,12 +137,10 @@ impl Assembly {
     }
 
     pub fn finish(self, setup: &mut Setup) -> Result<Model> {
-        let Self { mut model, pending, unknown, mut seeds, .. } = self;
-        // Keras numbers seed generators as it makes them, and constructors run before any `build`.
-        seeds.sort_by_key(|seed| !seed.scope.is_empty());
-        model.transients.extend(seeds.iter().enumerate().map(|(number, seed)| {
+        let Self { mut model, pending, unknown, seeds, .. } = self;
+        model.transients.extend(seeds.iter().enumerate().map(|(number, scope)| {
             let suffix = if number == 0 { String::new() } else { format!("_{number}") };
-            let path = join(&seed.scope, &format!("seed_generator{suffix}/seed_generator_state"));
+            let path = join(scope, &format!("seed_generator{suffix}/seed_generator_state"));
             Transient { path, shape: vec![Some(2)] }
         }));
         if let Some((path, class)) = unknown.first() {

@@ -33,6 +33,11 @@ pub(super) fn classify(class: &str) -> Option<(Family, &'static str)> {
     KINDS.iter().find_map(|kind| Some((KERAS.find("classes", class.strip_suffix(kind)?)?, *kind)))
 }
 
+/// Which of the [`KINDS`] a class is, whatever its family: `TextClassifier` has none.
+pub(super) fn kind_of(class: &str) -> Option<&'static str> {
+    KINDS.into_iter().find(|kind| class.ends_with(kind))
+}
+
 /// The error for a backbone class that has no family file.
 pub(super) fn unknown_family(class: &str) -> Error {
     let known: Vec<_> =
@@ -47,7 +52,12 @@ pub(super) fn add(assembly: &mut Assembly, family: Family, config: Config) -> Re
     assembly.inherited.policy = Policy::read(&dtype)?.unwrap_or(outer.policy);
     assembly.inherited.frozen |= config.get("trainable") == Some(&Json::Bool(false));
     assembly.inherited.in_backbone = true;
+    let mut seeds = std::mem::take(&mut assembly.seeds);
     let built = family.build(config, &mut Lines::new(assembly, "", vec![None, None]))?;
+    // A backbone constructs all of its layers before it builds any.
+    assembly.seeds.sort_by_key(|scope| !scope.is_empty());
+    seeds.append(&mut assembly.seeds);
+    assembly.seeds = seeds;
     assembly.inherited = outer;
     if let Some(map) = dtype["config"]["policy_map"].as_object() {
         apply_policy_map(assembly, first_layer, map)?;
@@ -93,9 +103,9 @@ pub(super) fn add_task(assembly: &mut Assembly, kind: &str, mut config: Config) 
     }
     let outer = assembly.inherited;
     assembly.inherited.policy.dtype = model.variables.iter().map(|v| v.dtype).next().unwrap_or(outer.policy.dtype);
-    shared_file("_tasks")?.build(config, &mut Lines::new(assembly, "", vec![None, None]))?;
+    let built = shared_file("_tasks")?.build(config, &mut Lines::new(assembly, "", vec![None, None]));
     assembly.inherited = outer;
-    Ok(())
+    built.map(drop)
 }
 
 pub(super) fn shared_file(name: &str) -> Result<Family> {

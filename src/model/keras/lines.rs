@@ -40,6 +40,7 @@ impl<'a> Lines<'a> {
             None => parent.tokens.clone(),
         };
         let mut inherited = parent.inherited;
+        inherited.frozen |= line.flag("frozen");
         if let Some(dtype) = line.field("dtype") {
             inherited.policy = Policy::read(&dtype.to_json())?.unwrap_or(inherited.policy);
         }
@@ -69,7 +70,7 @@ impl<'a> Lines<'a> {
                 line.allow(&["output", "early"])?;
                 if line.argument(0)?.number()? > 0.0 {
                     let built_in = self.open.last().filter(|_| !line.flag("early"));
-                    self.assembly.seed(built_in.map_or("", |parent| &parent.path));
+                    self.assembly.seeds.push(built_in.map(|parent| parent.path.clone()).unwrap_or_default());
                 }
             }
             "step" => line.allow(&["output"])?,
@@ -112,7 +113,7 @@ impl<'a> Lines<'a> {
     }
 
     fn embedding(&mut self, line: &Line, path: &str) -> Result<Vec<u64>> {
-        line.allow(&["job", "reverse", "tokens"])?;
+        line.allow(&["job", "reverse", "tokens", "frozen"])?;
         let (shape, roles) = line.argument(0)?.shape()?;
         self.assembly.layer(path, &line.class, LayerKind::Embedding, line.job()?, vec![0]);
         self.assembly.variable("embeddings", shape.clone(), roles.clone(), Part::Weight)?;

@@ -15,6 +15,8 @@ mod quantize;
 mod saved;
 mod script;
 mod stock;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use assembly::Note;
 pub(crate) use backbone::family_of;

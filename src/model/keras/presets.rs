@@ -36,22 +36,24 @@ pub(crate) fn knows(handle: &str) -> bool {
 
 /// The model behind anything `from_preset` takes: a name, a Kaggle handle or path, `hf://`.
 pub(crate) fn preset(handle: &str, setup: &mut Setup) -> Result<Model> {
-    let (assembly, published) = assemble(handle, setup)?;
-    let model = assembly.finish(setup)?;
-    if let Some(published) = published.filter(|published| *published != model.parameters()) {
-        let (name, built) = (words::code(&model.name), words::number(model.parameters()));
-        let doubt = format!("whether {name} has the shapes of its original release ({built} parameters)");
-        setup.skip(format!("{doubt}: KerasHub publishes {}", words::number(published)), None);
-    }
-    Ok(model)
+    assemble(handle, Config::new(), setup)?.finish(setup)
 }
 
-/// The backbone, and the parameter count that KerasHub publishes for it.
-pub(super) fn assemble(handle: &str, setup: &Setup) -> Result<(Assembly, Option<u64>)> {
-    if let Some(preset) = find(handle) {
-        let mut assembly = Assembly::new(&preset.name);
-        backbone::add(&mut assembly, preset.family, preset.config)?;
-        return Ok((assembly, preset.published));
+/// The backbone, with these fields of its config changed.
+pub(super) fn assemble(handle: &str, changes: Config, setup: &mut Setup) -> Result<Assembly> {
+    if let Some(Preset { family, name, mut config, published }) = find(handle) {
+        // A quantized preset's count includes its scales, which are not there yet.
+        let published = published.filter(|_| changes.is_empty() && !config.contains_key("dtype"));
+        config.extend(changes);
+        let mut assembly = Assembly::new(&name);
+        backbone::add(&mut assembly, family, config)?;
+        let built = assembly.model.parameters();
+        if let Some(published) = published.filter(|published| *published != built) {
+            let (name, built) = (words::code(name), words::number(built));
+            let doubt = format!("whether {name} has the shapes of its original release ({built} parameters)");
+            setup.skip(format!("{doubt}: KerasHub publishes {}", words::number(published)), None);
+        }
+        return Ok(assembly);
     }
     let id = handle.trim().trim_start_matches("hf://");
     if !torch::knows(id) {
@@ -62,11 +64,12 @@ pub(super) fn assemble(handle: &str, setup: &Setup) -> Result<(Assembly, Option<
         ));
     }
     // What building it for PyTorch assumes has no bearing here.
-    let config = torch::hub_model(id, &mut Setup::new(setup.options, setup.sources))?.config;
+    let mut config = torch::hub_model(id, &mut Setup::new(setup.options, setup.sources))?.config;
+    config.extend(changes);
     let model_type = config.get("model_type").and_then(|name| name.as_str()).unwrap_or(id);
     let mut assembly = Assembly::new(id);
     backbone::add_converted(&mut assembly, model_type, &config)?;
-    Ok((assembly, None))
+    Ok(assembly)
 }
 
 /// A handle or path ends in the model's name, or in that and a version number.

@@ -1,5 +1,7 @@
 //! Models as Keras saves them: a backbone's or task's config, or `model.to_json()`.
 
+use std::collections::HashSet;
+
 use serde_json::Value as Json;
 
 use super::assembly::{Assembly, Shape, join};
@@ -13,7 +15,7 @@ use crate::words;
 
 /// A saved backbone or task config, `model.to_json()`, or a Hugging Face config that KerasHub converts.
 pub(crate) fn from_config(json: &Json, setup: &mut Setup) -> Result<Model> {
-    let mut reader = Reader { assembly: Assembly::new(""), setup };
+    let mut reader = Reader { assembly: Assembly::new(""), shared: HashSet::new(), setup };
     match (json["class_name"].as_str(), json["model_type"].as_str().zip(json.as_object())) {
         (Some(class), _) => {
             if !reader.model(class, json, "", None)? {
@@ -28,6 +30,8 @@ pub(crate) fn from_config(json: &Json, setup: &mut Setup) -> Result<Model> {
 
 struct Reader<'a, 'b> {
     assembly: Assembly,
+    /// The `shared_object_id` of each layer met, since one that two models use is saved in both.
+    shared: HashSet<u64>,
     setup: &'a mut Setup<'b>,
 }
 
@@ -87,7 +91,10 @@ impl Reader<'_, '_> {
         if class == "InputLayer" {
             return Ok(shape(&saved["config"]["batch_shape"]).or_else(|| inputs.first().cloned()));
         }
-        if module.starts_with("keras.src.ops") {
+        // Functions applied to tensors are saved as layers are, but have no variables and no path.
+        let is_operation = module.starts_with("keras.src.ops") || module.starts_with("keras.src.activations");
+        let is_repeat = saved["shared_object_id"].as_u64().is_some_and(|id| !self.shared.insert(id));
+        if is_repeat || is_operation {
             return Ok(None);
         }
         if backbone::classify(class).is_some() || saved["config"]["layers"].is_array() {
@@ -97,7 +104,7 @@ impl Reader<'_, '_> {
         }
         // A class of the user's own may share its name with one of Keras's.
         let is_own = saved.get("module").is_some_and(Json::is_null) || !module.starts_with("keras");
-        let class = if is_own { format!("{module}.{class}") } else { class.to_owned() };
+        let class = if is_own { format!("custom {class}") } else { class.to_owned() };
         let spec = layers::Spec { class: &class, config: config_of(saved)?, scope, name: &name, inputs: &inputs };
         layers::add(&mut self.assembly, &spec)
     }

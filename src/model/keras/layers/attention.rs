@@ -1,4 +1,4 @@
-//! MultiHeadAttention and GroupQueryAttention, each a set of EinsumDense layers.
+//! Attention layers. Those with heads are each a set of EinsumDense layers.
 
 use super::Spec;
 use super::dense::with_features;
@@ -30,6 +30,25 @@ pub(super) fn grouped(assembly: &mut Assembly, spec: &Spec) -> Result<Option<Sha
     attend(assembly, spec, &Sizes { query_heads, kv_heads, key_size: size, value_size: size, output })
 }
 
+/// `Attention` and `AdditiveAttention`, which learn at most how to scale their scores.
+pub(super) fn unprojected(assembly: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
+    let additive = spec.class == "AdditiveAttention";
+    assembly.plain_layer(&spec.path(), spec.class, LayerKind::Other);
+    if spec.flag("use_scale", additive)? {
+        assembly.variable(
+            "scale",
+            if additive { vec![spec.features()?] } else { Vec::new() },
+            Vec::new(),
+            Part::Other,
+        )?;
+    }
+    if !additive && spec.text("score_mode")? == Some("concat") {
+        assembly.variable("concat_score_weight", Vec::new(), Vec::new(), Part::Other)?;
+    }
+    let [query, value, ..] = spec.inputs else { return Ok(None) };
+    Ok(value.last().copied().flatten().map(|width| with_features(query, &[width])))
+}
+
 fn attend(assembly: &mut Assembly, spec: &Spec, sizes: &Sizes) -> Result<Option<Shape>> {
     let query = spec.input()?;
     let value = spec.inputs.get(1).unwrap_or(query);
@@ -37,6 +56,7 @@ fn attend(assembly: &mut Assembly, spec: &Spec, sizes: &Sizes) -> Result<Option<
     let (heads, kv_heads) = ((sizes.query_heads, Role::QueryHeads), (sizes.kv_heads, Role::KvHeads));
     let (key_size, value_size) = ((sizes.key_size, Role::HeadSize), (sizes.value_size, Role::HeadSize));
     assembly.plain_layer(&spec.path(), spec.class, LayerKind::Container);
+    assembly.seeds.extend(spec.drops("dropout").then(|| spec.path()));
     let projections = [
         ("query", Job::Query, query, [heads, key_size]),
         ("key", Job::Key, key, [kv_heads, key_size]),

@@ -28,12 +28,12 @@ const CLASSES: &[(&str, &str, Add)] = &[
     ("EinsumDense", "equation output_shape activation bias_axes", dense::einsum),
     ("Embedding", "input_dim output_dim", dense::embedding),
     ("ReversibleEmbedding", "input_dim output_dim tie_weights", dense::embedding),
-    ("Conv Convolution", "filters kernel_size strides padding data_format dilation_rate groups activation use_bias", convolution::convolution),
-    ("ConvTranspose ConvolutionTranspose", "filters kernel_size strides padding", convolution::transposed),
+    ("Conv", "filters kernel_size strides padding data_format dilation_rate groups activation use_bias", convolution::convolution),
+    ("ConvTranspose", "filters kernel_size strides padding", convolution::transposed),
     ("DepthwiseConv", "kernel_size strides padding depth_multiplier", convolution::depthwise),
     ("SeparableConv", "filters kernel_size strides padding", convolution::separable),
-    ("MaxPooling MaxPool AveragePooling AvgPool", "pool_size strides padding", convolution::pooling),
-    ("GlobalMaxPooling GlobalMaxPool GlobalAveragePooling GlobalAvgPool", "data_format keepdims", convolution::global_pooling),
+    ("MaxPooling AveragePooling", "pool_size strides padding", convolution::pooling),
+    ("GlobalMaxPooling GlobalAveragePooling", "data_format keepdims", convolution::global_pooling),
     ("UpSampling", "size", convolution::upsampling),
     ("ZeroPadding", "padding", convolution::padding),
     ("Cropping", "cropping", convolution::padding),
@@ -45,7 +45,8 @@ const CLASSES: &[(&str, &str, Add)] = &[
     ("Normalization", "axis mean variance", normalization::adapted),
     ("PReLU", "alpha_initializer alpha_regularizer alpha_constraint shared_axes", normalization::prelu),
     ("MultiHeadAttention CachedMultiHeadAttention", "num_heads key_dim value_dim dropout use_bias output_shape", attention::multi_head),
-    ("GroupQueryAttention GroupedQueryAttention", "head_dim num_query_heads num_key_value_heads dropout use_bias", attention::grouped),
+    ("GroupedQueryAttention", "head_dim num_query_heads num_key_value_heads dropout use_bias", attention::grouped),
+    ("Attention AdditiveAttention", "use_scale score_mode", attention::unprojected),
     ("SimpleRNN LSTM GRU", "units activation", recurrent::recurrent),
     ("Bidirectional", "layer merge_mode", recurrent::bidirectional),
     ("TimeDistributed", "layer", recurrent::time_distributed),
@@ -67,7 +68,7 @@ const CLASSES: &[(&str, &str, Add)] = &[
 ];
 
 fn find(class: &str) -> Option<(&'static str, Add)> {
-    let bare = ["1D", "2D", "3D"].iter().fold(class.to_owned(), |class, rank| class.replace(rank, ""));
+    let bare = ["1D", "2D", "3D"].iter().fold(real_class(class), |class, rank| class.replace(rank, ""));
     let row = CLASSES.iter().find(|(names, ..)| names.split(' ').any(|name| name == bare))?;
     Some((row.1, row.2))
 }
@@ -111,7 +112,7 @@ pub(super) fn add(assembly: &mut Assembly, spec: &Spec) -> Result<Option<Shape>>
 /// KerasHub's general layers are described as data, with the blocks that its backbones use.
 fn hub_layer(assembly: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
     let file = backbone::shared_file("_hub_layers")?;
-    for field in file.fields()? {
+    for field in file.fields()?.into_iter().filter(|field| *field != "dropout") {
         spec.get(field)?;
     }
     let mut output = spec.input()?.clone();
@@ -120,6 +121,7 @@ fn hub_layer(assembly: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
         output.pop();
     }
     let mut config = spec.config.clone();
+    config.insert("dropout".into(), u8::from(spec.drops("dropout")).into());
     config.insert("class_name".into(), spec.class.into());
     config.insert("name".into(), spec.name.into());
     config.insert("inputs".into(), spec.inputs.iter().map(|shape| serde_json::Value::from(shape.clone())).collect());
@@ -134,6 +136,18 @@ fn hub_layer(assembly: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
 pub(super) fn input_position(keyword: &str) -> Option<usize> {
     const INPUTS: [&str; 7] = ["inputs", "x", "query", "value", "key", "decoder_sequence", "encoder_sequence"];
     INPUTS.iter().position(|known| *known == keyword)
+}
+
+/// The class behind an alias, which is what names a layer.
+pub(super) fn real_class(class: &str) -> String {
+    const ALIASES: [(&str, &str); 4] = [
+        ("GroupQuery", "GroupedQuery"),
+        ("Convolution", "Conv"),
+        ("MaxPool", "MaxPooling"),
+        ("AvgPool", "AveragePooling"),
+    ];
+    let alias = ALIASES.iter().find(|(alias, _)| class.contains(alias) && !class.contains("Pooling"));
+    alias.map_or_else(|| class.to_owned(), |(alias, real)| class.replace(alias, real))
 }
 
 /// The name that Keras gives the first layer of a class: `Conv2DTranspose` as `conv2d_transpose`.

@@ -22,8 +22,8 @@ pub(super) fn opaque(_: &mut Assembly, _: &Spec) -> Result<Option<Shape>> {
 }
 
 pub(super) fn dropout(assembly: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
-    if spec.config.get("rate").and_then(|rate| rate.as_f64()).is_some_and(|rate| rate > 0.0) {
-        assembly.seed("");
+    if spec.drops("rate") {
+        assembly.seeds.push(String::new());
     }
     unchanged(assembly, spec)
 }

@@ -66,6 +66,11 @@ impl<'a> Spec<'a> {
         Ok(self.read(field, "true or false", convert)?.unwrap_or(default))
     }
 
+    /// Whether a dropout rate is known to be above 0.
+    pub fn drops(&self, field: &str) -> bool {
+        self.config.get(field).and_then(Json::as_f64).is_some_and(|rate| rate > 0.0)
+    }
+
     pub fn text(&self, field: &str) -> Result<Option<&'a str>> {
         self.read(field, "text", Json::as_str)
     }
@@ -99,8 +104,8 @@ impl<'a> Spec<'a> {
     }
 
     pub fn input(&self) -> Result<&'a Shape> {
-        let remedy = "start the model with `keras.Input`, or give a listing of `model.weights`";
-        self.inputs.first().ok_or_else(|| self.error(format_args!("the shape of its input is not known; {remedy}")))
+        let why = "either the model has no `keras.Input`, or shardlens cannot tell what an earlier step gives";
+        self.inputs.first().ok_or_else(|| self.error(format_args!("the shape of its input is not known: {why}")))
     }
 
     /// A dimension of `shape` that a variable's shape depends on.

@@ -34,6 +34,14 @@ pub(super) fn to_json(trace: &Trace, name: &str, value: &Value) -> Json {
     }
 }
 
+/// An argument that decides a shape, and so must be known.
+pub(super) fn known(trace: &Trace, call: &Call, name: &str, value: &Value) -> Result<Json> {
+    match cause(trace, value) {
+        Some(cause) => Err(Error::new(format!("the `{name}` of {} depends on {cause}", words::code(call.name())))),
+        None => Ok(to_json(trace, name, value)),
+    }
+}
+
 /// Refuses a call whose `*` or `**` may have passed anything.
 pub(super) fn all_visible(trace: &Trace, call: &Call) -> Result<()> {
     match &call.hidden {
@@ -57,9 +65,7 @@ pub(super) fn backbone(trace: &Trace, call: &Call, family: Family) -> Result<Con
             }
             // A rate only decides whether there is dropout state.
             (_, Some(_)) if name.contains("dropout") => continue,
-            (_, Some(cause)) if name != "dtype" && fields.contains(&name) => {
-                return Err(Error::new(format!("the `{name}` of {} depends on {cause}", words::code(call.name()))));
-            }
+            _ if name != "dtype" && fields.contains(&name) => known(trace, call, name, value)?,
             _ => to_json(trace, name, value),
         };
         config.insert(name.to_owned(), json);

@@ -65,7 +65,7 @@ pub(super) struct Site<'a> {
 impl Graph {
     /// The name that Keras gives the next layer of this class.
     pub fn automatic_name(&mut self, class: &str) -> String {
-        let name = layers::snake_case(class);
+        let name = layers::snake_case(&layers::real_class(class));
         let earlier = *self.names.entry(name.clone()).and_modify(|count| *count += 1).or_default();
         if earlier == 0 { name } else { format!("{name}_{earlier}") }
     }

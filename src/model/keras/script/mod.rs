@@ -6,7 +6,10 @@
 
 mod arguments;
 mod graph;
+mod hub;
+mod models;
 mod replay;
+mod tensors;
 
 use super::assembly::Assembly;
 use crate::error::{Error, Result};
@@ -26,7 +29,7 @@ pub(crate) struct HandBuilt {
     pub created: Vec<Option<CallId>>,
 }
 
-/// The model made by `call`: a backbone's constructor, `keras.Sequential` or `keras.Model`.
+/// The model made by `call`: `from_preset`, a backbone's constructor, `keras.Sequential` or `keras.Model`.
 pub(crate) fn from_script(trace: &Trace, call: CallId, setup: &mut Setup) -> Result<HandBuilt> {
     let graph = replay::replay(trace, call, setup)?;
     let root = graph.nodes.get(&call).ok_or_else(|| Error::new("this call makes no model that shardlens can read"))?;
