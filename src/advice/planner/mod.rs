@@ -15,6 +15,7 @@ use self::subject::Subject;
 use crate::cost::Cost;
 use crate::error::{Error, Result};
 use crate::finding::Finding;
+use crate::model::Variable;
 use crate::placement::Placement;
 use crate::{Input, Options};
 
@@ -60,6 +61,12 @@ struct Checked {
     score: Score,
 }
 
+/// How many devices a plan would fit.
+struct Enough {
+    devices: u64,
+    needs_smallest_step: bool,
+}
+
 /// A plan for the model that the inputs describe. Without a target it follows the model's framework.
 pub(crate) fn suggest(inputs: &[Input], options: &Options, target: Option<Target>) -> Result<Suggestion> {
     let subject = Subject::read(inputs, options, target)?;
@@ -67,7 +74,12 @@ pub(crate) fn suggest(inputs: &[Input], options: &Options, target: Option<Target
     let fits = best.score.fits();
     let mut reasons = reasons::explain(&subject, &best);
     if !fits {
-        reasons.extend(reasons::shortage(&subject, &best, fewest_devices(&subject, target)));
+        let as_it_is = fewest_devices(&subject, target).map(|devices| Enough { devices, needs_smallest_step: false });
+        let enough = as_it_is.or_else(|| {
+            let devices = fewest_devices(&subject.with_smallest_step(), target)?;
+            Some(Enough { devices, needs_smallest_step: true })
+        });
+        reasons.extend(reasons::shortage(&subject, &best, enough));
     }
     Ok(Suggestion { source: best.draft.source, reasons, fits })
 }
@@ -92,11 +104,11 @@ fn best_of(plans: impl IntoIterator<Item = Result<Checked>>) -> Result<Checked> 
     best.ok_or_else(|| refused.into_iter().find_map(Result::err).unwrap_or_else(|| Error::new("no plan was found")))
 }
 
-/// The first power of two above the present count on which a plan fits.
+/// The first power of two, from the present count on, on which a plan fits.
 fn fewest_devices(subject: &Subject, target: Option<Target>) -> Option<u64> {
-    let counts = (0..=MOST_DEVICES.ilog2()).map(|power| 1 << power).filter(|devices| *devices > subject.devices);
-    counts.into_iter().find(|devices| {
-        let larger = subject.with_devices(*devices);
-        search(&larger, target).is_ok_and(|plan| plan.score.fits())
-    })
+    let whole: u64 = subject.model.variables.iter().map(Variable::bytes).sum();
+    let counts = (0..=MOST_DEVICES.ilog2()).map(|power| 1 << power);
+    counts
+        .filter(|devices| *devices >= subject.devices && subject.has_room_for(whole / devices))
+        .find(|devices| search(&subject.with_devices(*devices), target).is_ok_and(|plan| plan.score.fits()))
 }

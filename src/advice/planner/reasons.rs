@@ -2,7 +2,7 @@
 
 use super::score::unevenness;
 use super::subject::Subject;
-use super::{Checked, MOST_DEVICES};
+use super::{Checked, Enough, MOST_DEVICES};
 use crate::Report;
 use crate::cost::{Cost, Verdict, communication};
 use crate::finding::Code;
@@ -12,6 +12,9 @@ use crate::words::{self, bytes, count};
 pub(super) fn explain(subject: &Subject, plan: &Checked) -> Vec<String> {
     let Checked { draft, placement, cost, warnings, .. } = plan;
     let mut reasons = vec![draft.reason.clone()];
+    if subject.assumes_devices {
+        reasons.push(format!("It assumes {}; `--devices` says otherwise.", count(subject.devices, "device")));
+    }
     let times = unevenness(placement, subject.devices);
     reasons.push(match cost.weights {
         0 => format!("Each device sends {}.", traffic(cost)),
@@ -29,11 +32,18 @@ pub(super) fn explain(subject: &Subject, plan: &Checked) -> Vec<String> {
 }
 
 /// What would help when nothing fits.
-pub(super) fn shortage(subject: &Subject, plan: &Checked, fewest: Option<u64>) -> Vec<String> {
+pub(super) fn shortage(subject: &Subject, plan: &Checked, enough: Option<Enough>) -> Vec<String> {
     let present = count(subject.devices, "device");
-    let devices = match fewest {
-        Some(fewest) => {
-            format!("Nothing fits on {present}; {fewest} devices are the fewest that would, in powers of two.")
+    let devices = match enough {
+        Some(Enough { devices, needs_smallest_step: true }) => format!(
+            "Nothing fits on {present}, and more devices alone do not help; with checkpointing and one sequence for \
+             each replica, the fewest that would are {devices}."
+        ),
+        Some(Enough { devices, .. }) if devices == subject.devices => {
+            format!("Nothing fits on this mesh, but a plan on another mesh of {present} would.")
+        }
+        Some(Enough { devices, .. }) => {
+            format!("Nothing fits on {present}; {devices} devices are the fewest that would, in powers of two.")
         }
         None => format!("Nothing fits on {present}, nor on as many as {}.", words::number(MOST_DEVICES)),
     };

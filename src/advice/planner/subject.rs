@@ -5,11 +5,12 @@ use std::sync::Arc;
 use super::score::Score;
 use super::{Checked, Draft, Target};
 use crate::checks::cost::{device_mismatch, tight_memory};
+use crate::cost::Accelerator;
 use crate::error::{Error, Result};
 use crate::finding::{Code, Severity};
 use crate::model::{Framework, Model};
 use crate::placement::{Dialect, Mesh};
-use crate::setup::Origin;
+use crate::setup::{Assumption, Origin};
 use crate::versions::Library;
 use crate::{Input, Options, Report, cost, pipeline, words};
 
@@ -31,6 +32,9 @@ pub(super) struct Subject {
     /// With its adapters.
     pub model: Arc<Model>,
     pub devices: u64,
+    /// Whether nothing said how many devices there are.
+    pub assumes_devices: bool,
+    pub accelerator: Option<Accelerator>,
     /// The mesh that the options ask for.
     pub mesh: Option<Mesh>,
     /// What a draft is checked with: the built model, and all that the text said of the step.
@@ -41,7 +45,8 @@ pub(super) struct Subject {
 
 impl Subject {
     pub fn read(inputs: &[Input], options: &Options, target: Option<Target>) -> Result<Self> {
-        let from_accelerator = cost::accelerator_devices(options)?;
+        let accelerator = options.accelerator.as_deref().map(Accelerator::parse).transpose()?;
+        let from_accelerator = accelerator.as_ref().and_then(|accelerator| accelerator.devices);
         let theirs = pipeline::analyse(inputs, options).map(Arc::new);
         let model = match theirs.as_deref().ok().and_then(|report| suitable_model(report, target)) {
             Some(model) => model.clone(),
@@ -49,10 +54,9 @@ impl Subject {
         };
         let theirs = theirs.ok();
 
-        let from_text = theirs.as_deref().and_then(|report| report.placement.as_ref());
-        let from_text = from_text.map(|placement| placement.mesh.devices()).filter(|devices| *devices > 1);
+        let from_text = theirs.as_deref().and_then(devices_in_text);
         let devices = options.mesh.as_ref().map(Mesh::devices).or(options.devices).or(from_accelerator).or(from_text);
-        let devices = devices.unwrap_or(USUAL_DEVICES);
+        let (assumes_devices, devices) = (devices.is_none(), devices.unwrap_or(USUAL_DEVICES));
 
         let model = Arc::new(model);
         let mut for_drafts = Options {
@@ -71,7 +75,15 @@ impl Subject {
             let fraction = report.assumptions.iter().find(|assumption| assumption.name == cost::MEMORY_FRACTION);
             for_drafts.values.extend(fraction.map(|fraction| (fraction.name.clone(), fraction.value.clone())));
         }
-        Ok(Self { model, devices, mesh: options.mesh.clone(), options: for_drafts, theirs })
+        Ok(Self {
+            model,
+            devices,
+            assumes_devices,
+            accelerator,
+            mesh: options.mesh.clone(),
+            options: for_drafts,
+            theirs,
+        })
     }
 
     /// The same on another number of devices, in any mesh.
@@ -81,7 +93,18 @@ impl Subject {
     }
 
     pub fn has_accelerator(&self) -> bool {
-        self.options.accelerator.is_some()
+        self.accelerator.is_some()
+    }
+
+    /// Whether one device could hold this many bytes.
+    pub fn has_room_for(&self, bytes: u64) -> bool {
+        self.accelerator.as_ref().is_none_or(|accelerator| bytes <= accelerator.usable)
+    }
+
+    /// The same with the step that needs least: checkpointed, and one sequence for each replica.
+    pub fn with_smallest_step(&self) -> Self {
+        let options = Options { checkpointing: Some(true), batch_size: None, ..self.options.clone() };
+        Self { options, ..self.clone() }
     }
 
     /// The language nearest to what the user has.
@@ -109,6 +132,14 @@ impl Subject {
         let score = Score::of(&placement, &cost, draft.spread, warnings.len());
         Ok(Checked { draft, placement, cost, warnings, score })
     }
+}
+
+fn devices_in_text(report: &Report) -> Option<u64> {
+    let placement = report.placement.as_ref()?;
+    let is_given = |assumption: &Assumption| {
+        matches!(assumption.name.as_str(), "devices" | "mesh") && matches!(assumption.origin, Origin::Text(_))
+    };
+    report.assumptions.iter().any(is_given).then(|| placement.mesh.devices())
 }
 
 /// The report's model, if the target's language can place it.

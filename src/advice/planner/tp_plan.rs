@@ -155,11 +155,13 @@ fn draft(subject: &Subject, entries: Entries) -> Draft {
         let _ = writeln!(source, "    {}: {},", python_string(key, '"'), python_string(style, '"'));
     }
     source.push_str("}\n");
-    let reason = match entries.values().any(|(section, _)| *section == Section::GatheredAttention) {
-        true => {
-            format!("Attention cannot be shared out among {devices} devices by heads, so only its weights are split.")
-        }
-        false => "Each pair of layers is split so that a device works on its own part until one all-reduce.".to_owned(),
+    let has = |wanted| entries.values().any(|(section, _)| *section == wanted);
+    let reason = if has(Section::SplitAttention) {
+        "Each pair of layers is split so that a device works on its own part until one all-reduce.".to_owned()
+    } else if has(Section::GatheredAttention) {
+        format!("This attention cannot be shared out by heads among {devices} devices, so only its weights are split.")
+    } else {
+        "Transformers has no style for this model's blocks; `--target deepspeed` splits them.".to_owned()
     };
     Draft { file: "tp_plan.py", source, reason, spread: devices }
 }

@@ -32,9 +32,12 @@ pub(super) fn best(subject: &Subject) -> Result<Checked> {
     placement.dialect = Dialect::LayoutMap;
 
     let mut candidates = Vec::new();
-    for grid in grids(subject)? {
+    let mut grids = grids(subject)?;
+    let widest = grids.iter().map(Grid::spread).max();
+    grids.retain(|grid| Some(grid.spread()) == widest || subject.has_room_for(kinds.bytes() / grid.spread()));
+    for grid in grids {
         let mut seen = Vec::new();
-        for specs in Style::ALL.iter().map(|style| kinds.specs(&grid, *style)) {
+        for specs in Style::all().map(|style| kinds.specs(&grid, style)) {
             if !seen.contains(&specs) {
                 lay_out(&mut placement, &kinds, &grid, &specs);
                 let cost = cost::estimate(&placement, &mut Setup::new(&subject.options, &[]))?;

@@ -37,21 +37,19 @@ impl Grid {
 /// The choices that the roles leave open.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Style {
-    /// What to split where the heads do not divide. `None` leaves those kernels whole.
-    for_heads: Option<Role>,
+    /// Whether kernels whose heads do not divide are split all the same.
+    splits_odd_heads: bool,
     /// Whether whole experts are dealt out, or each is split by its width.
     by_expert: bool,
+    /// Whether biases and norm scales may be split, which only a tiny model needs.
+    splits_vectors: bool,
 }
 
 impl Style {
-    pub const ALL: [Self; 6] = [
-        Self { for_heads: None, by_expert: true },
-        Self { for_heads: Some(Role::Hidden), by_expert: true },
-        Self { for_heads: Some(Role::HeadSize), by_expert: true },
-        Self { for_heads: None, by_expert: false },
-        Self { for_heads: Some(Role::Hidden), by_expert: false },
-        Self { for_heads: Some(Role::HeadSize), by_expert: false },
-    ];
+    /// The simplest first.
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..8).map(|n| Self { splits_odd_heads: n & 1 != 0, by_expert: n & 2 == 0, splits_vectors: n & 4 != 0 })
+    }
 }
 
 /// Why a variable is split as it is, in the order in which rules are written.
@@ -124,6 +122,11 @@ impl<'a> Kinds<'a> {
         Self { bytes: kinds.iter().map(|kind| kind.bytes).sum(), kinds, of_variables }
     }
 
+    /// Of all variables.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     /// The index of each variable's kind.
     pub fn of_variables(&self) -> impl Iterator<Item = usize> {
         self.of_variables.iter().copied()
@@ -131,7 +134,8 @@ impl<'a> Kinds<'a> {
 
     pub fn specs(&self, grid: &Grid, style: Style) -> Vec<Spec> {
         let small = self.bytes / grid.spread() / SMALL;
-        self.kinds.iter().map(|kind| kind.spec(grid, style, kind.bytes > small)).collect()
+        let is_large = |kind: &Kind| kind.bytes > small && (style.splits_vectors || kind.variable.shape.len() > 1);
+        self.kinds.iter().map(|kind| kind.spec(grid, style, is_large(kind))).collect()
     }
 }
 
@@ -186,10 +190,10 @@ fn by_role(weight: &Variable, pieces: u64, style: Style) -> Option<Option<(usize
     let choice = if has(&[Role::Vocabulary]) {
         split(&[Role::Vocabulary], Why::Vocabulary).or(split(&[Role::Hidden], Why::UnevenVocabulary))
     } else if has(&HEADS) {
-        match (split(&HEADS, Why::Heads), style.for_heads) {
-            (None, None) => return Some(None),
-            (None, Some(role)) => split(&[role], Why::UnevenHeads),
-            (by_heads, _) => by_heads,
+        match split(&HEADS, Why::Heads) {
+            None if !style.splits_odd_heads => return Some(None),
+            // Not the head size, whose pieces would each hold a part of every attention score.
+            by_heads => by_heads.or(split(&[Role::Hidden], Why::UnevenHeads)),
         }
     } else if style.by_expert {
         by_expert.or(by_width)

@@ -49,7 +49,7 @@ fn comment(why: Why) -> &'static str {
         Why::Vocabulary => "The vocabulary, which also splits the logits.",
         Why::UnevenVocabulary => "The vocabulary does not divide, so the hidden size is split.",
         Why::Heads => "Attention by heads, so that each device attends alone.",
-        Why::UnevenHeads => "These heads do not divide, so another dimension is split.",
+        Why::UnevenHeads => "These heads do not divide, so the hidden size is split.",
         Why::Mlp => "The MLP by its width: one all-reduce a block.",
         Why::Experts => "Whole experts on each device.",
         Why::Size => "Other large variables, along a dimension that divides.",
