@@ -118,9 +118,10 @@ fn compare(placement: &Placement, memory: &Memory, accelerator: &Accelerator, se
     let fit = fit::judge(placement, memory, accelerator, limit);
 
     // What a plan fails to place, or was not read, counts whole, which says nothing of the mended plan.
-    let unread = [Code::NEEDS_INPUT, Code::SYNTAX_ERROR, Code::INVALID_LAYOUT];
+    let unread =
+        [Code::NEEDS_INPUT, Code::SYNTAX_ERROR, Code::INVALID_LAYOUT, Code::INVALID_CALL, Code::MIXED_PLACEMENT];
     if placement.placed.iter().any(|placed| placed.fault.is_some())
-        || setup.findings.iter().any(|finding| unread.contains(&finding.code))
+        || setup.findings.iter().any(|finding| finding.is_error() && unread.contains(&finding.code))
     {
         setup.skip("whether the step fits, since the plan has errors", None);
         return Fit { verdict: Verdict::Unknown, largest_batch: None, longest_sequence: None, remedy: None, ..fit };

@@ -27,7 +27,7 @@ def build_task(row):
         if row["lora_rank"]:
             backbone.enable_lora(row["lora_rank"])
         task_class = getattr(keras_hub.models, config["class_name"].replace("Backbone", "CausalLM"))
-        task = task_class(backbone, preprocessor=None, compile=False)
+        task = task_class(backbone=backbone, preprocessor=None, compile=False)
         optimizer.build(task.trainable_variables)
     task.compile(optimizer=optimizer)
     tokens = keras.KerasTensor((1, 1), "int32")
