@@ -82,7 +82,7 @@ fn selected_list(model: &Model, least: u64) -> Option<Finding> {
 /// `names` is a text of class names with commas, which accelerate does not trim.
 fn check_classes(names: &Value, model: &Model, setup: &mut Setup) {
     let Some(text) = names.as_str() else { return };
-    if model.family.is_none() {
+    if model.class.is_none() {
         return setup.skip("whether the model has the classes to wrap", Some(names.span));
     }
     let has = |name: &str| {

@@ -23,6 +23,7 @@ use crate::model::{Job, Layer, LayerKind, Model};
 use crate::plan::torch::edit;
 use crate::plan::torch::run::Run;
 use crate::plan::torch::zero::{Zero, class_name};
+use crate::python::Value;
 use crate::setup::Setup;
 use crate::{versions, words};
 
@@ -86,15 +87,11 @@ pub(super) fn check(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
 }
 
 fn absent_classes(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
-    let lacks = |class: &crate::python::Value| {
-        class_name(class).is_some_and(|name| model.layers.iter().all(|layer| *layer.class != *name))
-    };
-    let all_absent = |list: &crate::python::Value| {
-        list.items().is_some_and(|classes| !classes.is_empty() && classes.iter().all(lacks))
-    };
-    let message = |list: &crate::python::Value| {
-        format!("the model has no module of the leaf classes {}", words::code(list.repr()))
-    };
+    let lacks =
+        |class: &Value| class_name(class).is_some_and(|name| model.layers.iter().all(|layer| *layer.class != *name));
+    let all_absent =
+        |list: &Value| list.items().is_some_and(|classes| !classes.is_empty() && classes.iter().all(lacks));
+    let message = |list: &Value| format!("the model has no module of the leaf classes {}", words::code(list.repr()));
     if model.family.is_none() {
         return;
     }

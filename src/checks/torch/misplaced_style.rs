@@ -33,7 +33,7 @@ pub(super) const MIXED: &str =
     "RuntimeError: got mixed torch.Tensor and DTensor, need to convert all torch.Tensor to DTensor";
 
 fn finding(plan: &Plan, module: &Module, message: String) -> Finding {
-    let own = module.parameters.iter().skip(module.is_tied.into()).flat_map(|parameter| &parameter.variables);
+    let own = module.own().flat_map(|parameter| &parameter.variables);
     let rule = plan.rule_of(module);
     let finding = Finding { rule, ..Finding::error(CODE, message).at(plan.span(rule)).about(plan.paths(own)) };
     finding.propose(experts(plan, module)).propose(plan.isolate(module)).propose(plan.replicate(module))
@@ -51,7 +51,7 @@ pub(super) fn at_load(plan: &Plan, setup: &mut Setup) -> Vec<Finding> {
 }
 
 fn refused(plan: &Plan, module: &Module) -> Option<Finding> {
-    let own = module.parameters.iter().skip(module.is_tied.into()).map(|parameter| parameter.rule);
+    let own = module.own().map(|parameter| parameter.rule);
     let styles: Vec<_> = own.chain([module.rule]).filter_map(|rule| plan.entry(rule)?.style).collect();
     let class = if module.layer.class.is_empty() { "The module" } else { &module.layer.class };
     let needs_linear = module.style.filter(|style| (style.is_column() || style.is_row()) && !module.is_linear());
@@ -72,8 +72,9 @@ fn refused(plan: &Plan, module: &Module) -> Option<Finding> {
     } else if styles.iter().any(|style| matches!(style, Style::UnitColumn | Style::UnitRow))
         && plan.model.family.is_some()
     {
-        let has_unit = plan.unit_width().is_some() && module.parameters.iter().all(|_| module.weight().is_some());
-        (!has_unit).then_some(())?;
+        if plan.unit_width().is_some() && module.weight().is_some() {
+            return None;
+        }
         ("keeps attention heads whole, and there are none here".to_owned(), "AttributeError".to_owned())
     } else {
         return None;
@@ -84,7 +85,9 @@ fn refused(plan: &Plan, module: &Module) -> Option<Finding> {
 pub(super) fn in_forward(plan: &Plan, module: &Module, misfit: Misfit) -> Finding {
     let size = plan.size;
     let (problem, raises) = match misfit {
-        Misfit::Unhooked => ("has a sharded parameter, and nothing hooks its forward to match".to_owned(), Some(MIXED)),
+        Misfit::Unhooked => {
+            ("has a distributed parameter, and its forward is not hooked to match".to_owned(), Some(MIXED))
+        }
         Misfit::Unsharded => {
             ("hands a distributed input to parameters that are not distributed".to_owned(), Some(MIXED))
         }
@@ -101,6 +104,10 @@ pub(super) fn in_forward(plan: &Plan, module: &Module, misfit: Misfit) -> Findin
         Misfit::ChangedInPlace => (
             "returns a view, to which the model then adds in place: it cannot be trained".to_owned(),
             Some("RuntimeError: Output 0 of _ToTorchTensor is a view and is being modified inplace."),
+        ),
+        Misfit::NoInput => (
+            "gets its input by keyword, where the hook does not look".to_owned(),
+            Some("IndexError: tuple index out of range"),
         ),
         Misfit::NoLatentKey => (
             "is styled for latent attention, which this model does not have".to_owned(),

@@ -25,7 +25,7 @@ pub(crate) const CODE: Code = Code("tied-conflict");
 
 pub(super) fn check(plan: &Plan, module: &Module, misfit: Misfit) -> Option<Finding> {
     let is_about_weight = matches!(misfit, Misfit::Unhooked | Misfit::Unsharded | Misfit::WrongCut);
-    let embedding = plan.embedding().filter(|_| module.is_tied && is_about_weight)?;
+    let embedding = plan.embedding().filter(|_| module.is_tied() && is_about_weight)?;
     let state = match module.weight()?.split_dimension() {
         None => "leaves it whole",
         Some(0) => "splits it by vocabulary",
@@ -37,7 +37,7 @@ pub(super) fn check(plan: &Plan, module: &Module, misfit: Misfit) -> Option<Find
     let rule = [module, embedding].into_iter().find(is_written).unwrap_or(module).rule;
 
     let all = |table: &'static str, head: &'static str| -> Vec<(&str, &str)> {
-        let sharing = plan.modules.values().filter(|other| other.is_tied).chain([embedding]);
+        let sharing = plan.modules.values().filter(|other| other.is_tied()).chain([embedding]);
         sharing
             .map(|other| (&*other.key, if other.layer.kind == LayerKind::Embedding { table } else { head }))
             .collect()

@@ -39,7 +39,7 @@ fn names(plan: &Plan) -> HashSet<String> {
     for module in plan.modules.values() {
         names.extend(module.key.match_indices('.').map(|(end, _)| module.key[..end].to_owned()));
         names.extend(module.parameters.iter().map(|parameter| &parameter.key).chain([&module.key]).cloned());
-        names.extend(module.is_tied.then(|| format!("{}.weight", module.key)));
+        names.extend(module.is_tied().then(|| format!("{}.weight", module.key)));
     }
     names
 }
@@ -121,7 +121,7 @@ fn dead_key(plan: &Plan, key: &str, written: &Value, meant: Option<(String, Safe
 fn missing_dimensions(plan: &Plan) -> Vec<Finding> {
     let mut findings = Vec::new();
     for module in plan.modules.values() {
-        for parameter in module.parameters.iter().skip(module.is_tied.into()) {
+        for parameter in module.own() {
             let shape = &parameter.variable.shape;
             let Some(dimension) = parameter.split_dimension().filter(|dimension| *dimension >= shape.len()) else {
                 continue;

@@ -20,13 +20,15 @@
 //! Without a trainer, save inside `deepspeed.zero.GatheredParameters`, or pass
 //! `state_dict=accelerator.get_state_dict(model)`. A gathering call on one rank alone hangs.
 
+use std::collections::HashSet;
+
 use crate::finding::{Code, Edit, Finding, Fix, Safety, Severity};
 use crate::input::Span;
 use crate::placement::{Placement, fold};
 use crate::plan::torch::run::Run;
 use crate::plan::torch::zero::Zero;
 use crate::plan::torch::{arguments, edit, loading};
-use crate::python::Call;
+use crate::python::{Call, Value};
 use crate::setup::Setup;
 use crate::{versions, words};
 
@@ -38,7 +40,7 @@ pub(super) fn check(zero: &Zero, run: &Run, placement: Option<&Placement>, setup
     let has_adapter = placement.is_some_and(|p| p.model.variables.iter().any(|variable| variable.part.is_adapter()));
     let starts = |call: &Call| STARTS.contains(&call.name()) && (call.name() != "train" || is_on_trainer(run, call));
     let started = run.trace.calls.iter().position(starts);
-    let mut seen = Vec::new();
+    let mut seen = HashSet::new();
     for (id, call) in run.trace.calls.iter().enumerate() {
         let is_partitioned = started.is_none_or(|started| started < id) || call.at.uncalled;
         let finding = match call.name() {
@@ -52,7 +54,7 @@ pub(super) fn check(zero: &Zero, run: &Run, placement: Option<&Placement>, setup
             _ => None,
         };
         if let Some(finding) = finding {
-            seen.push(call.span);
+            seen.insert(call.span);
             setup.report(finding);
         }
     }
@@ -70,7 +72,7 @@ fn is_on_trainer(run: &Run, call: &Call) -> bool {
 
 /// Whether the call writes the model's parameters as they stand, with nothing gathering them.
 fn saves_as_it_is(run: &Run, call: &Call) -> bool {
-    let is_raw = |state: &crate::python::Value| {
+    let is_raw = |state: &Value| {
         run.trace.call_of(state).is_some_and(|made| {
             made.name() == "state_dict"
                 && loading::is_on_model(run, made)
@@ -146,8 +148,7 @@ fn unguarded(run: &Run, call: &Call) -> Option<Span> {
 }
 
 fn save_by_trainer(zero: &Zero, run: &Run, call: &Call) -> Option<Fix> {
-    let is_trainer =
-        |value: &crate::python::Value| run.trace.call_of(value).is_some_and(|made| made.name().ends_with("Trainer"));
+    let is_trainer = |value: &Value| run.trace.call_of(value).is_some_and(|made| made.name().ends_with("Trainer"));
     let (trainer, _) = run.trace.globals.iter().find(|(_, value)| is_trainer(value))?;
     let written = call
         .span
@@ -172,7 +173,7 @@ fn on_one_rank(run: &Run, call: &Call) -> Option<Finding> {
     Some(finding.help("Call it on every rank. Only the first writes the file.").propose(fix))
 }
 
-fn flag(zero: &Zero) -> Option<crate::python::Value> {
+fn flag(zero: &Zero) -> Option<Value> {
     zero.stage3("gather_16bit_weights_on_model_save").or_else(|| zero.stage3("gather_fp16_weights_on_model_save"))
 }
 

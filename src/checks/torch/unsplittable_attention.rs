@@ -2,8 +2,8 @@
 //!
 //! The plan gives each device some of the heads, and the model's attention code needs them all.
 //!
-//! Most attention code works out the number of heads from its input. That of OPT, BLOOM and T5 uses
-//! the number in the config. OLMo 2 normalises over all heads at once, and gpt-oss has a sink for
+//! Most attention code works out the number of heads from its input. That of OPT, BLOOM, Falcon and
+//! T5 uses the config's. OLMo 2 normalises over all heads at once, and gpt-oss has a sink for
 //! each. For them the usual pair loads, and fails in the forward pass:
 //!
 //! ```python
@@ -26,12 +26,11 @@ use crate::plan::torch::tp::{Block, Pairing, Plan, is_per_head};
 use crate::words;
 
 pub(crate) const CODE: Code = Code("unsplittable-attention");
-const FIXED_HEAD_COUNT: [&str; 4] = ["opt", "bloom", "t5", "gpt2"];
+const FIXED_HEAD_COUNT: [&str; 5] = ["opt", "bloom", "falcon", "t5", "gpt2"];
 
 pub(super) fn check(plan: &Plan, block: &Block) -> Option<Finding> {
     let (leader, flow) = block.leader();
-    let is_fixed = FIXED_HEAD_COUNT.contains(&plan.family())
-        || (plan.family() == "falcon" && !plan.config_is_on("new_decoder_architecture"));
+    let is_fixed = FIXED_HEAD_COUNT.contains(&plan.family());
     let reason = if block.splits_heads() && is_fixed {
         format!("{} models reshape by the number of heads in the config", words::code(plan.family()))
     } else {
@@ -49,15 +48,11 @@ pub(super) fn check(plan: &Plan, block: &Block) -> Option<Finding> {
 /// A parameter beside the projections that has a part for each head, and is not cut as the heads are.
 fn per_head_parameter(plan: &Plan, block: &Block, heads: Cut) -> Option<String> {
     let attention = Some(block.leader().0.parent()).filter(|_| block.is_attention())?;
-    plan.modules.values().find_map(|module| {
-        let is_norm = module.layer.kind == LayerKind::Norm && module.parent() == attention;
-        let parameter =
-            module.parameters.iter().find(|p| is_per_head(p)).filter(|_| is_norm || module.key == attention)?;
-        let cut = parameter.stored.map_or(Cut::WHOLE, |stored| stored.cut);
-        match is_norm {
-            true => block.splits_heads().then(|| format!("{} normalises over all of them", module.name())),
-            false => (cut != heads)
-                .then(|| format!("{}, which has a value for each, is {}", words::code(&parameter.key), cut.describe())),
-        }
-    })
+    let norms = plan.children(attention).filter(|module| module.layer.kind == LayerKind::Norm);
+    if let Some(norm) = norms.filter(|_| block.splits_heads()).find(|norm| norm.parameters.iter().any(is_per_head)) {
+        return Some(format!("{} normalises over all of them", norm.name()));
+    }
+    let sinks = plan.modules.get(attention)?.parameters.iter().find(|parameter| is_per_head(parameter))?;
+    let cut = sinks.stored.map_or(Cut::WHOLE, |stored| stored.cut);
+    (cut != heads).then(|| format!("{}, which has a value for each, is {}", words::code(&sinks.key), cut.describe()))
 }

@@ -19,6 +19,8 @@
 //!
 //! It is a warning because inference is not affected, and it is not given for frozen parameters.
 
+use std::collections::HashMap;
+
 use crate::finding::{Code, Finding, Safety};
 use crate::model::{Job, LayerKind, Role};
 use crate::plan::torch::tp::style::Style;
@@ -28,8 +30,14 @@ pub(crate) const CODE: Code = Code("wrong-gradient");
 
 pub(super) fn check(plan: &Plan, blocks: &[Block]) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for module in plan.modules.values() {
-        let block = blocks.iter().find(|block| block.leader().0.parent() == module.parent());
+    let mut by_key = HashMap::new();
+    for block in blocks {
+        by_key.extend(block.modules().into_iter().map(|module| (&*module.key, block)));
+        by_key.entry(block.leader().0.parent()).or_insert(block);
+    }
+    for module in plan.modules.values().filter(|module| plan.is_called(module)) {
+        let in_block = by_key.get(&*module.key).filter(|_| module.is_linear());
+        let block = in_block.or(by_key.get(module.parent())).copied();
         let Some((problem, style)) = problem(plan, module, block) else { continue };
         let rule = plan.rule_of(module);
         let finding = Finding::warning(CODE, format!("{} {problem}", plan.describe(module)))
@@ -65,7 +73,7 @@ fn problem(plan: &Plan, module: &Module, block: Option<&Block>) -> Option<(Strin
         Some(Style::LatentKey) if is_latent_key && heads_are_split => None,
         Some(Style::SumGradient | Style::Sequence) if is_trained => too_large(),
         Some(Style::LatentKey) => too_large(),
-        Some(Style::PackedColumn) if is_whole && module.layer.class.as_ref() != "ModuleList" => too_large(),
+        Some(Style::PackedColumn) if is_whole => too_large(),
         _ if is_head_norm && heads_are_split && is_trained => too_small("replicated_with_grad_allreduce"),
         _ if is_latent_key && heads_are_split => too_small("mla_kv_a_proj"),
         // `unit_colwise` sums over the devices that share a piece, and `unit_rowwise` scales down to make up for it.

@@ -41,7 +41,7 @@ pub(super) fn check(zero: &Zero, run: &Run, devices: Devices, setup: &mut Setup)
     let factors = [(micro, "in a device's batch"), (steps, "accumulated"), (count, "devices")];
     let product = factors.iter().fold(1u64, |product, (factor, _)| product.saturating_mul(factor.unwrap_or(1)));
     let is_complete = factors.iter().all(|(factor, _)| factor.is_some());
-    if if is_complete { total.value == product } else { total.value.is_multiple_of(product) } {
+    if total.value == product || (!is_complete && total.value.is_multiple_of(product)) {
         return;
     }
     let parts = words::join(factors.iter().filter_map(|(factor, what)| Some(format!("{} {what}", (*factor)?))), " × ");

@@ -82,7 +82,10 @@ impl<'a> Run<'a> {
     /// Whether the branch picks out some of the processes, as `if rank == 0` does.
     pub fn picks_ranks(&self, doubt: &Doubt) -> bool {
         let condition = doubt.span.text(self.sources).to_lowercase();
-        RANK_WORDS.iter().any(|word| condition.contains(word)) && !condition.contains("lora")
+        // `local_rank != -1` only asks whether the run is distributed.
+        let holds_everywhere =
+            ["lora", "!= -1", "> -1", ">= 0", "is not none", "environ"].iter().any(|text| condition.contains(text));
+        RANK_WORDS.iter().any(|word| condition.contains(word)) && (!holds_everywhere || condition.ends_with("== 0"))
     }
 
     /// How grave a fault of this call is: only a warning when a branch that we cannot decide may keep it from running.

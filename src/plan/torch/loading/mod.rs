@@ -15,7 +15,6 @@ use super::run::Run;
 use crate::checks::needs_input;
 use crate::error::Result;
 use crate::finding::{Code, Finding};
-use crate::input::Span;
 use crate::model::{Model, torch};
 use crate::python::{Call, Value};
 use crate::setup::{Origin, Setup};
@@ -32,27 +31,28 @@ pub(super) fn base_model(run: &Run, given: Option<Model>, has_plan: bool, setup:
     for (_, other) in others.filter(|(_, call)| name_in(call).map(Value::repr) != main_name) {
         setup.skip("the other models that the script loads", Some(other.span));
     }
-    if given.is_some() {
-        return Ok(given);
-    }
     let config = run.load().and_then(|load| config_call(run, load));
-    if let Some(model) = config.map(|config| from_constructor(run, config, setup)).transpose()?.flatten() {
-        return Ok(Some(model));
-    }
+    let model = match (given, config.filter(|config| config.name().ends_with("Config"))) {
+        (Some(given), _) => Some(given),
+        (None, Some(constructor)) => Some(from_constructor(run, constructor, setup)?),
+        (None, None) => from_hub(run, config, has_plan, setup)?,
+    };
+    model.map(|model| as_loaded(run, model, config, setup)).transpose()
+}
+
+fn from_hub(run: &Run, config: Option<&Call>, has_plan: bool, setup: &mut Setup) -> Result<Option<Model>> {
     let names = names(run, config);
-    let Some((id, span)) =
-        names.iter().find_map(|name| Some((name.as_str().filter(|id| torch::knows(id))?, name.span)))
-    else {
+    let known = names.iter().find_map(|name| Some((name.as_str().filter(|id| torch::knows(id))?, name.span)));
+    let Some((id, span)) = known else {
         // A checkpoint or a log can be judged without its model.
-        let is_wanted = has_plan || (run.documents.checkpoints.is_empty() && run.documents.logs.is_empty());
-        if is_wanted {
+        if has_plan || (run.documents.checkpoints.is_empty() && run.documents.logs.is_empty()) {
             setup.report(missing(run, names.first()));
         }
         return Ok(None);
     };
     let model = torch::hub_model(id, setup)?.checked()?;
     setup.assume("model", &model.name, Origin::Text(span));
-    with_overrides(run, model, config, setup).map(Some)
+    Ok(Some(model))
 }
 
 fn name_in(call: &Call) -> Option<&Value> {
@@ -106,23 +106,23 @@ fn fields(run: &Run, config: &Call) -> Vec<(String, Value)> {
 }
 
 /// A model from `LlamaConfig(hidden_size=...)`.
-fn from_constructor(run: &Run, config: &Call, setup: &mut Setup) -> Result<Option<Model>> {
-    let Some(stem) = config.name().strip_suffix("Config") else { return Ok(None) };
-    let mut json = Map::from_iter([("model_type".to_owned(), Json::from(model_type(stem)))]);
-    for (name, value) in
-        fields(run, config).into_iter().chain(config.hidden.clone().map(|hidden| (String::new(), hidden)))
-    {
-        match value.to_json().filter(|_| !name.is_empty()) {
+fn from_constructor(run: &Run, config: &Call, setup: &mut Setup) -> Result<Model> {
+    let mut json =
+        Map::from_iter([("model_type".to_owned(), model_type(config.name().trim_end_matches("Config")).into())]);
+    let mut unknown = config.hidden.clone();
+    for (name, value) in fields(run, config) {
+        match value.to_json() {
             Some(field) => drop(json.insert(name, field)),
             None if name.contains("token_id") => {}
-            None => {
-                setup.report(needs_input::unknown("the model's config", &value, run.trace, REMEDY));
-                break;
-            }
+            None => unknown = unknown.or(Some(value)),
         }
     }
-    json.extend(architecture(run, stem));
-    build(json, config.name(), config.span, setup).map(Some)
+    if let Some(value) = unknown {
+        setup.report(needs_input::unknown("the model's config", &value, run.trace, REMEDY));
+    }
+    let model = torch::from_config(&Json::Object(json), setup)?.checked()?;
+    setup.assume("model", config.name(), Origin::Text(config.span));
+    Ok(model)
 }
 
 /// `Qwen3Moe` is `qwen3_moe`, and `GPTNeoX` is `gpt_neox`.
@@ -133,49 +133,21 @@ fn model_type(stem: &str) -> String {
     stem.char_indices().flat_map(letter).collect()
 }
 
-/// The `architectures` entry for the class that the script asks for, where that decides the head.
-fn architecture(run: &Run, stem: &str) -> Option<(String, Json)> {
-    let load = run.load()?;
-    let class =
-        if load.name().starts_with("from_") || load.name() == "_from_config" { load.owner() } else { load.name() };
-    let class = match class.strip_prefix("AutoModel") {
-        Some("") => format!("{stem}Model"),
-        Some(head) if head.ends_with("Classification") || head == "ForQuestionAnswering" => format!("{stem}{head}"),
-        Some(_) => return None,
-        None if class.starts_with(stem) => class.to_owned(),
-        None => return None,
-    };
-    Some(("architectures".to_owned(), Json::from(vec![class])))
-}
-
-/// Builds the model again if the script changes its config, or asks for another head.
-fn with_overrides(run: &Run, model: Model, config: Option<&Call>, setup: &mut Setup) -> Result<Model> {
+/// The model with the head that the script's class gives it, and the fields that the script changes.
+fn as_loaded(run: &Run, model: Model, config: Option<&Call>, setup: &mut Setup) -> Result<Model> {
     let Some(load) = run.load() else { return Ok(model) };
-    let mut json = model.config.clone();
+    let in_config = config.filter(|config| config.name() == "from_pretrained").map(|config| fields(run, config));
     let in_load = load.keywords.iter().map(|(name, value)| (name.to_string(), value.clone()));
-    for (name, value) in config.map(|config| fields(run, config)).unwrap_or_default().into_iter().chain(in_load) {
-        if (json.contains_key(&name) && !name.ends_with("dtype")) || name == "num_labels" {
-            match value.to_json().filter(|_| !value.is_opaque()) {
-                Some(field) => drop(json.insert(name, field)),
-                None => setup.skip(format!("the config's {}, which is changed", words::code(name)), Some(value.span)),
-            }
+    let mut overrides = Map::new();
+    for (name, value) in in_config.unwrap_or_default().into_iter().chain(in_load) {
+        let is_shape =
+            ["size", "num_", "n_layer", "n_head", "tie_"].iter().any(|word| name.contains(word)) && name != "tp_size";
+        match value.to_json().filter(|_| !value.is_opaque()) {
+            Some(field) => drop(overrides.insert(name, field)),
+            None if is_shape => setup.skip(format!("the new value of {}", words::code(name)), Some(value.span)),
+            None => {}
         }
     }
-    // The base model's class, such as `LlamaModel`, tells what the family's classes begin with.
-    let stem =
-        model.layers.iter().find_map(|layer| layer.class.strip_suffix("Model").or(layer.class.strip_suffix("Stack")));
-    json.extend(stem.and_then(|stem| architecture(run, stem)));
-    if json == model.config {
-        return Ok(model);
-    }
-    json.entry("model_type").or_insert(model.family.into());
-    build(json, &model.name, load.span, setup)
-}
-
-fn build(json: Map<String, Json>, name: &str, span: Span, setup: &mut Setup) -> Result<Model> {
-    let model = torch::from_config(&Json::Object(json), setup)?.checked()?;
-    if !setup.assumptions.iter().any(|known| known.name == "model") {
-        setup.assume("model", name, Origin::Text(span));
-    }
-    Ok(Model { name: name.to_owned(), ..model })
+    let loader = if load.name().starts_with(char::is_uppercase) { load.name() } else { load.owner() };
+    torch::loaded_as(model, loader, overrides, setup)
 }

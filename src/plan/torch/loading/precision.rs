@@ -26,16 +26,9 @@ fn load_arguments(run: &Run) -> Arguments {
 }
 
 pub(in crate::plan::torch) fn set_precision(run: &Run, model: &mut Model, setup: &mut Setup) {
-    let written = written_dtype(run, setup);
-    match setup.choose("dtype", setup.options.dtype, written) {
-        Some(dtype) => torch::set_dtype(model, dtype),
-        None => {
-            if let Some(first) =
-                model.variables.first().filter(|_| !setup.assumptions.iter().any(|a| a.name == "dtype"))
-            {
-                setup.assume("dtype", first.dtype, Origin::Default);
-            }
-        }
+    let written = written_dtype(run, model, setup);
+    if let Some(dtype) = setup.choose("dtype", setup.options.dtype, written) {
+        torch::set_dtype(model, dtype);
     }
     let config = load_arguments(run).get("quantization_config").cloned();
     let written = quantization(run);
@@ -60,8 +53,8 @@ pub(in crate::plan::torch) fn set_precision(run: &Run, model: &mut Model, setup:
     }
 }
 
-/// `None` stands for the config's own dtype.
-fn written_dtype(run: &Run, setup: &mut Setup) -> Option<Found<DType>> {
+/// `None` leaves the dtype that `from_pretrained` gives by itself.
+fn written_dtype(run: &Run, model: &Model, setup: &mut Setup) -> Option<Found<DType>> {
     let cast = run.trace.calls.iter().rev().filter(|call| call.callee.root.is_some()).find_map(|call| {
         let dtype = match call.name() {
             "half" | "bfloat16" | "float" => Found { value: DType::parse(call.name())?, span: call.span },
@@ -77,17 +70,20 @@ fn written_dtype(run: &Run, setup: &mut Setup) -> Option<Found<DType>> {
     let given = load_arguments(run);
     match (cast, given.any(&DTYPE_NAMES)) {
         (Some(cast), _) => Some(cast),
+        (None, Some(value)) if value.as_str() == Some("auto") => {
+            let saved = DTYPE_NAMES.iter().find_map(|name| DType::parse(model.config.get(*name)?.as_str()?))?;
+            Some(Found { value: saved, span: value.span })
+        }
         (None, Some(value)) => {
-            if value.is_opaque() && dtype_of(value).is_none() {
-                setup.skip("the dtype that the model is loaded in: the config's own is shown", Some(value.span));
+            if dtype_of(value).is_none() {
+                setup.skip("the dtype that the model is loaded in", Some(value.span));
             }
             dtype_of(value)
         }
-        // Before version 5, `from_pretrained` loads in float32 whatever the config says.
+        // Before version 5, bitsandbytes makes the rest of the model float16.
         (None, None) => {
-            let load = run.load().filter(|load| load.hidden.is_none() && !load.owner().starts_with("Fast"))?;
-            let value = if quantization(run).is_some() { DType::Float16 } else { DType::Float32 };
-            (!setup.has(&versions::TRANSFORMERS_5)).then_some(Found { value, span: load.span })
+            let mode = quantization(run).filter(|_| !setup.has(&versions::TRANSFORMERS_5))?;
+            Some(Found { value: DType::Float16, span: mode.span })
         }
     }
 }

@@ -36,6 +36,8 @@ pub(crate) enum Misfit {
     Bypassed,
     /// The model's code changes the hook's result in place.
     ChangedInPlace,
+    /// The hook looks for an input that the model passes by keyword.
+    NoInput,
     NoLatentKey,
 }
 
@@ -78,7 +80,8 @@ impl<'a> Plan<'a> {
         if !self.is_called(module) || self.is_bypassed(module) {
             return if any_stored && self.is_bypassed(module) { Err(Misfit::Bypassed) } else { Ok(Flow::WHOLE) };
         }
-        match module.style {
+        match module.style.filter(|_| !loses_hook(module)) {
+            Some(Style::PackedColumn) if module.layer.name() == "self_attn" => Err(Misfit::NoInput),
             Some(style) if style.is_local() => self.local_flow(module, style),
             Some(style)
                 if style.is_column() || style.is_row() || matches!(style, Style::Table(_) | Style::Sequence) =>
@@ -149,7 +152,7 @@ impl<'a> Plan<'a> {
     }
 
     /// A list has no forward, and T5's `shared` only holds the table that its stacks use.
-    fn is_called(&self, module: &Module) -> bool {
+    pub fn is_called(&self, module: &Module) -> bool {
         &*module.layer.class != "ModuleList" && module.key != "shared"
     }
 
@@ -160,8 +163,11 @@ impl<'a> Plan<'a> {
     }
 
     fn has_parameters_below(&self, module: &Module) -> bool {
-        let prefix = format!("{}.", module.key);
-        self.modules.values().any(|other| other.key.starts_with(&prefix) && !other.parameters.is_empty())
+        let mut pending: Vec<&Module> = self.children(&module.key).collect();
+        while let Some(below) = pending.pop_if(|below| below.parameters.is_empty()) {
+            pending.extend(self.children(&below.key));
+        }
+        !pending.is_empty()
     }
 
     /// The attentions and MLPs, as modules: each input projection with the nearest output projection of its kind.
@@ -205,6 +211,27 @@ impl<'a> Plan<'a> {
     }
 }
 
+/// Classes that can be swapped for a Hub kernel get their own `forward` back after loading, without the style's hook.
+fn loses_hook(module: &Module) -> bool {
+    const WITH_KERNEL: [&str; 11] = [
+        "DeepseekV3",
+        "Granite",
+        "Jamba",
+        "Llama",
+        "Mistral",
+        "Mixtral",
+        "Phi3",
+        "Qwen2",
+        "Qwen2Moe",
+        "Qwen3",
+        "Qwen3Moe",
+    ];
+    let class = &module.layer.class;
+    class.strip_suffix("RMSNorm").is_some_and(|stem| WITH_KERNEL.contains(&stem))
+        || class.ends_with("Activation")
+        || &**class == "GELUTanh"
+}
+
 /// The keys above this one, the nearest first, ending with the model's own empty key.
 fn ancestors(key: &str) -> impl Iterator<Item = &str> {
     key.rmatch_indices('.').map(|(end, _)| &key[..end]).chain([""])
@@ -222,6 +249,7 @@ fn experts_agree(module: &Module) -> bool {
         // Gate and up lie in halves, unless they are the last dimension, where gpt-oss interleaves them.
         let in_halves = width.is_some_and(|width| roles[width] == Role::FusedGateUp && width + 1 < roles.len());
         let packs = parameter.stored.map_or(1, |stored| stored.cut.packs);
-        parameter.split_dimension() == width && (packs == 2) == in_halves
+        // A bias after the down projection has no such dimension, and would be added once on each device.
+        width.is_some() && parameter.split_dimension() == width && (packs == 2) == in_halves
     })
 }

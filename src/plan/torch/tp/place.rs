@@ -47,7 +47,7 @@ impl Plan<'_> {
             }
         };
         for module in self.modules.values() {
-            for parameter in module.parameters.iter().skip(module.is_tied.into()) {
+            for parameter in module.own() {
                 parameter.variables.iter().for_each(|index| put(*index, parameter.rule, parameter.stored));
             }
             for (index, variable) in module.adapters.iter().zip(self.adapters(module)) {
@@ -88,7 +88,7 @@ impl Plan<'_> {
         };
         let mut rules: Vec<Rule> = self.rules.iter().map(rule).collect();
         // A tied head's rule reaches the embedding's tensor.
-        let tied = self.modules.values().filter(|module| module.is_tied).map(|module| module.rule);
+        let tied = self.modules.values().filter(|module| module.is_tied()).map(|module| module.rule);
         for index in placed.iter().map(|placed| placed.rule).chain(tied).flatten() {
             if let Some(rule) = rules.get_mut(index) {
                 rule.matches += 1;

@@ -1,5 +1,7 @@
 //! A plan laid over a model. Modules that differ only in their numbers share a key, and are looked at once.
 
+use std::collections::HashMap;
+
 use indexmap::IndexMap;
 
 use super::request::Request;
@@ -39,7 +41,8 @@ pub(crate) struct Module<'a> {
     pub style: Option<Style>,
     /// Its weight comes first. A tied module has the embedding's.
     pub parameters: Vec<Parameter<'a>>,
-    pub is_tied: bool,
+    /// How many of its parameters, from the first, belong to another module.
+    tied: usize,
     /// PEFT's variables in it.
     pub adapters: Vec<usize>,
 }
@@ -49,10 +52,18 @@ impl<'a> Module<'a> {
         self.parameters.first().filter(|parameter| parameter.variable.part == Part::Weight)
     }
 
+    pub fn is_tied(&self) -> bool {
+        self.tied > 0
+    }
+
+    /// The parameters that it does not borrow.
+    pub fn own(&self) -> impl Iterator<Item = &Parameter<'a>> {
+        self.parameters.iter().skip(self.tied)
+    }
+
     /// Whether it is an `nn.Linear`, which GPT-2's `Conv1D` and the routers of experts are not.
     pub fn is_linear(&self) -> bool {
-        let class = &*self.layer.class;
-        self.layer.kind == LayerKind::Linear && class != "Conv1D" && !class.ends_with("Router")
+        crate::model::torch::is_linear(self.layer) && &*self.layer.class != "Conv1D"
     }
 
     /// Its last name, in backticks.
@@ -73,14 +84,20 @@ pub(crate) struct Plan<'a> {
     pub size: u64,
     pub rules: Rules,
     pub modules: IndexMap<String, Module<'a>>,
+    /// By key, the indices of the modules just below it.
+    children: HashMap<String, Vec<usize>>,
 }
 
 impl<'a> Plan<'a> {
     pub(super) fn new(model: &'a Model, request: &'a Request, rules: Rules, size: u64, sources: &'a [Source]) -> Self {
-        let mut plan = Self { model, request, sources, size, rules, modules: IndexMap::new() };
+        let mut plan =
+            Self { model, request, sources, size, rules, modules: IndexMap::new(), children: HashMap::new() };
         let mut modules = IndexMap::new();
         for ((index, layer), owned) in model.layers.iter().enumerate().zip(model.variables_by_layer()) {
             plan.add(&mut modules, index, layer, &owned);
+        }
+        for (index, module) in modules.values().enumerate().filter(|(_, module)| !module.key.is_empty()) {
+            plan.children.entry(module.parent().to_owned()).or_default().push(index);
         }
         plan.modules = modules;
         plan.tie();
@@ -92,7 +109,7 @@ impl<'a> Plan<'a> {
         let module = modules.entry(key).or_insert_with_key(|key| {
             let (rule, style) = (self.rules.get_index_of(key), self.rules.get(key).and_then(|entry| entry.style));
             let (layers, parameters, adapters) = Default::default();
-            Module { key: key.clone(), layer, layers, rule, style, parameters, is_tied: false, adapters }
+            Module { key: key.clone(), layer, layers, rule, style, parameters, tied: 0, adapters }
         });
         module.layers.push(index);
         for (index, variable) in owned.iter().filter_map(|index| Some((*index, self.model.variables.get(*index)?))) {
@@ -141,18 +158,29 @@ impl<'a> Plan<'a> {
     /// Weights are tied again after sharding, so a tied module gets the embedding's tensor as it is stored.
     fn tie(&mut self) {
         let Some(table) = self.embedding().and_then(Module::weight).cloned() else { return };
+        // BERT's head keeps its bias in the module above, and ties that too.
+        let is_head_bias = |parameter: &&Parameter| parameter.variable.roles == [Role::Vocabulary];
+        let containers = self.modules.values().filter(|module| module.layer.kind == LayerKind::Container);
+        let bias = containers.flat_map(|module| &module.parameters).find(is_head_bias).cloned();
         for module in self.modules.values_mut() {
             let uses_table = module.layer.job == Job::Head || module.layer.kind == LayerKind::Embedding;
             if uses_table && module.weight().is_none() {
-                module.parameters.insert(0, table.clone());
-                module.is_tied = true;
+                let bias = bias.iter().filter(|_| module.layer.job == Job::Head);
+                let shared: Vec<_> = [&table].into_iter().chain(bias).cloned().collect();
+                module.tied = shared.len();
+                module.parameters.splice(..0, shared);
             }
         }
     }
 
+    pub fn children(&self, key: &str) -> impl Iterator<Item = &Module<'a>> {
+        let indices = self.children.get(key).into_iter().flatten();
+        indices.filter_map(|index| self.modules.get_index(*index)).map(|(_, module)| module)
+    }
+
     /// The module that owns the token embedding.
     pub fn embedding(&self) -> Option<&Module<'a>> {
-        let owns = |module: &&Module| module.layer.job == Job::TokenEmbedding && !module.is_tied;
+        let owns = |module: &&Module| module.layer.job == Job::TokenEmbedding && !module.is_tied();
         self.modules.values().filter(owns).find(|module| module.weight().is_some())
     }
 
@@ -162,9 +190,7 @@ impl<'a> Plan<'a> {
 
     /// The rule that decides most about a module: its own, else that of one of its parameters.
     pub fn rule_of(&self, module: &Module) -> Option<usize> {
-        module
-            .rule
-            .or_else(|| module.parameters.iter().skip(module.is_tied.into()).find_map(|parameter| parameter.rule))
+        module.rule.or_else(|| module.own().find_map(|parameter| parameter.rule))
     }
 
     /// The rule's style in the user's text, or else what brought the model's own plan in.

@@ -163,7 +163,9 @@ fn standing(run: &Run) -> Option<(Route, Arguments)> {
         return Some((Route::Alone, Arguments::of_mapping(fields)));
     }
     // A script that loads its model without the plan means it for something else, unless it has the very name.
-    let dict = whole_files().find(|data| Data::of(data) == Some(Data::TpPlan)).cloned();
+    let is_plan = |data: &&Value| Data::of(data) == Some(Data::TpPlan);
+    let is_empty = |data: &&Value| data.truth() == Some(false);
+    let dict = whole_files().find(is_plan).or_else(|| run.documents.data.iter().find(is_empty)).cloned();
     let dict = dict.or_else(|| run.trace.global("tp_plan").filter(|plan| !plan.is_none()).cloned());
     let dict = dict.or_else(|| run.mappings(Data::TpPlan).pop().filter(|_| run.load.is_none()));
     let mut given = globals(run, &SIZES[..1]);

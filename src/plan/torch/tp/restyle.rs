@@ -78,8 +78,7 @@ impl Plan<'_> {
         let mut styles: Vec<_> = block.modules().into_iter().map(|module| (&*module.key, style(module))).collect();
         // Norms and latent keys that sum their gradient over split heads must not do so over whole ones.
         let sums = |module: &&Module| matches!(module.style, Some(Style::SumGradient | Style::LatentKey));
-        let beside =
-            self.modules.values().filter(|module| module.parent() == leader.parent() && pairing != Pairing::Split);
+        let beside = self.children(leader.parent()).filter(|_| pairing != Pairing::Split);
         styles.extend(beside.filter(sums).map(|module| (&*module.key, "replicate")));
         let inputs = words::list(block.inputs.iter().map(|(module, _)| module.name()), "and");
         let title = format!("make {inputs} `{}`, and {} `{}`", style(leader), output.name(), style(output));
@@ -99,7 +98,7 @@ impl Plan<'_> {
 
     /// Cancels the rules of a module and its parameters.
     pub fn replicate(&self, module: &Module) -> Option<Fix> {
-        let own = module.parameters.iter().skip(module.is_tied.into()).map(|parameter| &parameter.key);
+        let own = module.own().map(|parameter| &parameter.key);
         let keys = own.chain([&module.key]).filter(|key| self.rules.contains_key(*key));
         let styles: Vec<_> = keys.map(|key| (key.as_str(), "replicate")).collect();
         self.restyle(format!("replicate {}", module.name()), Safety::Unsafe, &styles)

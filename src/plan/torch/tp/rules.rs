@@ -39,7 +39,7 @@ fn written(dict: &Value, prefix: &str) -> Vec<(String, Entry)> {
 pub(crate) fn starred(path: &str) -> String {
     let mut may_star = false;
     let star = |part| {
-        let is_starred = may_star && part != "" && str::bytes(part).all(|byte| byte.is_ascii_digit());
+        let is_starred = may_star && !str::is_empty(part) && str::bytes(part).all(|byte| byte.is_ascii_digit());
         may_star = !is_starred;
         if is_starred { "*" } else { part }
     };
