@@ -36,6 +36,8 @@ fn a_device_map_is_refused_under_stage_3() {
     assert_eq!(script(&text, &[]).codes("error"), ["device-map-conflict"]);
     assert_eq!(mended(&[("train.py", &text)], &[]), [CONFIG, ARGUMENTS, LOAD].concat());
     assert_eq!(script(&text.replace("'stage': 3", "'stage': 2"), &[]).codes("error"), NONE);
+    let spread_first = [CONFIG, &LOAD.replace("')", "', device_map='auto')"), ARGUMENTS].concat();
+    assert_eq!(script(&spread_first, &[]).codes("error"), ["device-map-conflict"]);
 }
 
 fn saving(lines: &str) -> String {

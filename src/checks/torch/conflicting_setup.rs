@@ -63,7 +63,7 @@ pub(crate) fn device_counts(started: &Found<u64>, configured: &Found<u64>) -> Fi
     Finding::warning(CODE, message)
         .at(started.span)
         .see(configured.span, "accelerate's count")
-        .help("Only `accelerate launch` reads accelerate's config. The launch line's count is the one checked.")
+        .help("only `accelerate launch` reads accelerate's config; the launch line's count is the one checked")
 }
 
 pub(crate) fn mesh_size(request: &Request, size: &Found<u64>, devices: Devices, setup: &mut Setup) {
@@ -86,7 +86,7 @@ pub(crate) fn mesh_size(request: &Request, size: &Found<u64>, devices: Devices, 
             .see(span, "the launch")
             .propose(fix(format!("start {needed} processes"), edit::number(span, needed, setup.sources)));
     }
-    setup.report(finding.at(size.span).help("The parallel sizes must multiply to the number of processes."));
+    setup.report(finding.at(size.span).help("the parallel sizes must multiply to the number of processes"));
 }
 
 /// Several kinds of plan for one run. We check the first of tensor parallelism, ZeRO and FSDP.
@@ -133,8 +133,8 @@ pub(crate) fn ignored_accelerate_fields(accelerate: &Arguments, setup: &mut Setu
         let names = words::list(fields.iter().map(|(name, _)| words::code(name)), "and");
         let finding = Finding::error(CODE, format!("accelerate refuses {names} beside a `deepspeed_config_file`"))
             .at(first.span)
-            .raises("ValueError: When using `deepspeed_config_file`, the following accelerate config variables will be ignored")
-            .help("Set them in the DeepSpeed config instead.");
+            .raises("ValueError: When using `deepspeed_config_file`, the following accelerate config variables …")
+            .help("set them in the DeepSpeed config instead");
         setup.report(finding);
     }
 }
@@ -178,7 +178,7 @@ pub(super) fn with_trainer(zero: &Zero, run: &Run, setup: &mut Setup) {
             .at(setting.span)
             .see(given.map_or(trainer.given.span, |value| value.span), "the trainer's value")
             .raises(MISMATCH)
-            .help(format!("Write \"auto\" in the DeepSpeed config, and set `{name}` in the trainer's arguments."));
+            .help(format!("write \"auto\" in the DeepSpeed config, and set `{name}` in the trainer's arguments"));
         setup.report(finding.propose(make_auto(zero, path, &setting, given, setup)));
     }
 }

@@ -16,12 +16,13 @@
 //! model = AutoModelForCausalLM.from_pretrained(name)
 //! ```
 //!
-//! It is a warning where the model is loaded before ZeRO-3 is set up. With no other plan, the layers
-//! that `device_map="auto"` spreads out are not modelled, and are listed as unchecked.
+//! A model that `device_map="auto"` has spread out cannot be trained by several processes under any
+//! plan. It is a warning where only a single device is named, and ZeRO-3 is set up afterwards. In one
+//! process the spreading is not modelled, and is listed as unchecked.
 
 use super::load_before_zero;
-use crate::finding::{Code, Finding, Fix, Safety};
-use crate::plan::torch::edit;
+use crate::finding::{Code, Finding, Fix, Safety, Severity};
+use crate::plan::torch::{devices, edit};
 use crate::plan::torch::run::Run;
 use crate::plan::torch::tp::{Request, Route};
 use crate::plan::torch::zero::Zero;
@@ -36,35 +37,31 @@ pub(crate) fn check(run: &Run, tp: Option<&Request>, zero: Option<&Zero>, setup:
         return;
     };
     let in_same_call = tp.is_some_and(|request| matches!(request.route, Route::Keywords | Route::DistributedConfig));
+    let is_stage_3 = zero.is_some_and(|zero| zero.stage == 3);
+    let spreads = map.as_str().is_some_and(|name| name == "auto" || name.starts_with("balanced"));
+    let is_distributed = is_stage_3 || devices::launched(run).is_some_and(|count| count.value > 1);
     let finding = if map.is_unknown() {
         return setup.skip("the `device_map`, which is not known here", Some(map.span));
     } else if in_same_call {
         Finding::new(run.severity(load), CODE, "the model is given both a `device_map` and a `tp_plan`")
             .raises("ValueError: Tensor parallelism and `device_map` are mutually exclusive.")
-    } else if zero.is_some_and(|zero| zero.stage == 3) {
-        let message = "the model is given a `device_map` under ZeRO-3";
-        match load_before_zero::switch(run).filter(|switch| Some(*switch) < run.load) {
-            Some(_) => Finding::new(run.severity(load), CODE, message)
-                .raises("ValueError: DeepSpeed Zero-3 is not compatible with passing a `device_map`."),
-            None => Finding::warning(
-                CODE,
-                format!(
-                    "{message}: it is refused once ZeRO-3 is set up first, and until then each process loads it whole"
-                ),
-            ),
-        }
+    } else if is_stage_3 && load_before_zero::switch(run).is_some_and(|switch| Some(switch) < run.load) {
+        Finding::new(run.severity(load), CODE, "the model is given a `device_map` under ZeRO-3")
+            .raises("ValueError: DeepSpeed Zero-3 is not compatible with passing a `device_map`.")
+    } else if spreads && is_distributed {
+        // Without ZeRO-3, a script may well hide all devices but one from each process.
+        let severity = if is_stage_3 { run.severity(load) } else { Severity::Warning };
+        Finding::new(severity, CODE, "`device_map` makes each process spread its own model over all the devices")
+            .raises("ValueError: You can't train a model that has been loaded with `device_map='auto'` in any distributed mode.")
+    } else if is_stage_3 {
+        Finding::warning(CODE, "`device_map` loads the whole model, and is refused once ZeRO-3 is set up first")
     } else {
-        let spreads =
-            map.as_str().is_some_and(|name| ["auto", "sequential"].contains(&name) || name.starts_with("balanced"));
-        if spreads || map.entries().is_some_and(|entries| entries.len() > 1) {
-            setup.skip(
-                "the placement of whole layers by `device_map`: the model is shown on one device",
-                Some(map.span),
-            );
+        if spreads || map.as_str() == Some("sequential") || map.entries().is_some_and(|entries| entries.len() > 1) {
+            setup.skip("the placement of whole layers by `device_map`: the model is shown unsplit", Some(map.span));
         }
         return;
     };
     let fix = edit::remove_keyword(load.span, "device_map", run.sources)
         .map(|edit| Fix::new("drop `device_map`", Safety::Safe, vec![edit]));
-    setup.report(finding.at(map.span).help("Leave `device_map` out: the plan places the model.").propose(fix));
+    setup.report(finding.at(map.span).help("leave `device_map` out: the plan places the model").propose(fix));
 }

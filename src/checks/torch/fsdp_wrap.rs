@@ -60,7 +60,7 @@ pub(crate) fn check(fsdp: &Fsdp, model: &Model, setup: &mut Setup) {
         _ => None,
     };
     if let Some(finding) = finding {
-        let finding = finding.at(policy.map_or(fsdp.span, |policy| policy.span)).help("Use `TRANSFORMER_BASED_WRAP`.");
+        let finding = finding.at(policy.map_or(fsdp.span, |policy| policy.span)).help("use `TRANSFORMER_BASED_WRAP`");
         setup.report(finding.propose(policy.and_then(by_class)));
     }
 }
@@ -102,7 +102,7 @@ fn check_classes(names: &Value, model: &Model, setup: &mut Setup) {
     let finding = Finding::error(CODE, format!("the model has no module of class {}", words::code(missing)))
         .at(names.span)
         .raises(format!("ValueError: Could not find the transformer layer class {missing} in the model."))
-        .help(format!("Its blocks are {}.", words::list(blocks.iter().map(words::code), "and")))
+        .help(format!("its blocks are {}", words::list(blocks.iter().map(words::code), "and")))
         .propose(fix.map(|edit| {
             Fix::new(format!("wrap `{mended}`"), if is_slip { Safety::Safe } else { Safety::Unsafe }, vec![edit])
         }));

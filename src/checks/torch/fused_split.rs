@@ -50,9 +50,9 @@ pub(super) fn check(plan: &Plan, block: &Block) -> Option<Finding> {
         .at(plan.span(module.rule))
         .about(plan.weights(&[module]))
         .help(if block.is_attention() {
-            "Use `colwise_gather_output`, then `rowwise_split_input`."
+            "use `colwise_gather_output`, then `rowwise_split_input`"
         } else {
-            "Use `packed_colwise`, then `rowwise`."
+            "use `packed_colwise`, then `rowwise`"
         })
         .propose(packed.filter(|_| !block.is_attention()))
         .propose(plan.pair(block, Pairing::Split))

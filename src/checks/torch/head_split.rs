@@ -25,7 +25,8 @@
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
 use crate::model::Role;
 use crate::placement::fold;
-use crate::plan::torch::edit;
+use crate::plan::torch::{arguments, edit};
+use crate::setup::Found;
 use crate::plan::torch::run::Run;
 use crate::plan::torch::tp::style::Style;
 use crate::plan::torch::tp::{Block, Module, Pairing, Plan, Route};
@@ -75,15 +76,15 @@ pub(super) fn check(plan: &Plan, run: &Run) -> Option<Finding> {
     let mut finding = Finding::error(Code::HEAD_SPLIT, message).at(plan.span(first.module.rule)).about(paths);
     finding.rule = first.module.rule;
     finding = finding.help(match sizes.as_slice() {
-        [_] => "No tensor-parallel size above 1 divides the heads.".to_owned(),
-        sizes => format!("The sizes that work are {}.", words::list(sizes, "and")),
+        [_] => "no tensor-parallel size above 1 divides the heads".to_owned(),
+        sizes => format!("the sizes that work are {}", words::list(sizes, "and")),
     });
     if plan.request.route != Route::Neuron {
         let failure =
             format!("RuntimeError: shape '[batch, sequence, -1, {}]' is invalid for input of size …", first.head_rows);
         finding = finding
             .raises(failure)
-            .help("Or gather the projections, which works for any size: see `shardlens explain head-split`.");
+            .help("or gather the projections with `colwise_gather_output`, which works for any size");
     }
     let smaller = sizes.iter().rfind(|size| **size > 1 && plan.size.is_multiple_of(**size));
     finding = finding.propose(smaller.and_then(|size| resize(plan, run, *size)));
@@ -105,8 +106,8 @@ fn resize(plan: &Plan, run: &Run, size: u64) -> Option<Fix> {
     let factor = plan.size / size;
     let launched = run.launch().and_then(|launch| launch.process_flag()).or(run.accelerate.get("num_processes"));
     let launched =
-        launched.filter(|_| plan.request.route != Route::Neuron).and_then(crate::plan::torch::arguments::count);
-    let lower = |count: &crate::setup::Found<u64>| {
+        launched.filter(|_| plan.request.route != Route::Neuron).and_then(arguments::count);
+    let lower = |count: &Found<u64>| {
         count.value.is_multiple_of(factor).then(|| edit::number(count.span, count.value / factor, plan.sources))?
     };
     let edits: Vec<Edit> = plan.request.size.iter().chain(&launched).filter_map(lower).collect();

@@ -54,7 +54,7 @@ pub(super) fn check(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
         let finding = Finding::error(CODE, "`JambaMambaMixer` cannot be a leaf module: the backward pass then fails")
             .at(written.map_or(zero.span, |class| class.span))
             .raises("RuntimeError: Cannot reduce scatter gradients whose size is not same as the params")
-            .help("Make `JambaMambaDecoderLayer` the leaf.");
+            .help("make `JambaMambaDecoderLayer` the leaf");
         setup.report(
             finding.propose(fix.map(|edit| Fix::new("make the decoder layer the leaf", Safety::Unsafe, vec![edit]))),
         );
@@ -81,7 +81,7 @@ pub(super) fn check(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
     };
     let finding = finding
         .at(zero.span)
-        .help(format!("Make it one with `deepspeed.utils.set_z3_leaf_modules(model, [{}])`.", block.class));
+        .help(format!("make it one with `deepspeed.utils.set_z3_leaf_modules(model, [{}])`", block.class));
     let fix = add_leaf(zero, &block.class, setup).filter(|_| experts.kind != LayerKind::Experts);
     setup.report(finding.propose(fix));
 }

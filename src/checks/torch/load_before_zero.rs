@@ -78,9 +78,9 @@ pub(super) fn check(run: &Run, placement: Option<&Placement>, setup: &mut Setup)
     .see(later.span, "ZeRO-3 is set up here");
     setup.report(match switch {
         Some(_) => finding
-            .help(format!("Move {} above `from_pretrained`.", words::code(later.name())))
+            .help(format!("move {} above `from_pretrained`", words::code(later.name())))
             .propose(move_up(run, later, load)),
-        None => finding.help("Keep a `HfDeepSpeedConfig(config)` in a variable before `from_pretrained`."),
+        None => finding.help("keep a `HfDeepSpeedConfig(config)` in a variable before `from_pretrained`"),
     });
 }
 

@@ -29,7 +29,7 @@ pub(super) fn check(plan: &Plan, setup: &mut Setup) -> Option<Finding> {
         .about(plan.weights(&[embedding]))
         .raises("RuntimeError: size mismatch for base_model.model.lm_head.weight")
         .help(format!(
-            "Training is not harmed: the head is frozen. {} drops it from the saved adapter.",
+            "training is not harmed, since the head is frozen; {} drops it from the saved adapter",
             words::code("shardlens repair")
         ));
     Some(finding)

@@ -50,7 +50,7 @@ pub(super) fn check(plan: &Plan, module: &Module, misfit: Misfit) -> Option<Find
         } else {
             MIXED
         })
-        .help("Use `embedding_rowwise` with `colwise_gather_output`, or `replicate` on both.")
+        .help("use `embedding_rowwise` with `colwise_gather_output`, or `replicate` on both")
         .propose(plan.restyle(
             "split both by vocabulary",
             Safety::Unsafe,

@@ -34,14 +34,14 @@ pub(crate) fn check(request: &Request, run: &Run, size: u64, setup: &mut Setup) 
         let message = format!("in transformers {version}, `DistributedConfig` takes no `tp_size` or `tp_plan`");
         let finding = refusal(message, "TypeError: DistributedConfig.__init__() got an unexpected keyword argument");
         let fix = super::upgrade(&versions::TP_PLAN_MERGES, setup);
-        setup.report(finding.help("Pass `tp_plan=\"auto\"` to `from_pretrained`, or upgrade.").propose(fix));
+        setup.report(finding.help("pass `tp_plan=\"auto\"` to `from_pretrained`, or upgrade").propose(fix));
     } else if is_dict && !setup.has(&versions::TRANSFORMERS_5) {
         let finding = refusal(
             format!("transformers {version} takes no dict as `tp_plan`"),
             "ValueError: tp_plan supports 'auto' only for now",
         );
         let fix = super::upgrade(&versions::TP_PLAN_MERGES, setup);
-        setup.report(finding.help("Use `tp_plan=\"auto\"`, or upgrade to version 5.").propose(fix));
+        setup.report(finding.help("use `tp_plan=\"auto\"`, or upgrade to version 5").propose(fix));
     } else if request.route == Route::Keywords && request.plan.is_none() && !setup.has(&versions::TRANSFORMERS_5) {
         let message = format!("transformers {version} takes `tp_size` only with a `tp_plan`");
         setup.report(refusal(message, "ValueError: tp_plan has to be set when tp_size is passed."));

@@ -52,7 +52,7 @@ fn no_plan(plan: &Plan, setup: &mut Setup) -> Option<Finding> {
     if plan.model.family.is_none() {
         let finding = Finding::error(Code::NEEDS_INPUT, "a listing does not tell the model's own `tp_plan`");
         return Some(
-            finding.at(plan.request.span).help("Give the model's `config.json`, or write the plan out as a dict."),
+            finding.at(plan.request.span).help("give the model's `config.json`, or write the plan out as a dict"),
         );
     }
     let message = format!("{} models have no `tp_plan` of their own", words::code(plan.family()));
@@ -62,7 +62,7 @@ fn no_plan(plan: &Plan, setup: &mut Setup) -> Option<Finding> {
     } else {
         Finding::warning(Code::INVALID_CALL, format!("{message}, so nothing is split"))
     };
-    Some(finding.at(plan.request.span).help("Write a plan, or use FSDP or ZeRO-3. `shardlens suggest` writes one."))
+    Some(finding.at(plan.request.span).help("write a plan, or use FSDP or ZeRO-3; `shardlens suggest` writes one"))
 }
 
 fn unknown_style(plan: &Plan, entry: &Entry, written: &Value, setup: &mut Setup) -> Finding {
@@ -78,7 +78,7 @@ fn unknown_style(plan: &Plan, entry: &Entry, written: &Value, setup: &mut Setup)
     Finding::error(Code::INVALID_LAYOUT, format!("transformers {version} has no style {}", words::code(&entry.name)))
         .at(written.span)
         .raises(format!("ValueError: Unsupported `tp_plan` styles: {{{}}}", written.repr()))
-        .help(format!("Its styles are {}.", words::list(known.iter().map(|(name, _)| words::code(name)), "and")))
+        .help(format!("its styles are {}", words::list(known.iter().map(|(name, _)| words::code(name)), "and")))
         .propose(fix)
 }
 
@@ -109,12 +109,12 @@ fn dead_key(plan: &Plan, key: &str, written: &Value, meant: Option<(String, Safe
         Finding::warning(Code::DEAD_RULE, message)
     };
     let finding =
-        finding.at(written.span).help("A key is no pattern: it is a full path, with `*` in place of each number.");
+        finding.at(written.span).help("a key is no pattern: it is a full path, with `*` in place of each number");
     let Some((name, safety)) = meant else { return finding };
     let title = format!("write the key as {}", words::code(&name));
     let edit = edit::text(written, &name, plan.sources).filter(|_| written.as_str() == Some(key));
     finding
-        .help(format!("The nearest is {}.", words::code(&name)))
+        .help(format!("the nearest is {}", words::code(&name)))
         .propose(edit.map(|edit| Fix::new(title, safety, vec![edit])))
 }
 
@@ -165,7 +165,7 @@ pub(super) fn uneven_width(plan: &Plan, block: &Block) -> Option<Finding> {
         .about(paths)
         .raises("RuntimeError: a and b must have same reduction dim")
         .help(format!(
-            "Use a size that divides {width}, or transformers {}, which takes uneven widths.",
+            "use a size that divides {width}, or transformers {}, which takes uneven widths",
             Library::Transformers.newest()
         ));
     Some(finding.propose(plan.pair(block, Pairing::Replicated)))

@@ -37,7 +37,7 @@ pub(super) fn check(plan: &Plan, module: &Module, flow: Flow) -> Option<Finding>
     let finding = Finding::error(CODE, message)
         .at(plan.span(module.rule))
         .about(plan.weights(&[module]))
-        .help("Use `colwise_gather_output`.")
+        .help("use `colwise_gather_output`")
         .propose(plan.restyle("gather the logits", Safety::Safe, &[(&module.key, "colwise_gather_output")]));
     Some(Finding { rule: module.rule, ..finding })
 }

@@ -24,7 +24,7 @@ use std::collections::HashSet;
 
 use crate::finding::{Code, Edit, Finding, Fix, Safety, Severity};
 use crate::input::Span;
-use crate::placement::{Placement, fold};
+use crate::placement::Placement;
 use crate::plan::torch::run::Run;
 use crate::plan::torch::zero::Zero;
 use crate::plan::torch::{arguments, edit, loading};
@@ -117,8 +117,8 @@ fn empty_tensors(zero: &Zero, run: &Run, call: &Call, placement: Option<&Placeme
         (all, _) => (
             run.severity(call),
             format!(
-                "{name} gathers nothing under ZeRO-3, so of {all} tensors it writes {} empty",
-                fold::count_in_blocks(&lost)
+                "{name} gathers nothing under ZeRO-3, so {} of its {all} tensors come out empty",
+                lost.len()
             ),
         ),
     };
@@ -126,7 +126,7 @@ fn empty_tensors(zero: &Zero, run: &Run, call: &Call, placement: Option<&Placeme
         .at(call.span)
         .see(zero.span, "ZeRO-3")
         .about(lost)
-        .help(format!("Call `trainer.save_model()` on every rank with `{FLAG}` on, or save inside `deepspeed.zero.GatheredParameters`."))
+        .help(format!("call `trainer.save_model()` on every rank with `{FLAG}` on, or save inside `deepspeed.zero.GatheredParameters`"))
         .propose(save_by_trainer(zero, run, call).filter(|_| !is_merged))
 }
 
@@ -170,7 +170,7 @@ fn on_one_rank(run: &Run, call: &Call) -> Option<Finding> {
     let fix = unguarded(run, call).map(|span| Fix::replace("call it on every rank", Safety::Unsafe, span, statement));
     let finding =
         Finding::new(run.severity(call), Code::UNGATHERED_SAVE, message).at(call.span).see(guard.span, "only here");
-    Some(finding.help("Call it on every rank. Only the first writes the file.").propose(fix))
+    Some(finding.help("call it on every rank; only the first writes the file").propose(fix))
 }
 
 fn flag(zero: &Zero) -> Option<Value> {
@@ -210,7 +210,7 @@ fn switched_off(zero: &Zero, run: &Run, call: &Call, has_adapter: bool, setup: &
         finding
             .at(call.span)
             .see(written.map_or(zero.span, |flag| flag.span), "it is off")
-            .help(format!("Set `{FLAG}` to true."))
+            .help(format!("set `{FLAG}` to true"))
             .propose(fix),
     )
 }

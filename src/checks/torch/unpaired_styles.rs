@@ -72,7 +72,7 @@ pub(super) fn in_block(plan: &Plan, block: &Block) -> Option<Finding> {
     let is_written = |module: &&Module| plan.entry(plan.rule_of(module)).is_some_and(|entry| entry.written.is_some());
     let rule = plan.rule_of(culprits.into_iter().rfind(is_written).unwrap_or(culprits[0]));
     let mut finding = Finding { rule, ..finding.at(plan.span(rule)).about(plan.weights(&block.modules())) };
-    finding = finding.help("`colwise` pairs with `rowwise`, and `colwise_gather_output` with `rowwise_split_input`.");
+    finding = finding.help("`colwise` pairs with `rowwise`, and `colwise_gather_output` with `rowwise_split_input`");
     // Of the pairings, first try the one that keeps what the user wrote.
     let mut fixes: Vec<_> = [Pairing::Split, Pairing::Gathered, Pairing::Replicated]
         .map(|p| plan.pair(block, p))
@@ -121,6 +121,6 @@ pub(super) fn alone(plan: &Plan, module: &Module, flow: Flow, setup: &mut Setup)
         }
     };
     let finding = Finding::error(CODE, message).at(plan.span(rule)).about(plan.weights(&[module])).raises(SHAPES);
-    let finding = finding.help("On its own, a module can be `colwise_gather_output` or `rowwise_split_input`.");
+    let finding = finding.help("on its own, a module can be `colwise_gather_output` or `rowwise_split_input`");
     Some(Finding { rule, ..finding.propose(plan.isolate(module)).propose(plan.replicate(module)) })
 }

@@ -40,7 +40,7 @@ pub(super) fn check(plan: &Plan, block: &Block) -> Option<Finding> {
     let finding = Finding::error(CODE, message)
         .at(plan.span(leader.rule))
         .about(plan.weights(&block.modules()))
-        .help("Use `colwise_gather_output` on the projections, and `rowwise_split_input` after them.")
+        .help("use `colwise_gather_output` on the projections, and `rowwise_split_input` after them")
         .propose(plan.pair(block, Pairing::Gathered));
     Some(Finding { rule: leader.rule, ..finding })
 }

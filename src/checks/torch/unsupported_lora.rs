@@ -52,7 +52,7 @@ pub(super) fn check(plan: &Plan, setup: &mut Setup) -> Vec<Finding> {
             names(&adapted)
         );
         let finding = Finding::error(CODE, message)
-            .help(format!("Upgrade to transformers {} or later, or use FSDP or ZeRO-3.", versions::LORA_UNDER_TP.since))
+            .help(format!("upgrade to transformers {} or later, or use FSDP or ZeRO-3", versions::LORA_UNDER_TP.since))
             .propose(super::upgrade(&versions::TP_PLAN_MERGES, setup));
         return vec![about(finding, &adapted)];
     }
@@ -68,14 +68,14 @@ pub(super) fn check(plan: &Plan, setup: &mut Setup) -> Vec<Finding> {
         those(&|m| is_sharded(m) && plan.adapters(m).any(|v| v.path.contains("lora_magnitude_vector")))
     {
         let finding = Finding::error(CODE, format!("DoRA cannot be put on the sharded {}", names(&modules)));
-        findings.push(about(finding.raises(MIXED).help("Drop `use_dora`, or use FSDP or ZeRO-3."), &modules));
+        findings.push(about(finding.raises(MIXED).help("drop `use_dora`, or use FSDP or ZeRO-3"), &modules));
     }
     for module in
         those(&|m| is_table(m) && m.rule.is_some() && !matches!(m.style, Some(Style::Table(_)))).unwrap_or_default()
     {
         let finding = Finding::error(CODE, format!("PEFT refuses LoRA on the embedding {}", plan.describe(module)))
             .raises("ValueError: Unsupported tensor parallel plan for embedding layers.");
-        findings.push(about(finding.help("Use `embedding_rowwise`.").propose(plan.isolate(module)), &[module]));
+        findings.push(about(finding.help("use `embedding_rowwise`").propose(plan.isolate(module)), &[module]));
     }
     if let Some(modules) = those(&|m| !is_known(m) && plan.flow(m).is_ok_and(|flow| flow != Flow::WHOLE)) {
         let message =
@@ -87,13 +87,13 @@ pub(super) fn check(plan: &Plan, setup: &mut Setup) -> Vec<Finding> {
         {
             finding = finding.propose(plan.pair(block, Pairing::Split)).propose(plan.pair(block, Pairing::Gathered));
         }
-        findings.push(about(finding.help("Use `colwise` and `rowwise`, or the gathered styles."), &modules));
+        findings.push(about(finding.help("use `colwise` and `rowwise`, or the gathered styles"), &modules));
     }
     if let Some(modules) = those(&|m| m.layer.kind == LayerKind::Experts && is_sharded(m)) {
         let finding = Finding::error(CODE, format!("PEFT adds a whole update to the sharded {}", names(&modules)));
         findings.push(about(
             finding
-                .help("Leave the experts whole, or leave them out of the targets.")
+                .help("leave the experts whole, or leave them out of the targets")
                 .propose(plan.replicate(modules[0])),
             &modules,
         ));
@@ -101,7 +101,7 @@ pub(super) fn check(plan: &Plan, setup: &mut Setup) -> Vec<Finding> {
     if let Some(modules) = those(&|m| m.rule.is_some() && !is_known(m)).filter(|_| findings.is_empty()) {
         let message = format!("PEFT does not make the devices' LoRA factors equal on {}", names(&modules));
         findings.push(about(
-            Finding::warning(CODE, message).help("Set the same seed on every device before `get_peft_model`."),
+            Finding::warning(CODE, message).help("set the same seed on every device before `get_peft_model`"),
             &modules,
         ));
     }
@@ -117,5 +117,5 @@ fn untrained_copy(plan: &Plan, module: &Module) -> Option<Finding> {
         "the `modules_to_save` copy of {} gets no gradient: it still runs the original's forward",
         plan.describe(module)
     );
-    Some(Finding::warning(CODE, message).help("Put LoRA on it instead, or use FSDP or ZeRO-3."))
+    Some(Finding::warning(CODE, message).help("put LoRA on it instead, or use FSDP or ZeRO-3"))
 }

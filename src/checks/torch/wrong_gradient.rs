@@ -43,7 +43,7 @@ pub(super) fn check(plan: &Plan, blocks: &[Block]) -> Vec<Finding> {
         let finding = Finding::warning(CODE, format!("{} {problem}", plan.describe(module)))
             .at(plan.span(rule))
             .about(plan.weights(&[module]))
-            .help(format!("For training, make it `{style}`."))
+            .help(format!("for training, make it `{style}`"))
             .propose(plan.restyle(
                 format!("make {} `{style}`", module.name()),
                 Safety::Unsafe,

@@ -38,7 +38,7 @@ pub(super) fn check(zero: &Zero, run: &Run, devices: Devices, setup: &mut Setup)
     let Some((total, written)) = zero.count(TOTAL).zip(zero.get(TOTAL)) else { return };
     // An assumed device count proves nothing, so then only what no count could mend is reported.
     let count = Some(devices.count).filter(|_| devices.origin != Origin::Default);
-    let factors = [(micro, "in a device's batch"), (steps, "accumulated"), (count, "devices")];
+    let factors = [(micro, "per device"), (steps, "accumulation steps"), (count, "devices")];
     let product = factors.iter().fold(1u64, |product, (factor, _)| product.saturating_mul(factor.unwrap_or(1)));
     let is_complete = factors.iter().all(|(factor, _)| factor.is_some());
     if total.value == product || (!is_complete && total.value.is_multiple_of(product)) {
@@ -55,7 +55,7 @@ pub(super) fn check(zero: &Zero, run: &Run, devices: Devices, setup: &mut Setup)
             Reader::Trainer => MISMATCH,
             _ => "AssertionError: Check batch related parameters. train_batch_size is not equal to micro_batch_per_gpu * gradient_acc_step * world_size",
         })
-        .help(format!("Set it to {mended}, or leave it out: DeepSpeed works it out from the others."))
+        .help(format!("set it to {mended}, or leave it out: DeepSpeed works it out from the others"))
         .propose(renumber.map(|edit| Fix::new(format!("set `{TOTAL}` to {mended}"), Safety::Unsafe, vec![edit])))
         .propose(conflicting_setup::make_auto(zero, TOTAL, &written, None, setup).filter(|_| zero.reader == Reader::Trainer));
     setup.report(finding);
@@ -86,7 +86,7 @@ fn size(zero: &Zero, run: &Run, path: &str, (name, default): (&str, u64), setup:
         let finding =
             finding.at(setting.span).see(given.map_or(trainer.given.span, |value| value.span), "the trainer's value");
         let fix = conflicting_setup::make_auto(zero, path, setting, given, setup);
-        setup.report(finding.help("Write \"auto\" in the DeepSpeed config.").propose(fix));
+        setup.report(finding.help("write \"auto\" in the DeepSpeed config").propose(fix));
     }
     let is_filled = setting.as_ref().map_or(zero.reader == Reader::Trainer, is_auto);
     ours.or(theirs.filter(|_| is_filled))

@@ -23,7 +23,7 @@
 
 use super::leaf_module;
 use crate::finding::{Code, Finding, Severity};
-use crate::model::Model;
+use crate::model::{Model, Variable};
 use crate::plan::torch::arguments;
 use crate::plan::torch::run::Run;
 use crate::plan::torch::zero::Zero;
@@ -39,7 +39,7 @@ pub(super) fn check(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
         return;
     }
     let Some(leaves) = zero.leaves(run, model, setup) else { return };
-    let is_hidden = |variable: &&crate::model::Variable| {
+    let is_hidden = |variable: &&Variable| {
         is_mixer(variable.layer) && variable.path.ends_with(".bias") && !leaves[variable.layer]
     };
     let hidden: Vec<_> = model.variables.iter().filter(is_hidden).map(|variable| variable.path.as_str()).collect();
@@ -58,9 +58,9 @@ pub(super) fn check(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
         .at(zero.span)
         .about(hidden)
         .raises("RuntimeError: tracing error at step …: expected the next 1 parameters in the parameter fetch queue to be …")
-        .help(format!("Upgrade to transformers {}.", versions::JAMBA_KEEPS_BIAS.since))
-        .help("Or load the model with `use_mamba_kernels=False`, which is slower.")
-        .help("Or make `JambaMambaDecoderLayer` a leaf module.")
+        .help(format!("upgrade to transformers {}", versions::JAMBA_KEEPS_BIAS.since))
+        .help("or load the model with `use_mamba_kernels=False`, which is slower")
+        .help("or make `JambaMambaDecoderLayer` a leaf module")
         .propose(super::upgrade(&versions::JAMBA_KEEPS_BIAS, setup))
         .propose(leaf_module::add_leaf(zero, "JambaMambaDecoderLayer", setup));
     setup.report(finding);

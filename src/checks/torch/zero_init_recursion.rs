@@ -45,7 +45,7 @@ pub(crate) fn check(run: &Run, zero: Option<&Zero>, setup: &mut Setup) {
         .at(call.span)
         .see(context, "`zero.Init` is in force")
         .raises("RecursionError: maximum recursion depth exceeded while calling a Python object")
-        .help(format!("Upgrade to peft {}, or call `get_peft_model` after the block.", versions::ZERO_INIT_GUARD.since))
+        .help(format!("upgrade to peft {}, or call `get_peft_model` after the block", versions::ZERO_INIT_GUARD.since))
         .propose(super::upgrade(&versions::ZERO_INIT_GUARD, setup))
         .propose(move_out(run, call, context));
     setup.report(finding);

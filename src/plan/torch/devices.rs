@@ -16,7 +16,7 @@ pub(crate) struct Devices {
 }
 
 /// The count that the launch line gives, else accelerate's config, else a launcher called from the script.
-pub(super) fn launched(run: &Run) -> Option<Found<u64>> {
+pub(crate) fn launched(run: &Run) -> Option<Found<u64>> {
     let spawned = || {
         let in_notebook = run.last("notebook_launcher").and_then(|call| call.argument(2, "num_processes"));
         arguments::count(in_notebook.or_else(|| run.last("spawn")?.argument(2, "nprocs"))?)

@@ -8,13 +8,15 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 TRUTH = Path(__file__).resolve().parents[2] / "truth" / "torch"
 PLACEMENT_ERRORS = {"head-split", "rank-mismatch", "indivisible"}
 # What alone goes wrong in a run whose outputs are right, and the warnings that tell of it.
 WARNINGS = {"gradients": {"wrong-gradient", "unsupported-lora"}, "padding": {"unpaired-styles"}}
 
 
-def check(row, folder):
+def check(row, folder, *options):
     config = json.loads((TRUTH / row["model"]).read_text()) | row.get("config", {})
     files = {"plan.py": row["layout"], "config.json": json.dumps(config)}
     if row["adapter"]:
@@ -22,7 +24,7 @@ def check(row, folder):
     for name, text in files.items():
         (folder / name).write_text(text)
     command = [os.environ["SHARDLENS"], "check", *files, "--devices", str(row["devices"]), "--format", "json"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    done = subprocess.run([*command, *options], cwd=folder, capture_output=True, text=True, check=False)
     assert done.returncode in (0, 1), done.stderr
     return json.loads(done.stdout)
 
@@ -52,11 +54,37 @@ def disagreement(row, report):
     return None
 
 
-def test_random_plans_get_the_real_verdict(tmp_path):
+def mended(row, folder):
+    """The case with its plan after all fixes, unless an error remains."""
+    report = check(row, folder, "--fix", "--unsafe-fixes")
+    if any(finding["severity"] == "error" for finding in report["findings"]):
+        return None
+    adapter = json.loads((folder / "adapter_config.json").read_text()) if row["adapter"] else None
+    case = {name: value for name, value in row.items() if name not in ("outcome", "error", "expect")}
+    return case | {"layout": (folder / "plan.py").read_text(), "adapter": adapter}
+
+
+@pytest.fixture(scope="module")
+def rows():
     import random_plans
 
     seed, count = os.environ.get("SHARDLENS_SEED", "1"), int(os.environ.get("SHARDLENS_PLANS", "30"))
-    rows = list(random_plans.record_all(random_plans.draw(seed, index) for index in range(count)))
-    differences = [(row["id"], row["layout"], row["outcome"], disagreement(row, check(row, tmp_path))) for row in rows]
-    assert [difference for difference in differences if difference[-1]] == []
-    assert len(rows) == count
+    return list(random_plans.record_all(random_plans.draw(seed, index) for index in range(count)))
+
+
+def differences(rows, folder):
+    found = [(row["id"], row["layout"], row["outcome"], disagreement(row, check(row, folder))) for row in rows]
+    return [difference for difference in found if difference[-1]]
+
+
+def test_random_plans_get_the_real_verdict(rows, tmp_path):
+    assert {row["outcome"] for row in rows} > {"runs"}
+    assert differences(rows, tmp_path) == []
+
+
+def test_mended_plans_run(rows, tmp_path):
+    import random_plans
+
+    cases = [case for row in rows if row["outcome"] not in ("runs", *WARNINGS) and (case := mended(row, tmp_path))]
+    assert cases
+    assert [row for row in random_plans.record_all(cases) if row["outcome"] not in ("runs", *WARNINGS)] == []

@@ -65,7 +65,7 @@ pub(in crate::checks::torch) fn check(zero: &Zero, setup: &mut Setup) {
             let message = format!(
                 "`{name}` is \"auto\", which only the trainer and accelerate fill in, not `deepspeed.initialize`"
             );
-            setup.report(Finding::error(CODE, message).at(value.span).help("Write a number."));
+            setup.report(Finding::error(CODE, message).at(value.span).help("write a number"));
         }
     }
     let switched_on = |path| zero.get(path).filter(|value| arguments::flag(value) == Some(true));
@@ -92,7 +92,7 @@ fn zero_setting(zero: &Zero, name: &str, key: &Value, value: &Value, setup: &mut
         let finding = Finding::error(CODE, message).at(key.span).raises(VALIDATION);
         Some(
             finding
-                .help("Call `deepspeed.utils.set_z3_leaf_modules` instead.")
+                .help("call `deepspeed.utils.set_z3_leaf_modules` instead")
                 .propose(upgrade(&versions::LEAF_MODULE_CONFIG, setup)),
         )
     } else if matches!(name, "offload_param" | "offload_optimizer") {
@@ -139,7 +139,7 @@ fn removed(name: &str, key: &Value, setup: &mut Setup) -> Option<Finding> {
     let finding =
         Finding::error(CODE, format!("DeepSpeed {version} no longer has `{name}`, and refuses the key")).at(key.span);
     (version >= Library::DeepSpeed.newest())
-        .then(|| finding.raises("DeepSpeedConfigError").help("Take it out of the config."))
+        .then(|| finding.raises("DeepSpeedConfigError").help("take it out of the config"))
 }
 
 fn offload(zero: &Zero, name: &str, section: &Value, setup: &Setup) -> Option<Finding> {

@@ -43,7 +43,7 @@ fn misspelt(message: String, written: &Value, known: &[&str], setup: &Setup) -> 
     let safety = if nearest.eq_ignore_ascii_case(text) { Safety::Safe } else { Safety::Unsafe };
     let fix = edit::text(written, nearest, setup.sources)
         .map(|edit| Fix::new(format!("write `{nearest}`"), safety, vec![edit]));
-    finding.help(format!("The nearest is `{nearest}`.")).propose(fix)
+    finding.help(format!("the nearest is `{nearest}`")).propose(fix)
 }
 
 pub(crate) fn fsdp(fsdp: &Fsdp, setup: &mut Setup) {

@@ -20,7 +20,7 @@ use crate::python::{Call, Value};
 use crate::setup::{Origin, Setup};
 use crate::words;
 
-const REMEDY: &str = "Give the model's `config.json` or its Hub id with `--model`.";
+const REMEDY: &str = "give the model's `config.json` or its Hub id with `--model`";
 const NAME_KEYWORDS: [&str; 3] = ["pretrained_model_name_or_path", "model_name", "model"];
 const NAME_FLAGS: [&str; 4] = ["model_name_or_path", "model_id", "model_name", "base_model"];
 
@@ -84,7 +84,7 @@ fn missing(run: &Run, name: Option<&Value>) -> Finding {
     Finding::error(Code::NEEDS_INPUT, format!("{} is not a model that shardlens knows", words::code(id)))
         .at(name.span)
         .help(REMEDY)
-        .help(format!("The nearest known names are {nearest}."))
+        .help(format!("the nearest known names are {nearest}"))
 }
 
 /// The call that made the config object which the model is given.

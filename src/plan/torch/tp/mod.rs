@@ -56,7 +56,7 @@ pub(super) fn lower(
             "the `tp_plan`",
             &unknown,
             run.trace,
-            "Write the plan out as a dict of styles.",
+            "write the plan out as a dict of styles",
         ));
     } else if size > 1 {
         rules = rules::in_force(request, &model, size, setup);

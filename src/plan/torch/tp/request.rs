@@ -128,7 +128,7 @@ fn in_load(run: &Run, setup: &mut Setup) -> Option<(Route, Arguments)> {
         None => Arguments { hidden: Some(config.clone()), ..Arguments::default() },
     };
     if let Some(hidden) = &given.hidden {
-        let remedy = "Write the `DistributedConfig` out, with its `tp_size` and `tp_plan`.";
+        let remedy = "write the `DistributedConfig` out, with its `tp_size` and `tp_plan`";
         setup.report(needs_input::unknown("the `distributed_config`", hidden, run.trace, remedy));
     }
     Some((Route::DistributedConfig, given))

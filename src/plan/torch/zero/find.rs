@@ -11,7 +11,7 @@ use crate::python::Value;
 use crate::setup::Setup;
 use crate::words;
 
-const REMEDY: &str = "Give the DeepSpeed config as another file, or write it into the script as a dict.";
+const REMEDY: &str = "give the DeepSpeed config as another file, or write it into the script as a dict";
 
 impl Zero {
     pub(in crate::plan::torch) fn find(run: &Run, setup: &mut Setup) -> Option<Self> {
@@ -34,7 +34,7 @@ impl Zero {
         let stage = match written.clone().filter(|stage| !is_auto(stage)).or(of_accelerate.cloned()).or(written) {
             None => return Some(Self { span: config.span.start(), config, stage: 0, reader }),
             Some(stage) if stage.is_opaque() || is_auto(&stage) => {
-                setup.report(needs_input::unknown("the ZeRO stage", &stage, run.trace, "Write the stage as a number."));
+                setup.report(needs_input::unknown("the ZeRO stage", &stage, run.trace, "write the stage as a number"));
                 return None;
             }
             Some(stage) => stage,
