@@ -22,14 +22,16 @@ pub(crate) fn analyse(inputs: &[Input], options: &Options) -> Result<Report> {
     log::diagnose(&documents.logs, placement.as_ref(), &mut setup);
     let cost = placement.as_ref().map(|placement| cost::estimate(placement, &mut setup)).transpose()?;
 
-    let Setup { training, mut findings, assumptions, unchecked, written, .. } = setup;
+    let Setup { training, mut findings, assumptions, unchecked, written, steps, .. } = setup;
     if placement.is_some() {
         soften_saved_errors(&mut findings, &sources);
     }
     let mut seen = HashSet::new();
-    findings.retain(|finding| seen.insert((finding.code, finding.span, finding.message.clone())));
+    findings.retain(|finding| {
+        seen.insert((finding.code, finding.span, finding.message.clone(), finding.variables.first().cloned()))
+    });
     findings.sort_by_key(|finding| (finding.severity, finding.span.is_none(), finding.span));
-    Ok(Report { sources, placement, cost, training, findings, assumptions, unchecked, written })
+    Ok(Report { sources, placement, cost, training, findings, assumptions, unchecked, written, steps })
 }
 
 /// An error saved in a notebook's output may be older than its code, which we have checked for ourselves.

@@ -68,6 +68,8 @@ pub(crate) struct Setup<'a> {
     pub unchecked: Vec<Unchecked>,
     /// For each rule of a Keras or JAX placement, where its parts are written.
     pub written: Vec<Written>,
+    /// The steps that evaluating the scripts took.
+    pub steps: u64,
 }
 
 impl<'a> Setup<'a> {
@@ -81,6 +83,7 @@ impl<'a> Setup<'a> {
             findings: Vec::new(),
             unchecked: Vec::new(),
             written: Vec::new(),
+            steps: 0,
         }
     }
 

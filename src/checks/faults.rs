@@ -74,7 +74,7 @@ pub(crate) fn subject<S: AsRef<str>>(paths: &[S]) -> String {
 
 /// Reports every fault of a placement. Keras also passes each rule's layout and each variable's claims.
 pub(crate) fn report(placement: &Placement, layouts: &[Layout], claims: &[Vec<usize>], setup: &mut Setup) {
-    let mut groups = IndexMap::<_, Vec<usize>>::new();
+    let mut groups = IndexMap::new();
     for (index, (variable, placed)) in placement.iter().enumerate() {
         let Some(code) = placed.fault else { continue };
         let claims = claims.get(index).map_or(placed.rule.as_slice(), Vec::as_slice);
@@ -84,10 +84,13 @@ pub(crate) fn report(placement: &Placement, layouts: &[Layout], claims: &[Vec<us
                 .map(|at| (at, variable.shape[at], variable.role(at), variable.part.is_adapter())),
             _ => None,
         };
-        groups.entry((code, claims, likeness)).or_default().push(index);
+        // The rules of one loop are one rule to the reader.
+        let rules = claims.iter().map(|index| &placement.rules[*index]);
+        let lines: Vec<_> = rules.map(|rule| (rule.span, &rule.value, rule.stock.then_some(&rule.key))).collect();
+        groups.entry((code, lines, likeness)).or_insert((claims, Vec::new())).1.push(index);
     }
     let is_new_jax = !groups.is_empty() && setup.has(&TILING_MESSAGE);
-    for ((code, claims, _), members) in &groups {
+    for ((code, ..), (claims, members)) in &groups {
         let paths: Vec<_> = members.iter().map(|index| placement.model.variables[*index].path.as_str()).collect();
         let (first, layout) = (&placement.model.variables[members[0]], &placement.placed[members[0]].layout);
         let group = Group {
@@ -104,14 +107,15 @@ pub(crate) fn report(placement: &Placement, layouts: &[Layout], claims: &[Vec<us
         setup.findings.extend(group.finding(*code).map(|finding| finding.about(paths)));
     }
     // Keras refuses an unknown axis as the rule is added, whether or not it reaches anything.
-    let reported: IndexSet<_> =
-        groups.keys().filter(|(code, ..)| *code == Code::UNKNOWN_AXIS).map(|(_, claims, _)| *claims).collect();
-    for (index, (layout, rule)) in
-        layouts.iter().zip(&placement.rules).enumerate().filter(|(index, _)| !reported.contains(&[*index][..]))
-    {
-        setup
-            .findings
-            .extend(rule.span.and_then(|span| unknown_axis_alone(layout, span)).map(|finding| finding.of_rule(index)));
+    let unknown = groups.keys().filter(|(code, ..)| *code == Code::UNKNOWN_AXIS);
+    let mut reported: IndexSet<_> =
+        unknown.flat_map(|(_, lines, _)| lines).map(|(span, value, _)| (*span, *value)).collect();
+    for (index, (layout, rule)) in layouts.iter().zip(&placement.rules).enumerate() {
+        let finding = rule
+            .span
+            .filter(|_| reported.insert((rule.span, &rule.value)))
+            .and_then(|span| unknown_axis_alone(layout, span));
+        setup.findings.extend(finding.map(|finding| finding.of_rule(index)));
     }
 }
 

@@ -29,7 +29,7 @@ use crate::words;
 pub(super) fn finding(group: &Group) -> Option<Finding> {
     let dimension = spec::indivisible_dimension(group.layout, group.shape)?;
     let (split, size, shape) = (group.layout.split(dimension), group.shape[dimension], words::tuple(group.shape));
-    let what = group.roles.get(dimension).copied().unwrap_or(Role::Other).describe(size);
+    let what = describe(group, dimension);
     let axes = words::list(split.axes.iter().map(words::code), "and");
     let message = format!(
         "{what} cannot be split {} ways over {axes}: dimension {dimension} of {shape} in {}",
@@ -55,9 +55,7 @@ pub(super) fn finding(group: &Group) -> Option<Finding> {
         .iter()
         .enumerate()
         .filter(|(at, size)| **size > 0 && size.is_multiple_of(pieces) && group.layout.split(*at).pieces == 1);
-    let free: Vec<_> = free
-        .map(|(at, size)| format!("{at} ({})", group.roles.get(at).copied().unwrap_or(Role::Other).describe(*size)))
-        .collect();
+    let free: Vec<_> = free.map(|(at, _)| format!("{at} ({})", describe(group, at))).collect();
     if !free.is_empty() {
         finding = finding.help(format!("{pieces} does divide dimension {}", words::list(free, "and")));
     }
@@ -69,6 +67,16 @@ pub(super) fn finding(group: &Group) -> Option<Finding> {
             words::list(meshes.iter().take(4).map(words::code), "or")
         ),
     }))
+}
+
+/// A dimension in the model's terms. Where heads and head size share one, its size is no head count.
+fn describe(group: &Group, dimension: usize) -> String {
+    let role = group.roles.get(dimension).copied().unwrap_or(Role::Other);
+    let is_flat = group.shape.len() < 3 && !group.roles.contains(&Role::HeadSize);
+    match role {
+        Role::QueryHeads | Role::KvHeads if is_flat => format!("an attention width of {}", group.shape[dimension]),
+        _ => role.describe(group.shape[dimension]),
+    }
 }
 
 /// The meshes of as many devices, with the same axes, on which every spec divides. Those nearest the user's come first.

@@ -39,6 +39,7 @@ fn evaluate(documents: &Documents, devices: Devices, setup: &mut Setup) -> Resul
     let mut libraries = Libraries::new(documents, devices, setup);
     let trace = python::evaluate(&documents.programs, &mut libraries)?;
     let Libraries { keras, jax, devices, .. } = libraries;
+    setup.steps += trace.steps;
     Ok(Script { trace, keras, jax, devices })
 }
 

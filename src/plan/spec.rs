@@ -19,6 +19,12 @@ pub(crate) struct Written {
     pub call: Option<Span>,
     /// The statement of that call.
     pub statement: Option<Span>,
+    /// The statement that made the map.
+    pub map: Option<Span>,
+    /// What the spec came to.
+    pub axes: Spec,
+    /// Whether the script deletes the rule again.
+    pub is_removed: bool,
 }
 
 /// The span to show for a rule: its statement, or else its entry in the list or dict that a loop reads.

@@ -109,6 +109,7 @@ pub(crate) fn evaluate(programs: &[Program], host: &mut dyn Host) -> Result<Trac
     machine.call_uncalled();
     machine.trace.broken.extend(machine.broken.drain().map(|(_, broken)| (broken, None)));
     machine.trace.broken.sort_by_key(|(broken, _)| broken.span);
+    machine.trace.steps = machine.steps;
     Ok(std::mem::take(&mut machine.trace))
 }
 

@@ -119,6 +119,8 @@ pub(crate) struct Trace {
     pub broken: Vec<(Broken, Option<Value>)>,
     /// What the evaluator passed over, in a sentence each.
     pub skipped: Vec<(String, Span)>,
+    /// What evaluating took.
+    pub steps: u64,
     /// Last, so that it is dropped last. Lists and dicts of a trace are emptied when the trace goes.
     pub(super) heap: Rc<Heap>,
 }

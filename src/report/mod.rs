@@ -35,6 +35,8 @@ pub struct Report {
     pub(crate) unchecked: Vec<Unchecked>,
     /// For each rule of a Keras or JAX placement, where its parts are written.
     pub(crate) written: Vec<crate::plan::spec::Written>,
+    /// The steps that evaluating the scripts took, which tells what checking them again would cost.
+    pub(crate) steps: u64,
 }
 
 impl Report {

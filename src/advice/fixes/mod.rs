@@ -1,11 +1,35 @@
 //! Fixes, each offered only after it was applied and checked again.
+//!
+//! A finding's candidates come from its check (`Finding::proposals`) or, for a rule, from `rules`.
+//! `verify` keeps the first that works.
+
+mod compose;
+mod keys;
+mod respec;
+mod rules;
+mod text;
+mod verify;
+
+use std::collections::HashSet;
+
+use verify::Verifier;
 
 use crate::error::Result;
 use crate::finding::Safety;
-use crate::{Input, Options, Report};
+use crate::{Input, Options, Report, input, pipeline};
+
+/// The most fixes that one `mend` applies.
+const MOST_ROUNDS: usize = 200;
 
 /// Fills in the `fixes` of each finding.
-pub(crate) fn attach(_report: &mut Report, _inputs: &[Input], _options: &Options) {}
+pub(crate) fn attach(report: &mut Report, inputs: &[Input], options: &Options) {
+    let mut verifier = Verifier::new(report, inputs, options);
+    let fixes: Vec<_> =
+        report.findings.iter().map(|finding| verifier.cure(report, inputs, finding, Safety::Unsafe)).collect();
+    for (finding, fix) in report.findings.iter_mut().zip(fixes) {
+        finding.fixes.extend(fix);
+    }
+}
 
 /// The inputs once fixing has come to rest.
 #[derive(Debug)]
@@ -18,7 +42,25 @@ pub(crate) struct Mended {
     pub report: Report,
 }
 
-/// Applies fixes no riskier than `allowed`, again and again, until none is left.
-pub(crate) fn mend(inputs: &[Input], options: &Options, _allowed: Safety) -> Result<Mended> {
-    Ok(Mended { inputs: inputs.to_vec(), applied: Vec::new(), report: crate::check(inputs, options)? })
+/// Applies fixes no riskier than `allowed`, one at a time and errors first, until none is left.
+pub(crate) fn mend(inputs: &[Input], options: &Options, allowed: Safety) -> Result<Mended> {
+    let (mut inputs, mut applied) = (inputs.to_vec(), Vec::new());
+    let mut report = pipeline::analyse(&inputs, options)?;
+    let texts = |report: &Report| report.sources.iter().map(|source| source.text.clone()).collect::<Vec<_>>();
+    let mut seen = HashSet::from([texts(&report)]);
+    while applied.len() < MOST_ROUNDS {
+        let mut verifier = Verifier::new(&report, &inputs, options);
+        // Only the best cure counts: a lesser one is not applied because the best needs consent.
+        let best = |finding| verifier.cure(&report, &inputs, finding, allowed);
+        let Some(fix) = report.findings.iter().find_map(best) else { break };
+        let next = input::apply(&inputs, &report.sources, &fix.edits)?;
+        let after = pipeline::analyse(&next, options)?;
+        if !seen.insert(texts(&after)) {
+            break;
+        }
+        (inputs, report) = (next, after);
+        applied.push(fix.title);
+    }
+    attach(&mut report, &inputs, options);
+    Ok(Mended { inputs, applied, report })
 }

@@ -93,6 +93,7 @@ pub(super) fn check(pages: &[Page], inputs: &[Input], defaults: &Options) -> Res
         assumptions: Vec::new(),
         unchecked: Vec::new(),
         written: Vec::new(),
+        steps: 0,
     };
     for (file, page) in (0..).zip(pages) {
         for block in &page.blocks {

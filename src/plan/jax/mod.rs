@@ -153,7 +153,12 @@ fn place(list: &Value, script: &Script, mut placement: Placement, setup: &mut Se
     placement.dialect = Dialect::JaxRules;
     setup.written = pairs
         .iter()
-        .map(|pair| Written { key: Some(pair.key), spec: Some(pair.value), ..Written::default() })
+        .map(|pair| Written {
+            key: Some(pair.key),
+            spec: Some(pair.value),
+            axes: pair.spec.clone(),
+            ..Written::default()
+        })
         .collect();
 
     let mut matchers = Vec::new();

@@ -342,10 +342,12 @@ impl Objects {
         };
         if let (Some(meant), Some(map)) = (meant, self.maps.get_mut(&id)) {
             let written = Written {
-                key: Some(key.span),
+                key: Some(trace.call_of(key).and_then(|compile| compile.argument(0, "pattern")).unwrap_or(key).span),
                 spec: Some(axes.span),
                 call: Some(call.span),
                 statement: Some(call.at.statement),
+                map: Some(trace.calls[id].at.statement),
+                ..Written::default()
             };
             let mesh = layout.and_then(|layout| layout.mesh);
             map.add(Entry {

@@ -8,6 +8,7 @@ use crate::checks::{dead_rule, faults, invalid_layout, version_dependent};
 use crate::error::Result;
 use crate::finding::Severity;
 use crate::placement::{Dialect, Layout, Matching, Placed, Placement};
+use crate::plan::spec::Written;
 use crate::python::CallId;
 use crate::setup::Setup;
 use crate::versions::{FULL_MATCH, SLOTS_INHERIT_LAYOUT};
@@ -49,7 +50,11 @@ pub(super) fn by_map(
     (claims, placement.placed) = place(&table, placement, times)?;
     placement.rules = table.rules(&claims);
     placement.dialect = Dialect::LayoutMap;
-    setup.written = map.entries.iter().map(|entry| entry.written.clone()).collect();
+    setup.written = map
+        .entries
+        .iter()
+        .map(|entry| Written { axes: entry.spec.clone(), is_removed: entry.removed.is_some(), ..entry.written.clone() })
+        .collect();
 
     for (index, pattern) in table.patterns.iter().enumerate().filter(|(index, _)| map.entries[*index].removed.is_none())
     {

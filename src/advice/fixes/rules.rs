@@ -1,0 +1,415 @@
+//! Candidate cures for findings about Keras and JAX rules.
+
+use super::keys::{self, Change, Paths, Universe};
+use super::respec;
+use super::text::RuleText;
+use crate::finding::{Code, Edit, Finding, Fix, Safety};
+use crate::model::Variable;
+use crate::placement::{Dialect, Layout, Matching, Mesh, Placement};
+use crate::plan::spec::Spec;
+use crate::{Report, plan, words};
+
+/// The rules that one expression writes: several, when it stands in a loop.
+struct Family<'a> {
+    text: RuleText<'a>,
+    keys: Vec<String>,
+    spec: &'a Spec,
+}
+
+struct Doctor<'a> {
+    report: &'a Report,
+    placement: &'a Placement,
+    universe: Universe<'a>,
+    matching: Matching,
+    /// The finding's variables.
+    sick: Paths<'a>,
+}
+
+/// The candidates for one finding, the best first.
+pub(super) fn candidates(report: &Report, finding: &Finding) -> Vec<Fix> {
+    let Some(placement) = report
+        .placement
+        .as_ref()
+        .filter(|placement| matches!(placement.dialect, Dialect::LayoutMap | Dialect::JaxRules))
+    else {
+        return Vec::new();
+    };
+    if finding.rule.is_none() && finding.code != Code::LARGE_REPLICA {
+        return Vec::new();
+    }
+    let universe = Universe::new(placement);
+    let sick = finding.variables.iter().filter_map(|path| universe.variables.get(path.as_str()).copied()).collect();
+    let matching = if placement.rules.iter().any(|rule| rule.matching == Matching::Full) {
+        Matching::Full
+    } else {
+        Matching::Search
+    };
+    let doctor = Doctor { report, placement, universe, matching, sick };
+    let cures = || {
+        let rule = doctor.family(finding.rule.or(placement.rules.len().checked_sub(1))?)?;
+        match finding.code {
+            Code::UNKNOWN_AXIS => Some(doctor.rename_axes(&rule)),
+            Code::RANK_MISMATCH | Code::INDIVISIBLE | Code::DUPLICATE_AXIS => doctor.suit(&rule),
+            Code::AMBIGUOUS_RULE => doctor.separate(&rule),
+            Code::DEAD_RULE => doctor.revive(&rule),
+            Code::VERSION_DEPENDENT => doctor.steady(),
+            Code::LARGE_REPLICA => doctor.shard(&rule),
+            Code::INVALID_LAYOUT => doctor.unglob(&rule),
+            _ => None,
+        }
+    };
+    cures().unwrap_or_default()
+}
+
+fn fix(title: impl Into<String>, safety: Safety, edits: Option<Vec<Edit>>) -> Option<Fix> {
+    Some(Fix::new(title, safety, edits?))
+}
+
+fn both(first: Option<Vec<Edit>>, second: Option<Vec<Edit>>) -> Option<Vec<Edit>> {
+    Some([first?, second?].concat())
+}
+
+impl<'a> Doctor<'a> {
+    fn family(&self, index: usize) -> Option<Family<'a>> {
+        let written = self.report.written.get(index)?;
+        let source = written.key.or(written.call)?.source(&self.report.sources)?;
+        let members = self
+            .report
+            .written
+            .iter()
+            .zip(&self.placement.rules)
+            .enumerate()
+            .filter(|(at, (other, _))| *at == index || (written.key.is_some() && other.key == written.key));
+        Some(Family {
+            text: RuleText { placement: self.placement, index, written, source },
+            keys: members.map(|(_, (_, rule))| rule.key.clone()).collect(),
+            spec: &written.axes,
+        })
+    }
+
+    fn reach(&self, rule: &Family, matching: Matching) -> Option<Paths<'a>> {
+        Universe::matched(&self.universe.variables, &rule.keys, matching)
+    }
+
+    fn variables(&self, paths: &Paths) -> Vec<&'a Variable> {
+        self.placement.model.variables.iter().filter(|variable| paths.contains(variable.path.as_str())).collect()
+    }
+
+    fn mesh(&self) -> &'a Mesh {
+        let layout = self
+            .placement
+            .iter()
+            .find(|(variable, _)| self.sick.contains(variable.path.as_str()))
+            .map(|(_, placed)| &placed.layout);
+        if let Some(Layout::Tiled(tiling)) = layout { &tiling.mesh } else { &self.placement.mesh }
+    }
+
+    fn describe(&self, spec: &Spec) -> String {
+        words::code(Layout::tiled(self.mesh(), spec.clone()).describe(0))
+    }
+
+    fn nearest_spec(&self, old: &Spec, paths: &Paths) -> Spec {
+        respec::nearest(old, self.mesh(), &self.variables(paths), self.placement.dialect == Dialect::JaxRules)
+    }
+
+    /// Ways to make a rule let go of `spared` and keep the rest, then add `extra`: in place, or by deleting its key.
+    fn narrow(&self, rule: &Family, spared: &Paths<'a>, extra: Option<(String, Spec)>) -> Option<Vec<Vec<Edit>>> {
+        let kept: Paths = self.reach(rule, self.matching)?.difference(spared).copied().collect();
+        let added = || extra.as_ref().map_or(Some(Vec::new()), |(key, spec)| rule.text.add(key, spec));
+        let replaced = |keys: Option<Vec<String>>| {
+            let rules: Vec<_> = keys?.into_iter().map(|key| (key, rule.spec.clone())).chain(extra.clone()).collect();
+            rule.text.replace(&rule.keys, &rules)
+        };
+        let strays = Universe::matched(&self.universe.others, &rule.keys, Matching::Search)?;
+        let lookahead = Change::around(&self.universe.sparing(&spared.union(&strays).copied().collect(), &kept), "");
+        if kept.is_empty() {
+            let silenced = rule.text.change_key(&Change::around(&format!("{}(?:", lookahead.prefix), ")"));
+            let ways = [both(rule.text.remove(), added()), replaced(Some(Vec::new())), both(silenced, added())];
+            return Some(ways.into_iter().flatten().collect());
+        }
+        let key = rule.keys.first()?;
+        let tidy =
+            keys::tighter_endings(key).into_iter().chain(keys::fewer_choices(key, &kept)).chain([Change::default()]);
+        let change = self
+            .universe
+            .first_sound(tidy, &rule.keys, &kept)
+            .filter(|change| rule.text.written.key.is_none() || rule.text.change_key(change).is_some());
+        let change = change.or_else(|| {
+            let afresh = self
+                .universe
+                .key_for(&kept)
+                .filter(|_| rule.keys.len() == 1)
+                .map(|new| Change::swap(key, &new))
+                .filter(|change| rule.text.written.key.is_none() || rule.text.change_key(change).is_some());
+            let shorter = |change: &Change| change.apply(key).map(|key| key.len());
+            afresh.into_iter().chain(self.universe.first_sound([lookahead], &rule.keys, &kept)).min_by_key(shorter)
+        });
+        let in_place = change.as_ref().and_then(|change| both(rule.text.change_key(change), added()));
+        let keys = change
+            .and_then(|change| rule.keys.iter().map(|key| change.apply(key)).collect())
+            .or_else(|| Some(vec![self.universe.key_for(&kept)?]));
+        Some([in_place, replaced(keys)].into_iter().flatten().collect())
+    }
+
+    /// A spec that does not suit some of what its key reaches: change the spec, or part them.
+    fn suit(&self, rule: &Family) -> Option<Vec<Fix>> {
+        let is_jax = self.placement.dialect == Dialect::JaxRules;
+        let is_own = |placed: &crate::placement::Placed| {
+            placed.rule.is_some_and(|index| rule.keys.contains(&self.placement.rules[index].key))
+        };
+        let others_exist = self
+            .placement
+            .iter()
+            .any(|(variable, placed)| is_own(placed) && !self.sick.contains(variable.path.as_str()));
+        let spec = self.nearest_spec(rule.spec, &self.sick);
+        let is_split = spec.iter().any(|axes| self.mesh().extent(axes) > 1);
+        let mut fixes = Vec::new();
+        if !others_exist && !self.sick.is_empty() {
+            let trimmed = rule.spec.starts_with(&spec) && rule.spec[spec.len()..].iter().all(Vec::is_empty);
+            let edits = rule
+                .text
+                .set_spec(&spec)
+                .or_else(|| rule.text.replace(&rule.keys, &[(rule.keys.first()?.clone(), spec.clone())]));
+            fixes.extend(fix(
+                format!("use the spec {}", self.describe(&spec)),
+                if trimmed { Safety::Safe } else { Safety::Unsafe },
+                edits,
+            ));
+        }
+        // Adapters and scales are small, and a key that reaches them was hardly meant to.
+        let is_incidental = self
+            .variables(&self.sick)
+            .iter()
+            .all(|variable| variable.part.is_adapter() || variable.part == crate::model::Part::Quantization);
+        let is_unmeant = is_incidental && (others_exist || self.sick.is_empty());
+        let key = keys::fewer_choices(rule.keys.first()?, &self.sick).and_then(|change| {
+            self.universe.first_sound([change], &rule.keys[..1], &self.sick)?.apply(rule.keys.first()?)
+        });
+        let own_rule = || Some((key.clone().or_else(|| self.universe.key_for(&self.sick))?, spec.clone()));
+        let (title, safety, extra) = match (is_unmeant, is_split) {
+            (true, _) if !is_jax => ("narrow the key so that it spares these".to_owned(), Safety::Safe, None),
+            (_, false) if !is_jax => ("narrow the key, which leaves these whole".to_owned(), Safety::Unsafe, None),
+            _ => (
+                format!("give these a rule of their own, with {}", self.describe(&spec)),
+                Safety::Unsafe,
+                Some(own_rule()?),
+            ),
+        };
+        // A rule that comes first in JAX, or equals the path in Keras, wins with no narrowing.
+        if let Some((key, spec)) = extra.as_ref().filter(|(key, _)| is_jax || self.sick.contains(key.as_str())) {
+            fixes.extend(fix(&title, safety, rule.text.add(key, spec)));
+        }
+        if !is_jax {
+            fixes.extend(
+                self.narrow(rule, &self.sick, extra).into_iter().flatten().map(|edits| Fix::new(&title, safety, edits)),
+            );
+        }
+        Some(fixes)
+    }
+
+    fn rename_axes(&self, rule: &Family) -> Vec<Fix> {
+        let mesh = self.mesh();
+        let known = || mesh.axes().iter().map(|axis| axis.name.as_str());
+        let unused = || known().filter(|name| !rule.spec.iter().flatten().any(|used| used == name));
+        let letters: String = rule.spec.iter().flatten().map(String::as_str).collect();
+        let mut safety = Safety::Safe;
+        let mut rename = |name: &String| {
+            if mesh.size(name).is_some() || matches!(name.as_str(), "None" | "none" | "null") {
+                return mesh.size(name).map(|_| name.clone());
+            }
+            let close = unused()
+                .filter(|known| {
+                    strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase()) <= known.len().min(6) / 3
+                })
+                .collect::<Vec<_>>();
+            if let [only] = close[..] {
+                return Some(only.to_owned());
+            }
+            safety = Safety::Unsafe;
+            unused()
+                .max_by_key(|known| (mesh.size(known) > Some(1), name.contains(known), mesh.size(known)))
+                .map(str::to_owned)
+        };
+        let spec: Spec = match mesh.size(&letters) {
+            Some(_) if rule.spec.len() == letters.len() => vec![vec![letters]],
+            _ => rule.spec.iter().map(|axes| axes.iter().filter_map(&mut rename).collect()).collect(),
+        };
+        let dropped: Spec = rule
+            .spec
+            .iter()
+            .map(|axes| axes.iter().filter(|axis| mesh.size(axis).is_some()).cloned().collect())
+            .collect();
+        let ways = [(spec, safety), (dropped, Safety::Unsafe)];
+        ways.iter()
+            .filter_map(|(spec, safety)| {
+                fix(format!("use the spec {}", self.describe(spec)), *safety, rule.text.set_spec(spec))
+            })
+            .collect()
+    }
+
+    /// Leaves the contested variables to one rule: one that suits them, and else the narrowest.
+    fn separate(&self, last: &Family) -> Option<Vec<Fix>> {
+        let contested = match self.sick.is_empty() {
+            true => Universe::matched(&self.universe.others, &last.keys, self.matching)?,
+            false => self.sick.clone(),
+        };
+        let mut rivals: Vec<Family> = Vec::new();
+        for (index, rule) in
+            self.placement.rules.iter().enumerate().filter(|(index, _)| !self.report.written[*index].is_removed)
+        {
+            let claims = Universe::matched(&contested, std::slice::from_ref(&rule.key), self.matching)
+                .is_some_and(|claimed| !claimed.is_empty());
+            if claims && !rivals.iter().any(|rival| rival.keys.contains(&rule.key)) {
+                rivals.push(self.family(index)?);
+            }
+        }
+        let merit = |rule: &Family| {
+            let layout = Layout::tiled(self.mesh(), rule.spec.clone());
+            let suits = plan::spec::own_fault(&layout).is_none()
+                && self
+                    .variables(&contested)
+                    .iter()
+                    .all(|variable| plan::spec::fault(&layout, &variable.shape).is_none());
+            (!suits, rule.text.written.key.is_none(), self.reach(rule, self.matching).map(|reach| reach.len()))
+        };
+        rivals.sort_by_cached_key(merit);
+        let safety = if rivals.iter().all(|rival| rival.spec == last.spec) { Safety::Safe } else { Safety::Unsafe };
+        let mut fixes = Vec::new();
+        for winner in rivals.iter().take(3) {
+            let losers = rivals.iter().filter(|rival| self.sick.is_empty() || !std::ptr::eq(*rival, winner));
+            let Some(ways) = losers.map(|loser| self.narrow(loser, &contested, None)).collect::<Option<Vec<_>>>()
+            else {
+                continue;
+            };
+            let title = if self.sick.is_empty() {
+                "narrow the keys to variables".to_owned()
+            } else {
+                format!("leave these to {}", words::code(winner.keys.first()?))
+            };
+            for choice in 0..ways.iter().map(Vec::len).max().unwrap_or(0) {
+                fixes.extend(fix(
+                    &title,
+                    safety,
+                    ways.iter()
+                        .map(|ways| ways.get(choice).or(ways.last()).cloned())
+                        .collect::<Option<Vec<_>>>()
+                        .map(|edits| edits.concat()),
+                ));
+            }
+        }
+        Some(fixes)
+    }
+
+    /// The change that makes a rule reach `wanted` on every version.
+    fn anchor(&self, rule: &Family, wanted: &Paths) -> Option<Vec<Edit>> {
+        let changes = [Change::default()].into_iter().chain(keys::tighter_endings(rule.keys.first()?));
+        rule.text.change_key(&self.universe.first_sound(changes, &rule.keys, wanted)?)
+    }
+
+    fn revive(&self, rule: &Family) -> Option<Vec<Fix>> {
+        let found = self.reach(rule, Matching::Search)?;
+        if let (Dialect::JaxRules, Some(first)) = (self.placement.dialect, found.first()) {
+            let winner = self.placement.iter().find(|(variable, _)| variable.path == *first)?.1.rule?;
+            return Some(Vec::from_iter(fix(
+                "put the narrower rule first",
+                Safety::Unsafe,
+                rule.text.swap_with(&self.family(winner)?.text),
+            )));
+        }
+        if !found.is_empty() {
+            let weights: Paths = self
+                .variables(&found)
+                .iter()
+                .filter(|variable| !variable.part.is_adapter())
+                .map(|variable| variable.path.as_str())
+                .collect();
+            let ways = [weights, found].into_iter().filter(|wanted| !wanted.is_empty());
+            return Some(
+                ways.filter_map(|wanted| {
+                    fix("make the key match the whole path", Safety::Safe, self.anchor(rule, &wanted))
+                })
+                .collect(),
+            );
+        }
+        // A name in the key that is a slip of the keyboard away from one in the model.
+        let key = rule.keys.first()?;
+        let path = plan::nearest_path(self.placement, &self.placement.rules[rule.text.index])?;
+        let names = |text: &'_ str| {
+            text.split(|c: char| !c.is_alphabetic())
+                .filter(|name| name.len() > 3)
+                .map(str::to_owned)
+                .collect::<Vec<_>>()
+        };
+        let mut slips = names(key)
+            .into_iter()
+            .filter(|name| !self.universe.variables.iter().any(|path| path.contains(name.as_str())));
+        let (slip, meant) = slips.find_map(|slip| {
+            names(path)
+                .into_iter()
+                .find(|name| strsim::damerau_levenshtein(name, &slip) <= 1 + name.len() / 8)
+                .map(|name| (slip, name))
+        })?;
+        Some(Vec::from_iter(fix(
+            format!("write {}", words::code(&meant)),
+            Safety::Unsafe,
+            rule.text.change_key(&Change::swap(&slip, &meant)),
+        )))
+    }
+
+    /// Makes every key mean on the other side of Keras 3.14 what it means here.
+    fn steady(&self) -> Option<Vec<Fix>> {
+        let (mut edits, mut seen) = (Vec::new(), std::collections::HashSet::new());
+        for index in (0..self.placement.rules.len()).filter(|index| !self.report.written[*index].is_removed) {
+            let Some(rule) =
+                self.family(index).filter(|rule| rule.text.written.key.is_none() || seen.insert(rule.text.written.key))
+            else {
+                continue;
+            };
+            let (full, partial) = (self.reach(&rule, Matching::Full)?, self.reach(&rule, Matching::Search)?);
+            // A dead rule was meant for what it finds, not for nothing.
+            let wanted = if self.matching == Matching::Full && !full.is_empty() { &full } else { &partial };
+            if full.len() != partial.len() && partial.difference(&full).any(|path| self.sick.contains(path)) {
+                edits.extend(self.anchor(&rule, wanted)?);
+            }
+        }
+        Some(Vec::from_iter(fix("make the keys mean the same on every version", Safety::Safe, Some(edits))))
+    }
+
+    /// Splits large replicas over the axis that the plan already splits most weights over.
+    fn shard(&self, last: &Family) -> Option<Vec<Fix>> {
+        let axes = self.placement.mesh.axes().iter().filter(|axis| axis.size > 1);
+        let axis = axes.max_by_key(|axis| (!self.placement.batch_axes.contains(&axis.name), axis.size))?;
+        let mut groups = indexmap::IndexMap::<Spec, Paths>::new();
+        for (variable, _) in self
+            .placement
+            .iter()
+            .filter(|(variable, placed)| self.sick.contains(variable.path.as_str()) && placed.rule.is_none())
+        {
+            let preferred = variable
+                .roles
+                .iter()
+                .position(|role| !matches!(role, crate::model::Role::Hidden | crate::model::Role::HeadSize))
+                .unwrap_or(0);
+            let wish: Spec = (0..variable.shape.len())
+                .map(|dimension| Vec::from_iter((dimension == preferred).then(|| axis.name.clone())))
+                .collect();
+            groups
+                .entry(respec::nearest(&wish, &self.placement.mesh, &[variable], false))
+                .or_default()
+                .insert(&variable.path);
+        }
+        let added = groups.iter().map(|(spec, paths)| last.text.add(&self.universe.key_for(paths)?, spec));
+        let edits = added.collect::<Option<Vec<_>>>().filter(|edits| !edits.is_empty()).map(|edits| edits.concat());
+        Some(Vec::from_iter(fix(format!("split them over {}", words::code(&axis.name)), Safety::Unsafe, edits)))
+    }
+
+    fn unglob(&self, rule: &Family) -> Option<Vec<Fix>> {
+        let key = rule.keys.first()?;
+        let regex = key.replace(".*", "*").replace("**", "*").replace('*', ".*");
+        Some(Vec::from_iter(fix(
+            "write the glob as a regex",
+            Safety::Safe,
+            rule.text.change_key(&Change::swap(key, &regex)),
+        )))
+    }
+}

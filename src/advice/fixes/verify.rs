@@ -1,0 +1,135 @@
+//! Applies a candidate, checks again, and judges the outcome.
+
+use std::collections::HashSet;
+
+use super::{compose, rules};
+use crate::finding::{Code, Finding, Fix, Safety};
+use crate::placement::Dialect;
+use crate::{Input, Options, Report, input, pipeline};
+
+/// How many further fixes may join one, to cure the errors that its own error was hiding.
+const MOST_FOLLOW_UPS: usize = 6;
+
+/// The work that one pass may spend on checking again, in evaluation steps or their like.
+const BUDGET: u64 = 20_000_000;
+
+pub(super) struct Verifier<'a> {
+    options: &'a Options,
+    /// How many more analyses it may run.
+    allowance: u64,
+}
+
+struct Outcome {
+    fix: Fix,
+    inputs: Vec<Input>,
+    report: Report,
+}
+
+impl<'a> Verifier<'a> {
+    pub fn new(report: &Report, inputs: &[Input], options: &'a Options) -> Self {
+        let bytes: u64 = inputs.iter().filter_map(Input::content).map(|content| content.len() as u64).sum();
+        let code: u64 = report.sources.iter().map(|source| source.text.len() as u64).sum();
+        let variables = report
+            .placement
+            .as_ref()
+            .map_or(0, |placement| placement.placed.len() as u64 * (30 + placement.rules.len() as u64));
+        Self { options, allowance: (BUDGET / (1 + report.steps + variables + code + bytes / 20)).clamp(1, 400) }
+    }
+
+    /// The best candidate that cures `finding`, if it is no riskier than `allowed`.
+    pub fn cure(&mut self, report: &Report, inputs: &[Input], finding: &Finding, allowed: Safety) -> Option<Fix> {
+        let outcome = self.best(report, inputs, finding, MOST_FOLLOW_UPS)?;
+        let weights = outcome.report.placement.as_ref().map(|placement| placement.weights(0));
+        Some(Fix { weights, ..outcome.fix }).filter(|fix| fix.safety <= allowed)
+    }
+
+    fn best(&mut self, before: &Report, inputs: &[Input], finding: &Finding, follow_ups: usize) -> Option<Outcome> {
+        if self.allowance == 0 {
+            return None;
+        }
+        let mut candidates = finding.proposals.iter().cloned().chain(rules::candidates(before, finding));
+        candidates.find_map(|fix| self.attempt(before, inputs, finding, fix, follow_ups))
+    }
+
+    fn attempt(
+        &mut self,
+        before: &Report,
+        inputs: &[Input],
+        finding: &Finding,
+        fix: Fix,
+        mut follow_ups: usize,
+    ) -> Option<Outcome> {
+        self.allowance = self.allowance.checked_sub(1)?;
+        let edited = input::apply(inputs, &before.sources, &fix.edits).ok()?;
+        let mut outcome = Outcome { report: pipeline::analyse(&edited, self.options).ok()?, inputs: edited, fix };
+        while let Some(revealed) = new_error(before, &outcome.report, finding) {
+            // An error may have been hiding another. A warning was not, and its cure may not make one.
+            follow_ups =
+                follow_ups.checked_sub(1).filter(|_| finding.is_error() && revealed.code != Code::SYNTAX_ERROR)?;
+            let next = self.best(&outcome.report, &outcome.inputs, revealed, follow_ups.min(1))?;
+            let edits = compose::edits(&outcome.fix.edits, &next.fix.edits, &outcome.report.sources)?;
+            let title = if outcome.fix.title.contains(&next.fix.title) {
+                outcome.fix.title
+            } else {
+                format!("{}, and {}", outcome.fix.title, next.fix.title)
+            };
+            outcome = Outcome { fix: Fix::new(title, outcome.fix.safety.max(next.fix.safety), edits), ..next };
+        }
+        (is_gone(before, &outcome.report, finding) && !disturbs(before, &outcome.report, finding)).then_some(outcome)
+    }
+}
+
+fn is_gone(before: &Report, after: &Report, finding: &Finding) -> bool {
+    let alike = |other: &&Finding| other.code == finding.code && other.severity <= finding.severity;
+    if finding.variables.is_empty() {
+        return after.findings.iter().filter(alike).count() < before.findings.iter().filter(alike).count();
+    }
+    let paths: HashSet<_> = finding.variables.iter().collect();
+    !after.findings.iter().filter(alike).flat_map(|other| &other.variables).any(|path| paths.contains(path))
+}
+
+/// An error of `after` that `before` did not have, apart from what `cured` stood for.
+fn new_error<'r>(before: &Report, after: &'r Report, cured: &Finding) -> Option<&'r Finding> {
+    let errors = || before.findings.iter().filter(|finding| finding.is_error() && !std::ptr::eq(*finding, cured));
+    let known: HashSet<_> =
+        errors().flat_map(|finding| finding.variables.iter().map(|path| (finding.code, path))).collect();
+    let nameless =
+        |finding: &Finding, code: Code| finding.is_error() && finding.code == code && finding.variables.is_empty();
+    after.findings.iter().filter(|finding| finding.is_error() && finding.message != cured.message).find(|finding| {
+        if !finding.variables.is_empty() {
+            return finding.variables.iter().any(|path| !known.contains(&(finding.code, path)));
+        }
+        let count = |report: &Report| report.findings.iter().filter(|other| nameless(other, finding.code)).count();
+        count(after) > count(before) && !errors().any(|old| old.message == finding.message)
+    })
+}
+
+/// Whether a variable that was fine has moved, other than those that the finding is about.
+fn disturbs(before: &Report, after: &Report, finding: &Finding) -> bool {
+    let (Some(old), Some(new)) = (&before.placement, &after.placement) else { return before.placement.is_some() };
+    // When the plan as a whole is refused, no variable was fine.
+    if finding.is_error() && finding.variables.is_empty() && (finding.rule.is_none() || old.dialect == Dialect::TpPlan)
+    {
+        return false;
+    }
+    // Under tensor parallelism the projections of one block work only as a set.
+    let unit = |path: &'_ str| -> String {
+        let owner = ["attn.", "attention.", "mlp.", "feed_forward."]
+            .iter()
+            .find_map(|name| path.find(name).map(|at| &path[..at + name.len()]));
+        owner.filter(|_| old.dialect == Dialect::TpPlan).unwrap_or(path).to_owned()
+    };
+    let concerned: HashSet<_> = finding.variables.iter().map(|path| unit(path)).collect();
+    let revived = finding.rule.and_then(|rule| old.rules.get(rule)).filter(|_| finding.code == Code::DEAD_RULE);
+    old.placed.len() != new.placed.len()
+        || old.iter().zip(new.iter()).any(|((variable, was), (same, is))| {
+            let is_meant = || match revived {
+                Some(rule) => {
+                    is.rule.and_then(|index| new.rules.get(index)).is_some_and(|now| now.value == rule.value)
+                        && (was.rule.is_none() || old.dialect != Dialect::LayoutMap)
+                }
+                None => concerned.contains(&unit(&variable.path)),
+            };
+            was.fault.is_none() && was.shard_shape(variable) != is.shard_shape(same) && !is_meant()
+        })
+}
