@@ -80,6 +80,8 @@ pub(crate) enum Safety {
     Safe,
     /// It makes a choice for the author. `--unsafe-fixes` applies it.
     Unsafe,
+    /// It moves variables that work as they are. It is shown, and applied only by a click in the page.
+    Optional,
 }
 
 /// Edits to the user's own text that cure a finding.

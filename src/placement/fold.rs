@@ -24,12 +24,19 @@ fn block_number(path: &str) -> Option<std::ops::Range<usize>> {
     })
 }
 
-/// The path with `*` in place of its block number.
+/// Layers inside a block that KerasHub leaves unnamed, so that Keras numbers them across all blocks.
+const COUNTED: [&str; 2] = ["moe_block", "t5_layer_norm"];
+
+/// The path with `*` in place of its block number, and of the `_7` that Keras adds to a layer counted across blocks.
 pub(crate) fn template(path: &str) -> String {
-    match block_number(path) {
-        Some(number) => format!("{}*{}", &path[..number.start], &path[number.end..]),
-        None => path.to_owned(),
-    }
+    let Some(number) = block_number(path) else { return path.to_owned() };
+    let (before, inside) = (&path[..number.start], &path[number.end..]);
+    let counted = COUNTED.iter().find_map(|name| {
+        let (layer, rest) = inside.split_at(inside.find(name)? + name.len());
+        Some((layer, rest.trim_start_matches(|c: char| c == '_' || c.is_ascii_digit())))
+            .filter(|(_, rest)| rest.starts_with('/'))
+    });
+    counted.map_or_else(|| format!("{before}*{inside}"), |(layer, rest)| format!("{before}*{layer}*{rest}"))
 }
 
 /// "56 variables in 28 blocks", or "2 variables" when they do not repeat.

@@ -103,7 +103,11 @@ impl Machine<'_> {
         }
         let span = function.map.span(parameters.range);
         if let Some(rest) = &parameters.vararg {
-            scope.define(&rest.name, self.adopt(Value::tuple(positional.collect(), span)));
+            // Its place is where the caller wrote the items, so that a finding or fix can go there.
+            let places =
+                arguments.places.get(arguments.places.len().saturating_sub(positional.len())..).unwrap_or_default();
+            let written = places.first().zip(places.last()).map(|(first, last)| Span { end: last.end, ..*first });
+            scope.define(&rest.name, self.adopt(Value::tuple(positional.collect(), written.unwrap_or(span))));
         }
         if let Some(rest) = &parameters.kwarg {
             let keywords = self.adopt(arguments.keyword_dict(span));

@@ -37,6 +37,7 @@ impl Report {
         let grade = match fix.safety {
             Safety::Safe => "safe fix",
             Safety::Unsafe => "unsafe fix",
+            Safety::Optional => "optional change",
         };
         let effect = match (fix.weights, self.cost.as_ref().map(|cost| cost.weights)) {
             (None, _) => String::new(),

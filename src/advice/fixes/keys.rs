@@ -135,6 +135,9 @@ impl<'a> Universe<'a> {
         wanted.iter().for_each(|path| templates.entry(fold::template(path)).or_default().push(path));
         let regex =
             |(template, paths): (&String, &Vec<&str>)| match template.split_once('*').filter(|_| paths.len() > 1) {
+                Some((_, after)) if after.contains('*') && left_out.contains(template) => {
+                    alternation(&paths.iter().copied().map(pattern::escape).collect::<Vec<_>>())
+                }
                 Some((before, after)) => {
                     let numbers = paths.iter().filter_map(|path| path.strip_prefix(before)?.strip_suffix(after));
                     let block = if left_out.contains(template) {
@@ -142,7 +145,11 @@ impl<'a> Universe<'a> {
                     } else {
                         r"\d+".to_owned()
                     };
-                    format!("{}{block}{}", pattern::escape(before), pattern::escape(after))
+                    format!(
+                        "{}{block}{}",
+                        pattern::escape(before),
+                        words::join(after.split('*').map(pattern::escape), r"(_\d+)?")
+                    )
                 }
                 None => pattern::escape(paths[0]),
             };

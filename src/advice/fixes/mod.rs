@@ -25,7 +25,7 @@ const MOST_ROUNDS: usize = 200;
 pub(crate) fn attach(report: &mut Report, inputs: &[Input], options: &Options) {
     let mut verifier = Verifier::new(report, inputs, options);
     let fixes: Vec<_> =
-        report.findings.iter().map(|finding| verifier.cure(report, inputs, finding, Safety::Unsafe)).collect();
+        report.findings.iter().map(|finding| verifier.cure(report, inputs, finding, Safety::Optional)).collect();
     for (finding, fix) in report.findings.iter_mut().zip(fixes) {
         finding.fixes.extend(fix);
     }

@@ -181,7 +181,8 @@ impl<'a> Doctor<'a> {
             .variables(&self.sick)
             .iter()
             .all(|variable| variable.part.is_adapter() || variable.part == crate::model::Part::Quantization);
-        let is_unmeant = is_incidental && (others_exist || self.sick.is_empty());
+        let names_adapters = rule.keys.iter().any(|key| key.contains("lora_") && !key.contains('!'));
+        let is_unmeant = is_incidental && !names_adapters && (others_exist || self.sick.is_empty());
         let key = keys::fewer_choices(rule.keys.first()?, &self.sick).and_then(|change| {
             self.universe.first_sound([change], &rule.keys[..1], &self.sick)?.apply(rule.keys.first()?)
         });

@@ -46,6 +46,16 @@ fn edit(span: Span, text: impl Into<String>) -> Edit {
     Edit { span, text: text.into() }
 }
 
+/// The parts of `text` between its outermost commas.
+fn items(text: &str) -> Vec<&str> {
+    let mut depth = 0;
+    let parts = text.split(|c| {
+        depth += i32::from(matches!(c, '(' | '[')) - i32::from(matches!(c, ')' | ']'));
+        c == ',' && depth == 0
+    });
+    parts.map(str::trim).filter(|part| !part.is_empty()).collect()
+}
+
 fn margin_of(line: &str) -> &str {
     &line[..line.len() - line.trim_start().len()]
 }
@@ -68,6 +78,14 @@ impl<'a> RuleText<'a> {
             && self.quote() == '"'
     }
 
+    /// Whether the spec is the last arguments of a call, as in `shard(key, "model", None)`.
+    fn is_spread(&self) -> bool {
+        let Some(span) = self.written.spec else { return false };
+        let follows_comma =
+            self.source.text.get(..span.start as usize).is_some_and(|before| before.trim_end().ends_with(','));
+        follows_comma && (items(self.text(span)).len() > 1 || !self.text(span).ends_with([')', ']']))
+    }
+
     /// The quote that the user writes.
     fn quote(&self) -> char {
         let near = self.written.key.map(|key| self.text(key)).unwrap_or_default();
@@ -85,13 +103,10 @@ impl<'a> RuleText<'a> {
     /// The spec in the form that the rule's own has, naming axes as the user did.
     fn spec(&self, spec: &Spec, form: &str) -> String {
         let own = self.written.spec.map(|spec| self.text(spec)).unwrap_or_default();
-        let entries: Vec<_> = own
-            .trim_start_matches(|c: char| c.is_alphanumeric() || c == '.')
-            .trim_matches(['(', ')', '[', ']'])
-            .split(',')
-            .map(str::trim)
-            .filter(|entry| !entry.is_empty())
-            .collect();
+        let is_spread = form == own && self.is_spread();
+        let bracketed = own.trim_start_matches(|c: char| c.is_alphanumeric() || c == '.').strip_prefix(['(', '[']);
+        let entries =
+            items(bracketed.and_then(|inner| inner.strip_suffix([')', ']'])).filter(|_| !is_spread).unwrap_or(own));
         let is_name = |entry: &&&str| entry.chars().all(|c| c.is_alphanumeric() || c == '_') && form == own;
         let known = self.written.axes.iter().zip(&entries).filter(|_| self.written.axes.len() == entries.len());
         let axis = |name: &String| {
@@ -111,6 +126,7 @@ impl<'a> RuleText<'a> {
             Some((constructor, _)) if self.placement.dialect == Dialect::JaxRules => {
                 format!("{constructor}({})", words::join(entries, ", "))
             }
+            _ if is_spread => words::join(entries, ", "),
             _ if form.starts_with('[') => format!("[{}]", words::join(entries, ", ")),
             _ => words::tuple(entries),
         }

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use super::{compose, rules};
 use crate::finding::{Code, Finding, Fix, Safety};
-use crate::placement::Dialect;
+use crate::model::Variable;
+use crate::placement::{Dialect, Placed, Placement};
 use crate::{Input, Options, Report, input, pipeline};
 
 /// How many further fixes may join one, to cure the errors that its own error was hiding.
@@ -40,7 +41,14 @@ impl<'a> Verifier<'a> {
     pub fn cure(&mut self, report: &Report, inputs: &[Input], finding: &Finding, allowed: Safety) -> Option<Fix> {
         let outcome = self.best(report, inputs, finding, MOST_FOLLOW_UPS)?;
         let weights = outcome.report.placement.as_ref().map(|placement| placement.weights(0));
-        Some(Fix { weights, ..outcome.fix }).filter(|fix| fix.safety <= allowed)
+        // A dead rule says where its variables were meant to go. Other warnings only think that they know better.
+        let is_advice = !finding.is_error() && !matches!(finding.code, Code::DEAD_RULE | Code::VERSION_DEPENDENT);
+        let safety = if is_advice && moved(report, &outcome.report).next().is_some() {
+            Safety::Optional
+        } else {
+            outcome.fix.safety
+        };
+        (safety <= allowed).then_some(Fix { weights, safety, ..outcome.fix })
     }
 
     fn best(&mut self, before: &Report, inputs: &[Input], finding: &Finding, follow_ups: usize) -> Option<Outcome> {
@@ -108,7 +116,9 @@ fn new_error<'r>(before: &Report, after: &'r Report, cured: &Finding) -> Option<
 fn disturbs(before: &Report, after: &Report, finding: &Finding) -> bool {
     let (Some(old), Some(new)) = (&before.placement, &after.placement) else { return before.placement.is_some() };
     // When the plan as a whole is refused, no variable was fine.
-    if finding.is_error() && finding.variables.is_empty() && (finding.rule.is_none() || old.dialect == Dialect::TpPlan)
+    if finding.is_error()
+        && finding.variables.is_empty()
+        && (finding.rule.is_none() || finding.code == Code::INVALID_LAYOUT || old.dialect == Dialect::TpPlan)
     {
         return false;
     }
@@ -121,15 +131,21 @@ fn disturbs(before: &Report, after: &Report, finding: &Finding) -> bool {
     };
     let concerned: HashSet<_> = finding.variables.iter().map(|path| unit(path)).collect();
     let revived = finding.rule.and_then(|rule| old.rules.get(rule)).filter(|_| finding.code == Code::DEAD_RULE);
-    old.placed.len() != new.placed.len()
-        || old.iter().zip(new.iter()).any(|((variable, was), (same, is))| {
-            let is_meant = || match revived {
-                Some(rule) => {
-                    is.rule.and_then(|index| new.rules.get(index)).is_some_and(|now| now.value == rule.value)
-                        && (was.rule.is_none() || old.dialect != Dialect::LayoutMap)
-                }
-                None => concerned.contains(&unit(&variable.path)),
-            };
-            was.fault.is_none() && was.shard_shape(variable) != is.shard_shape(same) && !is_meant()
-        })
+    let is_meant = |(variable, was, is): &(&Variable, &Placed, &Placed)| match revived {
+        Some(rule) => {
+            let is_revived = is.rule.and_then(|index| new.rules.get(index)).is_some_and(|now| now.value == rule.value);
+            is_revived && (was.rule.is_none() || old.dialect != Dialect::LayoutMap)
+        }
+        None => concerned.contains(&unit(&variable.path)),
+    };
+    old.placed.len() != new.placed.len() || !moved(before, after).all(|change| is_meant(&change))
+}
+
+/// The variables that were fine and now lie otherwise, each with its place before and after.
+fn moved<'r>(before: &'r Report, after: &'r Report) -> impl Iterator<Item = (&'r Variable, &'r Placed, &'r Placed)> {
+    let all = |report: &'r Report| report.placement.iter().flat_map(Placement::iter);
+    let pairs = all(before).zip(all(after)).filter(|((variable, was), (same, is))| {
+        was.fault.is_none() && was.shard_shape(variable) != is.shard_shape(same)
+    });
+    pairs.map(|((variable, was), (_, is))| (variable, was, is))
 }
