@@ -1,6 +1,8 @@
 //! Runs the real binary on files in a scratch folder.
 #![allow(dead_code, reason = "each test crate uses its own part")]
 
+pub mod cases;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

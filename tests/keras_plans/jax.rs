@@ -1,0 +1,62 @@
+//! JAX partition rules.
+
+use serde_json::json;
+
+use crate::common::{Checked, check};
+
+pub fn script(rules: &str) -> String {
+    format!(
+        "import jax\nfrom jax.sharding import PartitionSpec as P\nmesh = jax.make_mesh((2, 4), ('fsdp', 'tp'))\n\
+         shapes = {{'layers': {{'0': {{'wq': {{'kernel': (16, 64), 'lora_a': (16, 6)}}}}}}, 'norm/scale': (16,), 'step': ()}}\n{rules}\n"
+    )
+}
+
+fn run(rules: &str) -> Checked {
+    check(&[("rules.py", &script(rules))], &[])
+}
+
+const KERNEL: &str = "layers/0/wq/kernel";
+
+#[test]
+fn the_first_match_wins_in_every_form() {
+    for rules in [
+        "rules = [('wq/kernel', P(None, ('fsdp', 'tp'))), ('.*', None)]",
+        "rules = {'wq/kernel': P(None, ('fsdp', 'tp')), '.*': P()}",
+        "rules = [((r'\\d+', 'w.', 'kernel'), P(None, ('fsdp', 'tp'))), (('.*',), P())]",
+        "class C:\n    def rules(self, split=True):\n        return (('kernel$', P(None, ('fsdp', 'tp')) if split else P()), ('.*', P()))",
+    ] {
+        let report = run(rules);
+        assert!(report.list("findings").is_empty(), "{rules}: {:#}", report.json["findings"]);
+        assert_eq!(report.variable(KERNEL)["shard_shape"], json!([16, 8]), "{rules}");
+        assert_eq!(report.variable(KERNEL)["spec"], json!([null, ["fsdp", "tp"]]), "{rules}");
+    }
+}
+
+#[test]
+fn a_tuple_pattern_must_match_whole_parts() {
+    assert!(run("rules = [(('w', 'kernel'), P('tp')), ('.*', P())]").has("dead-rule"));
+}
+
+#[test]
+fn a_shadowed_rule_is_reported_with_its_effect() {
+    let report = run("rules = [('wq', P('fsdp', 'tp')), ('lora_a', P()), ('.*', P())]");
+    assert!(report.message("dead-rule").contains("`lora_a` is shadowed"));
+    assert_eq!(report.finding("indivisible")["variables"], json!(["layers/0/wq/lora_a"]));
+}
+
+#[test]
+fn unmatched_variables_are_errors_but_scalars_are_exempt() {
+    assert_eq!(run("rules = [('wq', P('fsdp'))]").finding("unmatched-variable")["variables"], json!(["norm/scale"]));
+}
+
+#[test]
+fn what_is_missing_is_asked_for() {
+    let rules = "rules = [('.*', P('tp'))]";
+    assert!(check(&[("r.py", rules)], &["--mesh", "tp=2"]).message("needs-input").contains("no model"));
+    assert!(
+        check(&[("r.py", rules), ("m.txt", "a/kernel (4, 4)\nb/kernel (8, 4)")], &[])
+            .message("needs-input")
+            .contains("no mesh")
+    );
+    assert_eq!(run("rules = [('.*', P(axis()))]").codes("error"), ["needs-input"]);
+}

@@ -1,0 +1,121 @@
+//! Which model a script loads, and under which plan.
+
+use serde_json::json;
+
+use crate::common::{Checked, check};
+use crate::{HEAD, QUERY};
+
+const LOAD: &str = "model = keras_hub.models.GemmaCausalLM.from_preset('gemma_7b_en')";
+
+/// `lines` after a distribution `d` that splits query heads. `LOAD` in them loads Gemma 7B.
+fn script(lines: &str) -> Checked {
+    let text = format!(
+        "{HEAD}rules['.*(kernel|embeddings)'] = ('model',)\nd = ModelParallel(layout_map=rules)\n{}\n",
+        lines.replace("LOAD", LOAD)
+    );
+    check(&[("train.py", &text)], &[])
+}
+
+#[test]
+fn variables_made_outside_the_distribution_are_named() {
+    let early = script("LOAD\nset_distribution(d)\nmodel.fit(x)");
+    assert_eq!(early.finding("mixed-placement")["help"][0], "move line 7 below line 8");
+    assert_eq!(early.variable(QUERY)["shard_shape"], json!([16, 3072, 256]));
+
+    let late = script("with d.scope():\n    LOAD\nmodel.backbone.enable_lora(4)");
+    let strays = late.finding("mixed-placement")["variables"].as_array().unwrap().clone();
+    assert_eq!(strays.len(), 28 * 4);
+    assert!(strays.iter().all(|path| path.as_str().unwrap().contains("lora_kernel")));
+}
+
+#[test]
+fn sound_orders_stay_quiet() {
+    for lines in [
+        "set_distribution(d)\nLOAD\nmodel.backbone.enable_lora(4)\nmodel.fit(x)",
+        "with d.scope():\n    LOAD\n    model.backbone.enable_lora(4)\n    model.fit(x)",
+        "def load():\n    LOAD\n    return model\nset_distribution(d)\nload().fit(x)",
+        "LOAD\nmodel.generate('a baseline')\nset_distribution(d)\nLOAD\nmodel.fit(x)",
+        "tokenizer = keras_hub.models.GemmaTokenizer.from_preset('gemma_7b_en')\nset_distribution(d)\nLOAD",
+        "def load():\n    LOAD\ndef prepare():\n    set_distribution(d)",
+        "if on_tpu():\n    set_distribution(d)\nLOAD",
+    ] {
+        let report = script(lines);
+        assert_eq!(report.status, 0, "{lines}\n{:#}", report.json["findings"]);
+        assert_eq!(report.variable(QUERY)["shard_shape"], json!([2, 3072, 256]), "{lines}");
+    }
+}
+
+#[test]
+fn a_distribution_that_is_never_set_earns_a_warning() {
+    assert_eq!(script("LOAD").finding("mixed-placement")["severity"], "warning");
+}
+
+#[test]
+fn a_rule_added_after_the_model_is_dead() {
+    assert!(
+        script("set_distribution(d)\nLOAD\nrules['.*scale'] = ('model',)")
+            .message("dead-rule")
+            .contains("after the model is built")
+    );
+}
+
+#[test]
+fn each_plan_in_a_file_is_checked() {
+    let second = "other = LayoutMap(mesh)\nother['.*scale'] = ('model', None)\n";
+    let used =
+        script(&format!("{second}set_distribution(ModelParallel(layout_map=other))\nLOAD\nset_distribution(d)\nLOAD"));
+    assert_eq!(used.codes("error"), ["rank-mismatch"]);
+    assert_eq!(used.variable(QUERY)["shard_shape"], json!([2, 3072, 256]));
+    let spare = script(&format!("{second}set_distribution(d)\nLOAD"));
+    assert_eq!((spare.status, &spare.finding("rank-mismatch")["severity"]), (0, &json!("warning")));
+}
+
+#[test]
+fn the_run_is_read_from_the_text_with_its_lines() {
+    let report = script(
+        "keras.config.set_floatx('bfloat16')\nset_distribution(d)\nLOAD\nmodel.backbone.enable_lora(rank=8, target_layer_names=['key'])\n\
+         model.preprocessor.sequence_length = 128\nmodel.compile(optimizer=keras.optimizers.SGD())\nmodel.fit(data.batch(2).prefetch(1))",
+    );
+    for (name, value, line) in [
+        ("dtype", "bfloat16", 7),
+        ("model", "gemma_7b_en", 9),
+        ("lora_rank", "8", 10),
+        ("lora_targets", "key", 10),
+        ("sequence_length", "128", 11),
+        ("optimizer", "sgd", 12),
+        ("batch_size", "2", 13),
+    ] {
+        assert_eq!(
+            (&report.assumption(name)["value"], &report.assumption(name)["location"]["line"]),
+            (&json!(value), &json!(line)),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn a_batch_must_divide_over_its_axis() {
+    let status = |size: u32| {
+        script(&format!("set_distribution(DataParallel())\nLOAD\nmodel.fit(x, y, batch_size={size})"))
+            .has("batch-mismatch")
+    };
+    assert_eq!((status(12), status(16)), (true, false));
+}
+
+#[test]
+fn an_unknown_preset_or_no_model_is_asked_for() {
+    let report = script("set_distribution(d)\nkeras_hub.models.GemmaCausalLM.from_preset('gemma_7c_en')");
+    assert!(report.message("needs-input").contains("gemma_7b_en"));
+    assert!(script("set_distribution(d)").message("needs-input").contains("no model"));
+}
+
+#[test]
+fn layers_built_by_hand_are_placed() {
+    let report = script(
+        "set_distribution(d)\ninputs = keras.Input((32,))\nfirst = keras.layers.Dense(64, name='up')\n\
+         model = keras.Model(inputs, keras.layers.Dense(10)(first(inputs)))\nfirst.enable_lora(2)",
+    );
+    assert_eq!(report.variable("up/kernel")["shard_shape"], json!([4, 64]));
+    assert_eq!(report.variable("up/lora_kernel_b")["shape"], json!([2, 64]));
+    assert_eq!(report.variable("dense/kernel")["shard_shape"], json!([8, 10]));
+}
