@@ -125,3 +125,40 @@ impl Layout {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        /// Every element lies on as many devices as share its piece, and device 0 holds the most.
+        #[test]
+        fn shards_tile_their_tensor(
+            sizes in prop::collection::vec(1..5u64, 3),
+            homes in prop::collection::vec(0..3usize, 3),
+            rows in 0..12u64,
+            pack in 1..9u64,
+            packs in 1..3u64,
+        ) {
+            let mesh = Mesh::new(["a", "b", "c"].into_iter().zip(sizes)).unwrap();
+            let over = |dimension| mesh.axes().iter().zip(&homes).filter(|(_, home)| **home == dimension).map(|(axis, _)| axis.name.clone()).collect();
+            let layout = Layout::from_splits(&mesh, vec![Split::over(over(0), &mesh), Split { packs, ..Split::over(over(1), &mesh) }]);
+            let shape = [rows, pack * packs];
+
+            let mut holders = vec![0; (shape[0] * shape[1]) as usize];
+            for device in 0..mesh.devices() {
+                let held = |at: usize| layout.split(at).ranges(shape[at], layout.split(at).piece(&mesh, device)).flatten().collect::<Vec<_>>();
+                let (rows, columns) = (held(0), held(1));
+                rows.iter().for_each(|row| columns.iter().for_each(|column| holders[(row * shape[1] + column) as usize] += 1));
+                prop_assert_eq!(layout.shard_shape(&shape, device), [rows.len() as u64, columns.len() as u64]);
+                prop_assert!(layout.shard_shape(&shape, device).iter().zip(layout.shard_shape(&shape, 0)).all(|(own, first)| *own <= first));
+            }
+            prop_assert!(holders.iter().all(|count| *count == mesh.devices() / layout.pieces()));
+        }
+    }
+}

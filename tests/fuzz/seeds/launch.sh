@@ -1,0 +1,4 @@
+#!/bin/bash
+pip install peft==0.11.1 transformers~=4.41.0
+CUDA_VISIBLE_DEVICES=0,1 torchrun --nnodes 1 --nproc_per_node=2 tune.py --rank 8 --deepspeed ds.json
+accelerate launch --num_processes 2 --use_fsdp tune.py
