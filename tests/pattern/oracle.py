@@ -6,15 +6,21 @@ import re
 import sys
 import warnings
 
-ATOMS = r"""a b a b c A / _ 1 . . \. \d \w \W \s \S \D [ab] [^a] [a-c] [[] []a] [^]a] [a&&b] [+--] [a~~b] [\w-] [\b]
-[[:alpha:]] \x61 \141 \0 \n \u00e9 é K ſ { } ] {} {a} a{,} \- \/ \< \N{SOLIDUS} \ud800 [^\s\S]""".split() + [" ", "\n"]
+ATOMS = (
+    r"""a b a b c A / _ 1 . . \. \d \w \W \s \S \D [ab] [^a] [a-c] [[] []a] [^]a] [a&&b] [+--] [a~~b] [\w-] [\b]
+[[:alpha:]] \x61 \141 \0 \n \u00e9 é K ſ { } ] {} {a} a{,} \- \/ \< \N{SOLIDUS} \ud800 [^\s\S]""".split()
+    + [" ", "\n"]
+)
 ANCHORS = r"^ $ \A \Z \b \B".split()
 REPEATS = "* + ? *? +? ?? {2} {,2} {1,} {1,2}? {0}".split()
 GROUPS = "( ( (?: (?: (?= (?! (?<= (?<! (?> (?i: (?s: (?m: (?x: (?-i:".split()
 FLAGS = ["(?i)", "(?s)", "(?m)", "(?x)", "(?a)", "(?ai)", "(?#note)(?i)"] + [""] * 20
-JUNK = r"""( ) ( ) [ ] [^ { } {2,1} {1} * + ? | \ - a b z 1 8 , : = ! < > # ' (? (?P (?P< (?P<n> (?P=n) (?P= (?( (?(1)
+JUNK = (
+    r"""( ) ( ) [ ] [^ { } {2,1} {1} * + ? | \ - a b z 1 8 , : = ! < > # ' (? (?P (?P< (?P<n> (?P=n) (?P= (?( (?(1)
 (?(n) (?# (?< (?<= (?i (?i) (?- (?L (?au \1 \2 \8 \18 \400 \x \x4 \u12 \U00110000 \N \N{ \p \e \G \K \Q \d é ^ $
-{4294967295}""".split() + ["\n"]
+{4294967295}""".split()
+    + ["\n"]
+)
 LETTERS = "aaaabbbcAB/_1.- \n[]{}&"
 RARE_LETTERS = "éÉKkſs²٣\x1c\u0301"
 
