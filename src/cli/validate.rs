@@ -114,7 +114,7 @@ impl Arguments {
             spinner.set_message(message);
         };
         let validation = match self.backend {
-            Backend::Cpu => native::validate(placement, &Cpu::default(), &settings, progress),
+            Backend::Cpu => native::validate(placement, &Cpu::new(), &settings, progress),
             Backend::Gpu => Gpu::open().and_then(|gpu| native::validate(placement, &gpu, &settings, progress)),
         };
         spinner.finish_and_clear();

@@ -21,6 +21,29 @@ pub(super) fn sizes(shape: &[u64]) -> Vec<usize> {
     shape.iter().map(|size| *size as usize).collect()
 }
 
+/// Zeros. Large buffers ask for huge pages, since faulting small ones in takes longer than filling them.
+pub(super) fn zeroed(length: usize) -> Vec<f32> {
+    let mut data = vec![0.0; length];
+    prefer_huge_pages(&mut data);
+    data
+}
+
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code, reason = "the standard library has no madvise")]
+fn prefer_huge_pages(data: &mut [f32]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let first = data.as_ptr().align_offset(HUGE_PAGE).min(data.len());
+    let aligned = &mut data[first..];
+    let bytes = size_of_val(aligned) / HUGE_PAGE * HUGE_PAGE;
+    if bytes > 0 {
+        // SAFETY: the range lies within `data`, and this advice changes no content. A refusal only costs time.
+        unsafe { libc::madvise(aligned.as_mut_ptr().cast(), bytes, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn prefer_huge_pages(_data: &mut [f32]) {}
+
 /// The order that undoes `order`.
 pub(super) fn inverse(order: &[usize]) -> Vec<usize> {
     let mut inverse: Vec<_> = (0..order.len()).collect();
@@ -30,7 +53,7 @@ pub(super) fn inverse(order: &[usize]) -> Vec<usize> {
 
 impl Array {
     pub fn zeros(shape: Vec<usize>) -> Self {
-        Self { data: vec![0.0; shape.iter().product()], shape }
+        Self { data: zeroed(shape.iter().product()), shape }
     }
 
     /// Uniform around zero with the given standard deviation, and the same however many threads there are.
@@ -79,7 +102,8 @@ impl Array {
 
     /// A copy of the elements that a device holds.
     pub fn cut(&self, held: &Held) -> Vec<f32> {
-        let mut shard = Vec::with_capacity(held.length());
+        let mut shard = zeroed(held.length());
+        shard.clear();
         held.ranges().for_each(|range| shard.extend_from_slice(&self.data[range]));
         shard
     }

@@ -106,7 +106,7 @@ impl<'a, B: Backend> Cluster<'a, B> {
         let blank = |device: &u64| self.backend.zeros(*device, &sizes(&tensor.shard_shape(*device)));
         let mut shards = match step.onto {
             Some(onto) => std::mem::take(&mut self.values[onto].shards),
-            None => devices.iter().map(blank).collect(),
+            None => devices.par_iter().map(blank).collect(),
         };
         let work = shards.par_iter_mut().zip(devices).with_max_len(1);
         let moved = if let Operation::Collective { kind, from, digits, dimension } = &step.operation {

@@ -3,15 +3,26 @@
 use gemm::Parallelism;
 use rayon::prelude::*;
 
-use super::array::CHUNK;
+use super::array::{CHUNK, zeroed};
 use super::backend::{Adapter, Backend, Multiplication};
 use super::matrix::{self, Matrix, Mode};
 use super::moves::Moves;
 use crate::error::Result;
 use crate::words;
 
-#[derive(Default)]
-pub(crate) struct Cpu;
+/// In gemm's register tiles. The flipped product of few tokens stays below it, and so packs no kernel.
+const PACKING_THRESHOLD: usize = 8;
+
+pub(crate) struct Cpu(());
+
+impl Cpu {
+    pub fn new() -> Self {
+        // By default gemm reads a narrow product's operand in place, where rows a power of two apart evict one
+        // another from the cache. Packing them is cheaper.
+        gemm::set_rhs_packing_threshold(PACKING_THRESHOLD);
+        Self(())
+    }
+}
 
 pub(crate) struct Buffer {
     data: Vec<f32>,
@@ -29,7 +40,7 @@ impl Backend for Cpu {
     }
 
     fn zeros(&self, _device: u64, shape: &[usize]) -> Buffer {
-        Buffer { data: vec![0.0; shape.iter().product()], blank: true }
+        Buffer { data: zeroed(shape.iter().product()), blank: true }
     }
 
     fn upload(&self, _device: u64, _shape: &[usize], data: Vec<f32>) -> Buffer {

@@ -5,6 +5,8 @@ use std::ops::Range;
 use gemm::Parallelism;
 use rayon::prelude::*;
 
+use super::array::zeroed;
+
 /// Up to this many rows, a product takes as long as reading its right side does.
 const FEW_ROWS: usize = 48;
 /// How many rows of a wide right side are read abreast: few enough for the processor to prefetch them all.
@@ -50,7 +52,7 @@ impl<'a> Matrix<'a> {
 
     /// `scale` times the product, on all threads.
     pub fn times(self, right: Self, scale: f32) -> Vec<f32> {
-        let mut product = vec![0.0; self.rows * right.columns];
+        let mut product = zeroed(self.rows * right.columns);
         multiply(&mut product, Mode::Overwrite, self, right, scale, Parallelism::Rayon(0));
         product
     }

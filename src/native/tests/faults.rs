@@ -76,7 +76,7 @@ fn doubled_step(trial: &Trial, index: usize) -> Step {
 
 #[test]
 fn a_missing_sum_a_double_sum_and_swapped_shards_are_caught_on_the_cpu() {
-    every_fault_is_caught(&Cpu::default());
+    every_fault_is_caught(&Cpu::new());
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn a_missing_sum_in_the_adapter_spoils_its_gradient_and_leaves_y_right() {
     let is_hidden = |index: &usize| trial.program.tensors[trial.program.steps[*index].result].name == "d_lora_hidden";
     let index = (0..trial.program.steps.len()).rfind(is_hidden).unwrap();
     trial.program.steps[index].operation = Operation::Copy(trial.program.steps[index].reads()[0]);
-    assert_eq!(wrong(&trial.run(&Cpu::default(), 1).unwrap()), ["d_lora_a", "dx"]);
+    assert_eq!(wrong(&trial.run(&Cpu::new(), 1).unwrap()), ["d_lora_a", "dx"]);
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn products_larger_than_a_tile_and_longer_than_one_dispatch_are_right() {
     for tokens in [3, 16, 37] {
         let trial = Trial::new(&placement, &units(&placement)[0], Edges::Whole, tokens);
         assert_eq!(wrong(&trial.run(&gpu(), 1).unwrap()), [""; 0]);
-        assert_eq!(wrong(&trial.run(&Cpu::default(), 2).unwrap()), [""; 0]);
+        assert_eq!(wrong(&trial.run(&Cpu::new(), 2).unwrap()), [""; 0]);
     }
 }
 
@@ -111,7 +111,7 @@ fn products_larger_than_a_tile_and_longer_than_one_dispatch_are_right() {
 fn cut(spec: &str, fault: Option<Code>) -> (Vec<Code>, Vec<String>) {
     let mut placement = place(mlp(Framework::Keras, false), "batch=3,model=4", &[("up/kernel", spec)]);
     placement.placed[1].fault = fault;
-    let validation = validate(&placement, &Cpu::default(), &Settings::default(), |_, _, _| ()).unwrap();
+    let validation = validate(&placement, &Cpu::new(), &Settings::default(), |_, _, _| ()).unwrap();
     (validation.refusals.iter().map(|refusal| refusal.code).collect(), validation.disagreements)
 }
 

@@ -184,7 +184,7 @@ fn try_seeds(backend: &impl Backend, seeds: std::ops::Range<u64>) {
 
 #[test]
 fn any_placement_computes_the_step_and_moves_what_was_predicted_on_the_cpu() {
-    try_seeds(&Cpu::default(), 0..400);
+    try_seeds(&Cpu::new(), 0..400);
 }
 
 #[test]
