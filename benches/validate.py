@@ -49,7 +49,9 @@ CASES = [Case(*layer, tokens) for tokens in (512, 16) for layer in LAYERS]
 def output(command: list[object]) -> str:
     # Pinning OpenBLAS to an older kernel would slow a peer.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
-    return subprocess.run(list(map(str, command)), env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.run(
+        list(map(str, command)), env=environment, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
 
 
 def time_shardlens(binary: Path, folder: Path, case: Case) -> tuple[float, int]:

@@ -82,7 +82,9 @@ def check_layer(layer: dict[str, Any]) -> tuple[bool, str]:
     random = np.random.default_rng(0)
     activations = [[PLAN["tokens"], *(shape[d] for d in side)] for side in (contracts, keeps)]
     wholes = [random.standard_normal(size, np.float32) for size in activations + [v["shape"] for v in variables]]
-    by_token = [PLAN["batch_axes"]] if PLAN["tokens"] % math.prod(map(PLAN["mesh"].get, PLAN["batch_axes"])) == 0 else []
+    by_token = (
+        [PLAN["batch_axes"]] if PLAN["tokens"] % math.prod(map(PLAN["mesh"].get, PLAN["batch_axes"])) == 0 else []
+    )
     placed = [place(whole, by_token) for whole in wholes[:2]]
     placed += [place(whole, v["spec"], v.get("mesh", PLAN["mesh"])) for whole, v in zip(wholes[2:], variables)]
     results = jax.block_until_ready(jax.jit(step)(*placed))

@@ -122,7 +122,9 @@ def main() -> int:
                 print("ok     " if agrees else f"DIFFERS on rank {rank}", repr(item["path"]), detail, flush=True)
     refused = any("refused" in variable for variable in PLAN["variables"])
     verdict = "PyTorch refuses the plan, as predicted" if refused else "all as predicted"
-    print(f"Rank {rank}: {f'{differences} differ from the prediction' if differences else verdict}\n", end="", flush=True)
+    print(
+        f"Rank {rank}: {f'{differences} differ from the prediction' if differences else verdict}\n", end="", flush=True
+    )
     # torchrun ends all ranks when one fails, so none leaves before all have spoken.
     dist.barrier()
     dist.destroy_process_group()

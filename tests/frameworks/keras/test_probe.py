@@ -39,7 +39,7 @@ def finish(process):
 
 
 def test_shards_and_steps_are_as_predicted_whatever_the_axis_is_called(tmp_path):
-    output, status = finish(start(write(tmp_path, axis="it's \"model\" {x}"), "--simulate"))
+    output, status = finish(start(write(tmp_path, axis='it\'s "model" {x}'), "--simulate"))
     assert status == 0, output
     assert "'decoder_block_0/attention/query/kernel' shards [(2, 32, 16)], predicted [(2, 32, 16)]" in output
     assert "'decoder_block_0/attention/query' worst error" in output
