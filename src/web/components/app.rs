@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use wasm_bindgen::JsCast;
-use web_sys::HtmlInputElement;
+use web_sys::{Element, HtmlInputElement};
 use yew::prelude::*;
 
 use super::editor::Editor;
@@ -104,8 +104,9 @@ pub(in crate::web) fn App(props: &Props) -> Html {
     let class = classes!("app", if props.mode == Mode::Page { "page" } else { "embed" }, compact.then_some("compact"));
     let busy = (settled != *workspace || (checked.is_none() && !workspace.is_blank())).to_string();
     html! {
-        <div {class} data-busy={busy} onkeydown={shortcuts(&dispatch)}
-            ondragover={(!readonly).then(accept_files)} ondrop={(!readonly).then(|| take_files(&dispatch))}>
+        <div {class} data-busy={busy} tabindex="-1" onkeydown={shortcuts(&dispatch)}
+            ondragover={(!readonly).then(|| accept_files(true))} ondragleave={(!readonly).then(|| accept_files(false))}
+            ondrop={(!readonly).then(|| take_files(&dispatch))}>
             if let Mode::Embed { playground, .. } = &props.mode {
                 <div class="panels">{ panels }</div>
                 <EmbedFooter workspace={workspace} playground={playground.clone()} edited={state.history.can_undo()} />
@@ -143,18 +144,26 @@ fn shortcuts(dispatch: &Dispatch) -> Callback<KeyboardEvent> {
     })
 }
 
-/// Lets files be dropped anywhere. Dragged text is left to the editor.
-fn accept_files() -> Callback<DragEvent> {
-    Callback::from(|event: DragEvent| {
+/// Lets files be dropped anywhere, and shows whether they are `over` us. Dragged text is left to the editor.
+fn accept_files(over: bool) -> Callback<DragEvent> {
+    Callback::from(move |event: DragEvent| {
         if event.data_transfer().is_some_and(|data| data.types().includes(&"Files".into(), 0)) {
             event.prevent_default();
+            show_drop_zone(&event, over);
         }
     })
+}
+
+fn show_drop_zone(event: &DragEvent, shown: bool) {
+    if let Some(app) = event.target_dyn_into::<Element>().and_then(|target| target.closest(".app").ok()?) {
+        _ = app.toggle_attribute_with_force("data-dropping", shown);
+    }
 }
 
 fn take_files(dispatch: &Dispatch) -> Callback<DragEvent> {
     let dispatch = dispatch.clone();
     Callback::from(move |event: DragEvent| {
+        show_drop_zone(&event, false);
         let files = browser::files(event.data_transfer().and_then(|data| data.files()));
         if !files.is_empty() {
             event.prevent_default();

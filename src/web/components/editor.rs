@@ -77,6 +77,9 @@ pub(super) fn Editor(props: &Props) -> Html {
     let shown = props.workspace.text(props.open).cloned();
     let editable = shown.as_ref().is_some_and(|text| text.len() <= MOST_EDITED);
     use_reveal(props.reveal.clone(), shown.clone(), scroller.clone(), area.clone());
+    let (element, setter) = (scroller.clone(), first.setter());
+    // Another file may be in another element, which has not said where it is scrolled to.
+    use_effect_with((props.open, shown.is_some()), move |_| setter.set(element.cast().map_or(0, first_drawn)));
     use_undo_menu(area.clone(), editable, props.dispatch.clone());
 
     let Some(file) = props.workspace.files.get(props.open) else { return Html::default() };
@@ -91,10 +94,7 @@ pub(super) fn Editor(props: &Props) -> Html {
     let (count, width) =
         text.split('\n').fold((0, 0), |(count, width), line| (count + 1, text::columns(line).max(width)));
     let from = count.min(*first);
-    let onscroll = Callback::from(move |event: Event| {
-        let top = event.target_unchecked_into::<Element>().scroll_top().max(0) as usize / LINE_HEIGHT;
-        first.set((top / BLOCK).saturating_sub(1) * BLOCK);
-    });
+    let onscroll = Callback::from(move |event: Event| first.set(first_drawn(event.target_unchecked_into())));
     html! {
         <>
         <div class="editor" ref={scroller} {onscroll} tabindex={(!editable).then_some("0")}>
@@ -112,6 +112,10 @@ pub(super) fn Editor(props: &Props) -> Html {
         }
         </>
     }
+}
+
+fn first_drawn(scroller: Element) -> usize {
+    (scroller.scroll_top().max(0) as usize / LINE_HEIGHT / BLOCK).saturating_sub(1) * BLOCK
 }
 
 fn lines(props: &Props, text: &str, notes: &Notes, from: usize) -> Vec<Html> {

@@ -149,13 +149,17 @@ struct Draft {
 }
 
 impl Draft {
-    /// What is kept. A cell's marker stays for as long as any of the cell does.
+    /// What is kept. A cell's marker, or else a blank line, stays above whatever is kept after it.
     fn text(&self) -> String {
-        let (mut text, mut marker) = (String::new(), "");
+        let (mut text, mut above) = (String::new(), "");
         for statement in &self.statements {
             let kept = match statement.keep {
                 _ if notebook::is_marker(&statement.whole) => {
-                    marker = &statement.whole;
+                    above = &statement.whole;
+                    ""
+                }
+                _ if statement.whole.trim().is_empty() && above.is_empty() && !text.is_empty() => {
+                    above = "\n";
                     ""
                 }
                 Keep::All => &statement.whole,
@@ -163,7 +167,7 @@ impl Draft {
                 Keep::Nothing => "",
             };
             if !kept.trim().is_empty() {
-                text.extend([std::mem::take(&mut marker), kept]);
+                text.extend([std::mem::take(&mut above), kept]);
             }
         }
         text
