@@ -144,8 +144,9 @@ impl Example {
             let text = text.replace('\r', "");
             Document::new(*name, &replacements.iter().fold(text, |text, (old, new)| text.replace(old, new)))
         };
-        let options = self.options.iter().map(|(name, value)| (name.to_string(), value.to_string()));
-        Workspace { files: self.files.iter().map(file).collect(), options: options.collect() }
+        let mut workspace = Workspace { files: self.files.iter().map(file).collect(), options: Vec::new() };
+        self.options.iter().for_each(|(name, value)| workspace.set_option(name, value));
+        workspace
     }
 }
 

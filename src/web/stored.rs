@@ -14,7 +14,8 @@ const VERSION: u64 = 1;
 pub(super) fn write(workspace: &Workspace) -> String {
     let file = |file: &Document| Some(json!({"name": file.name, "text": file.text()?}));
     let files: Vec<Value> = workspace.files.iter().filter_map(file).collect();
-    json!({"version": VERSION, "files": files, "options": workspace.options}).to_string()
+    let options: Value = workspace.options.iter().cloned().collect();
+    json!({"version": VERSION, "files": files, "options": options}).to_string()
 }
 
 pub(super) fn read(json: &str) -> Result<Workspace> {

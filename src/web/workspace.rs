@@ -1,6 +1,5 @@
 //! What the user has given us: files and options.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -66,8 +65,8 @@ impl Document {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Workspace {
     pub files: Vec<Document>,
-    /// As typed, by the names of [`Options::set`]. `value` may hold several, separated by `;`.
-    pub options: BTreeMap<String, String>,
+    /// As typed, under the names of [`Options::set`], in alphabetical order. `value` may hold several, separated by `;`.
+    pub options: Vec<(String, String)>,
 }
 
 impl Workspace {
@@ -100,7 +99,8 @@ impl Workspace {
 
     /// The option as typed; empty when the files decide.
     pub fn option(&self, name: &str) -> &str {
-        self.options.get(&canonical(name)).map_or("", String::as_str)
+        let name = canonical(name);
+        self.options.iter().find(|(known, _)| *known == name).map_or("", |(_, value)| value)
     }
 
     /// Sets an option, or clears it with an empty value. Each pin is kept under its library's name.
@@ -108,12 +108,17 @@ impl Workspace {
         if name == "pin" {
             for pin in value.split([' ', ',', '\n']).filter(|pin| !pin.is_empty()) {
                 let (name, value) = pin.split_once("==").unwrap_or(("pin", pin));
-                self.options.insert(canonical(name), value.to_owned());
+                self.put(canonical(name), value);
             }
-        } else if value.is_empty() {
-            self.options.remove(&canonical(name));
         } else {
-            self.options.insert(canonical(name), value.to_owned());
+            self.put(canonical(name), value);
+        }
+    }
+
+    fn put(&mut self, name: String, value: &str) {
+        self.options.retain(|(known, _)| *known != name);
+        if !value.is_empty() {
+            self.options.insert(self.options.partition_point(|(known, _)| *known < name), (name, value.to_owned()));
         }
     }
 

@@ -57,7 +57,10 @@ pub(super) fn libraries(workspace: &Workspace, summary: Option<&Summary>) -> Vec
     let is_assumed = |library: &Library| summary.is_some_and(|summary| summary.assumption(library.name()).is_some());
     let is_set = |library: &Library| !workspace.option(library.name()).is_empty();
     let mut used: Vec<Library> = Library::ALL.iter().copied().filter(|l| is_assumed(l) || is_set(l)).collect();
-    used.sort_by_key(|library| (!is_assumed(library), !matches!(library, Library::Keras | Library::Transformers)));
+    let leads = |library: &Library| is_assumed(library) && matches!(library, Library::Keras | Library::Transformers);
+    if let Some(leader) = used.iter().position(leads) {
+        used[..=leader].rotate_right(1);
+    }
     if used.is_empty() { vec![Library::Keras] } else { used }
 }
 

@@ -29,7 +29,7 @@ pub(super) fn sentence(text: &str) -> Html {
     let word = text.split([' ', ',']).next().unwrap_or_default();
     let is_word = word.bytes().all(|byte| byte.is_ascii_lowercase()) && Library::parse(word).is_err();
     match text.split_at_checked(1) {
-        Some((first, rest)) if is_word => prose(&(first.to_uppercase() + rest)),
+        Some((first, rest)) if is_word => prose(&(first.to_ascii_uppercase() + rest)),
         _ => prose(text),
     }
 }
@@ -86,8 +86,8 @@ pub(super) fn typed(event: &InputEvent) -> String {
 pub(super) fn releases(library: Library) -> Vec<String> {
     let changes = CHANGES.iter().map(|change| (change.library, change.since)).chain(EARLIER);
     let own = changes.filter(|(of, _)| *of == library).map(|(_, version)| version);
-    let versions: std::collections::BTreeSet<Version> = own.chain([library.newest()]).collect();
-    versions.iter().rev().map(Version::to_string).collect()
+    let before = |last: &Version| own.clone().filter(|version| version < last).max();
+    std::iter::successors(Some(library.newest()), before).map(|version| version.to_string()).collect()
 }
 
 /// A release that many still use, and that behaves unlike the newest.
