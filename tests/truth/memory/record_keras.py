@@ -43,7 +43,8 @@ def measure(row):
         task = build_task(row)
 
     def like(variable, owner=None):
-        sharding = distribution.get_variable_layout(variable if owner is None else owner).backend_layout
+        layout = distribution.get_variable_layout(variable if owner is None else owner)
+        sharding = getattr(layout, "backend_layout", layout)  # older Keras gives JAX's own for some variables
         return jax.ShapeDtypeStruct(variable.shape, variable.dtype, sharding=sharding)
 
     def owner(slot):
