@@ -35,6 +35,7 @@ pub(crate) struct Strays<'a> {
     pub call: &'a Call,
     /// Whether the call comes before the distribution is first in force.
     pub is_early: bool,
+    /// None for an optimizer, whose variables are not the model's.
     pub paths: Vec<String>,
 }
 
@@ -46,7 +47,12 @@ pub(crate) fn strays(strays: Strays, activation: &Call, trace: &Trace, setup: &S
         (false, false) => "when the distribution is no longer set",
     };
     let what = if call.name().is_empty() { "this call".to_owned() } else { words::code(call.name()) };
-    let message = format!("{what} runs {when}, so {} stay on the first device alone", faults::subject(&strays.paths));
+    let subject = if strays.paths.is_empty() {
+        "the optimizer's step counter".to_owned()
+    } else {
+        faults::subject(&strays.paths)
+    };
+    let message = format!("{what} runs {when}, which leaves {subject} on the first device alone");
     let line = |span: Span| {
         let place = span.source(setup.sources).map(|source| source.locate(span.start));
         place.map_or(String::new(), |place| {
@@ -109,7 +115,7 @@ fn below(call: &Call, activation: &Call, trace: &Trace, source: &Source) -> Opti
     let ending = if source.text.get(lines.end as usize..)?.starts_with(newline) { newline.len() as u32 } else { 0 };
     edits.push(Edit { span: Span { end: lines.end + ending, ..lines }, text: String::new() });
     edits.push(Edit { span: source.lines(after).end(), text: format!("{newline}{}{moved}", margin(source, after)?) });
-    Some(Fix::new("make the model after the distribution is set", Safety::Unsafe, edits))
+    Some(Fix::new("move this line below `set_distribution`", Safety::Unsafe, edits))
 }
 
 /// A model is loaded, and a distribution is built, but nothing puts it in force.

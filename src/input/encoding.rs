@@ -43,10 +43,10 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<(String, Encoding)> {
             }
         },
     };
-    // Logs hold escape codes and backspaces; text holds no NUL and few other control codes.
+    // Logs hold escape codes, backspaces and a stray NUL, but no text has many other control codes.
     let strange = |c: &char| c.is_control() && !matches!(c, '\u{7}'..='\r' | '\u{1b}');
     let sample = || text.chars().take(4096);
-    if text.contains('\0') || sample().filter(strange).count() > 2 + sample().count() / 50 {
+    if sample().filter(strange).count() > 2 + sample().count() / 50 {
         return Err(Error::new("this is a binary file, and neither a safetensors nor a PyTorch checkpoint"));
     }
     Ok((text, encoding))

@@ -101,6 +101,8 @@ impl Machine<'_> {
                     self.library_attribute(external, name).or_else(|| self.host.attribute(external, name, span));
                 Ok(known.unwrap_or_else(|| external.member(name).at(span)))
             }
+            // A member of an `Enum` stands for its value.
+            Kind::Str(_) | Kind::Int(_) if name == "value" => Ok(owner.clone()),
             Kind::Str(_) | Kind::List(_) | Kind::Tuple(_) | Kind::Dict(_) => {
                 Ok(Value::new(Kind::Method(Rc::new(owner.clone()), name.into()), span))
             }

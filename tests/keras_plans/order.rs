@@ -29,6 +29,14 @@ fn variables_made_outside_the_distribution_are_named() {
 }
 
 #[test]
+fn an_optimizer_made_too_early_is_named() {
+    let report = script(
+        "adam = keras.optimizers.Adam()\nset_distribution(d)\nLOAD\nmodel.compile(optimizer=adam)\nmodel.fit(x)",
+    );
+    assert!(report.message("mixed-placement").contains("`Adam` runs before `set_distribution`"));
+}
+
+#[test]
 fn sound_orders_stay_quiet() {
     for lines in [
         "set_distribution(d)\nLOAD\nmodel.backbone.enable_lora(4)\nmodel.fit(x)",

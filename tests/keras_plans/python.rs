@@ -21,6 +21,7 @@ const SPELLINGS: &[&str] = &[
     "if mesh.shape[1] // 2 == 4 and -7 % 4 == 1:\n    rules['.*query/kernel'] = ('model',)\nelse:\n    rules['.*'] = ('wrong',)",
     "try:\n    axis = {}['absent']\nexcept KeyError:\n    axis = 'model'\nrules['.*query/kernel'] = (axis,)",
     "match len(list_devices()):\n    case 1 | 2:\n        axis = None\n    case _:\n        axis = 'model'\nrules['.*query/kernel'] = (axis,)",
+    "class Axis(str, enum.Enum):\n    TP = 'model'\nrules['.*query/kernel'] = (Axis.TP.value,)",
     "first, *rest = 'model', None, None\nrules['.*query/kernel'] = (first, *rest)",
     "import re\nrules[re.compile('.*QUERY/kernel', re.I)] = ('model',)",
     "import functools\nlayout = functools.partial(TensorLayout, device_mesh=mesh)\nrules['.*query/kernel'] = layout(['model'])",

@@ -25,11 +25,11 @@
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
 use crate::model::Role;
 use crate::placement::fold;
-use crate::plan::torch::{arguments, edit};
-use crate::setup::Found;
 use crate::plan::torch::run::Run;
 use crate::plan::torch::tp::style::Style;
 use crate::plan::torch::tp::{Block, Module, Pairing, Plan, Route};
+use crate::plan::torch::{arguments, edit};
+use crate::setup::Found;
 use crate::words;
 
 struct Split<'p, 'a> {
@@ -105,8 +105,7 @@ fn working_sizes(plan: &Plan) -> Vec<u64> {
 fn resize(plan: &Plan, run: &Run, size: u64) -> Option<Fix> {
     let factor = plan.size / size;
     let launched = run.launch().and_then(|launch| launch.process_flag()).or(run.accelerate.get("num_processes"));
-    let launched =
-        launched.filter(|_| plan.request.route != Route::Neuron).and_then(arguments::count);
+    let launched = launched.filter(|_| plan.request.route != Route::Neuron).and_then(arguments::count);
     let lower = |count: &Found<u64>| {
         count.value.is_multiple_of(factor).then(|| edit::number(count.span, count.value / factor, plan.sources))?
     };

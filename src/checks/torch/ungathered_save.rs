@@ -116,10 +116,7 @@ fn empty_tensors(zero: &Zero, run: &Run, call: &Call, placement: Option<&Placeme
         ),
         (all, _) => (
             run.severity(call),
-            format!(
-                "{name} gathers nothing under ZeRO-3, so {} of its {all} tensors come out empty",
-                lost.len()
-            ),
+            format!("{name} gathers nothing under ZeRO-3, so {} of its {all} tensors come out empty", lost.len()),
         ),
     };
     Finding::new(severity, Code::UNGATHERED_SAVE, message)

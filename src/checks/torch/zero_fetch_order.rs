@@ -39,9 +39,8 @@ pub(super) fn check(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
         return;
     }
     let Some(leaves) = zero.leaves(run, model, setup) else { return };
-    let is_hidden = |variable: &&Variable| {
-        is_mixer(variable.layer) && variable.path.ends_with(".bias") && !leaves[variable.layer]
-    };
+    let is_hidden =
+        |variable: &&Variable| is_mixer(variable.layer) && variable.path.ends_with(".bias") && !leaves[variable.layer];
     let hidden: Vec<_> = model.variables.iter().filter(is_hidden).map(|variable| variable.path.as_str()).collect();
     if hidden.is_empty() {
         return;

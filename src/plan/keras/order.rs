@@ -3,6 +3,7 @@
 use super::Context;
 use super::distribution::Active;
 use super::runs::{Run, USES};
+use super::training;
 use crate::checks::mixed_placement::{self, Strays};
 use crate::model::Model;
 use crate::python::{Call, CallId};
@@ -44,6 +45,15 @@ pub(super) fn times(
         None
     };
     let times = created.iter().zip(&model.variables).map(&mut time).collect();
+    // An optimizer makes its step counter at once. On one device, that spoils a `fit` under the distribution.
+    let made = training::optimizer(calls, trace).map(|(id, _)| id).filter(|id| !is_under(*id));
+    let fits = |made: &CallId| calls.iter().any(|(id, call)| call.name() == "fit" && id > made && is_under(*id));
+    if let Some(id) = made
+        .filter(fits)
+        .filter(|id| strays.is_empty() && trace.calls[*id].at.entry == trace.calls[activation].at.entry)
+    {
+        strays.push(Strays { call: &trace.calls[id], is_early: id < activation, paths: Vec::new() });
+    }
     for group in strays.into_iter().take(20) {
         setup.report(mixed_placement::strays(group, &trace.calls[activation], trace, setup));
     }

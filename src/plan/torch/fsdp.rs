@@ -25,7 +25,7 @@ pub(crate) struct Fsdp {
     /// Whether `auto_wrap_policy` is by class when it is not given, as it is for the trainer.
     pub wraps_by_default: bool,
     is_through_accelerate: bool,
- /// How many copies of the sharded model there are.
+    /// How many copies of the sharded model there are.
     copies: u64,
     /// The device count that the plan's own mesh implies.
     devices: Option<Found<u64>>,
@@ -45,7 +45,15 @@ impl Fsdp {
     fn new(settings: Arguments, default_version: u64) -> Self {
         let settings = settings.without_prefix("fsdp_");
         let version = settings.count("version").map_or(default_version, |version| version.value);
-        Self { version, span: settings.span, settings, wraps_by_default: false, is_through_accelerate: true, copies: 1, devices: None }
+        Self {
+            version,
+            span: settings.span,
+            settings,
+            wraps_by_default: false,
+            is_through_accelerate: true,
+            copies: 1,
+            devices: None,
+        }
     }
 
     /// FSDP2 as transformers applies it by itself while loading.
@@ -55,7 +63,11 @@ impl Fsdp {
     }
 
     fn by_hand(span: Span) -> Self {
-        Self { wraps_by_default: true, is_through_accelerate: false, ..Self::new(Arguments { span, ..Arguments::default() }, 2) }
+        Self {
+            wraps_by_default: true,
+            is_through_accelerate: false,
+            ..Self::new(Arguments { span, ..Arguments::default() }, 2)
+        }
     }
 
     fn of_accelerate(run: &Run) -> Option<Self> {
@@ -138,11 +150,12 @@ impl Fsdp {
         }
         invalid_config::fsdp(self, setup);
         let Some(mut model) = model else { return Ok(None) };
- // Under mixed precision, accelerate keeps what is trained in float32.
- if self.is_through_accelerate && setup.training.compute_dtype.is_some() && loading::quantization(run).is_none() {
- let trained = model.variables.iter_mut().filter(|variable| variable.trainable && variable.dtype.is_float());
- trained.for_each(|variable| variable.dtype = DType::Float32);
- }
+        // Under mixed precision, accelerate keeps what is trained in float32.
+        if self.is_through_accelerate && setup.training.compute_dtype.is_some() && loading::quantization(run).is_none()
+        {
+            let trained = model.variables.iter_mut().filter(|variable| variable.trainable && variable.dtype.is_float());
+            trained.for_each(|variable| variable.dtype = DType::Float32);
+        }
         fsdp_wrap::check(self, &model, setup);
 
         let mut placement = Placement::replicated(model, mesh.clone());
