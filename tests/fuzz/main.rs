@@ -22,7 +22,10 @@ fn setting(name: &str, default: u64) -> u64 {
 
 /// Whether a report came of it, or `None` for a panic.
 fn survives(content: &[u8], seed: &Seed) -> Option<bool> {
-    let inputs: Vec<_> = [Input::new("input", content)].into_iter().chain(seed.model.clone().map(|model| Input::new("model", model))).collect();
+    let inputs: Vec<_> = [Input::new("input", content)]
+        .into_iter()
+        .chain(seed.model.clone().map(|model| Input::new("model", model)))
+        .collect();
     let mut options = Options::default();
     if content.starts_with(b"{") {
         options.set("mesh", "model=4").unwrap();
@@ -38,7 +41,9 @@ fn fuzz() {
     for (name, seeds) in &kinds {
         let stem = name.to_lowercase().replace(' ', "-");
         for path in fs::read_dir(&folder).into_iter().flatten().map(|entry| entry.unwrap().path()) {
-            if path.file_name().unwrap().to_string_lossy().starts_with(&stem) && survives(&fs::read(&path).unwrap(), &seeds[0]).is_none() {
+            if path.file_name().unwrap().to_string_lossy().starts_with(&stem)
+                && survives(&fs::read(&path).unwrap(), &seeds[0]).is_none()
+            {
                 failures.push(path.display().to_string());
             }
         }
@@ -51,7 +56,9 @@ fn fuzz() {
                 Some(reported) => reports += u64::from(reported),
                 None if failures.len() < 40 => {
                     failures.push(format!("{folder}/{stem}-{seed}-{round}"));
-                    fs::create_dir_all(&folder).and_then(|()| fs::write(&failures[failures.len() - 1], content)).unwrap();
+                    fs::create_dir_all(&folder)
+                        .and_then(|()| fs::write(&failures[failures.len() - 1], content))
+                        .unwrap();
                 }
                 None => {}
             }

@@ -16,7 +16,11 @@ fn read(path: &str) -> Vec<u8> {
 
 /// The files of a folder whose names end so, if they are small enough to be quick.
 fn files(folder: &str, ending: &str) -> Vec<Vec<u8>> {
-    let mut paths: Vec<_> = fs::read_dir(fixture(folder)).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.to_string_lossy().ends_with(ending)).collect();
+    let mut paths: Vec<_> = fs::read_dir(fixture(folder))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.to_string_lossy().ends_with(ending))
+        .collect();
     paths.sort();
     paths.iter().filter_map(|path| fs::read(path).ok()).filter(|content| content.len() < 40_000).collect()
 }
@@ -27,21 +31,52 @@ fn layouts(suite: &str) -> Vec<Vec<u8>> {
 
 /// Each kind of input by name, with its seeds.
 pub fn all() -> Vec<(&'static str, Vec<Seed>)> {
-    let (gemma, llama) = (read("truth/keras/models/gemma_tiny.config.json"), read("truth/torch/models/tiny_llama.config.json"));
-    let with = |model: Option<&Vec<u8>>, contents: Vec<Vec<u8>>| contents.into_iter().map(|content| Seed { content, model: model.cloned() }).collect::<Vec<_>>();
+    let (gemma, llama) =
+        (read("truth/keras/models/gemma_tiny.config.json"), read("truth/torch/models/tiny_llama.config.json"));
+    let with = |model: Option<&Vec<u8>>, contents: Vec<Vec<u8>>| {
+        contents.into_iter().map(|content| Seed { content, model: model.cloned() }).collect::<Vec<_>>()
+    };
     let own = |ending: &str| files("fuzz/seeds", ending);
-    let small = |folder: &str, ending: &str| [format!("_2l{ending}"), format!("tiny{ending}")].iter().flat_map(|ending| files(folder, ending)).collect::<Vec<_>>();
-    let tiny_torch: Vec<_> = files("truth/torch/models", ".config.json").into_iter().filter(|config| config.windows(5).any(|text| text == b": 64,")).collect();
-    let plain = ["mlp", "nested", "convnet", "attention"].map(|name| read(&format!("truth/keras/models/plain_{name}.config.json")));
+    let small = |folder: &str, ending: &str| {
+        [format!("_2l{ending}"), format!("tiny{ending}")]
+            .iter()
+            .flat_map(|ending| files(folder, ending))
+            .collect::<Vec<_>>()
+    };
+    let tiny_torch: Vec<_> = files("truth/torch/models", ".config.json")
+        .into_iter()
+        .filter(|config| config.windows(5).any(|text| text == b": 64,"))
+        .collect();
+    let plain = ["mlp", "nested", "convnet", "attention"]
+        .map(|name| read(&format!("truth/keras/models/plain_{name}.config.json")));
     let kinds = vec![
         ("Keras plans", with(Some(&gemma), layouts("truth/keras/cases.jsonl"))),
         ("PyTorch plans", with(Some(&llama), layouts("truth/torch/cases.jsonl"))),
         ("evaluator", with(Some(&gemma), own(".py"))),
-        ("notebooks and pastes", with(Some(&gemma), [own(".ipynb"), own(".md"), files("truth/scenarios", ".py")].into_iter().flatten().filter(|text| !text.windows(12).any(|text| text == b"transformers")).collect())),
-        ("PyTorch scripts", with(Some(&llama), [files("truth/scenarios", "-save.py"), files("truth/scenarios", "-init.py"), own(".sh")].concat())),
+        (
+            "notebooks and pastes",
+            with(
+                Some(&gemma),
+                [own(".ipynb"), own(".md"), files("truth/scenarios", ".py")]
+                    .into_iter()
+                    .flatten()
+                    .filter(|text| !text.windows(12).any(|text| text == b"transformers"))
+                    .collect(),
+            ),
+        ),
+        (
+            "PyTorch scripts",
+            with(
+                Some(&llama),
+                [files("truth/scenarios", "-save.py"), files("truth/scenarios", "-init.py"), own(".sh")].concat(),
+            ),
+        ),
         ("regexes and bare rules", with(Some(&gemma), own(".json"))),
         ("adapter configs", with(Some(&llama), files("truth/torch/checkpoints/healthy", "adapter_config.json"))),
-        ("model configs", with(None, [small("truth/keras/models", ".config.json"), tiny_torch, plain.to_vec()].concat())),
+        (
+            "model configs",
+            with(None, [small("truth/keras/models", ".config.json"), tiny_torch, plain.to_vec()].concat()),
+        ),
         ("listings", with(None, [small("truth/keras/models", ".vars.tsv"), own(".txt")].concat())),
         ("error logs", with(None, own(".log"))),
         ("checkpoints", with(Some(&llama), [own(".safetensors"), own(".pt")].concat())),

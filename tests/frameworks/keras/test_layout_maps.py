@@ -53,7 +53,10 @@ def shardlens(plan, config, devices, rank, targets, *more):
 def verdict_of(report):
     failed = [f for f in report["findings"] if f["severity"] == "error" and f["code"] in PLACEMENT_ERRORS]
     errors = {path: finding["code"] for finding in failed for path in finding["variables"]}
-    return {"errors": errors, "shards": {v["path"]: v["shard_shape"] for v in report["variables"] if v["path"] not in errors}}
+    return {
+        "errors": errors,
+        "shards": {v["path"]: v["shard_shape"] for v in report["variables"] if v["path"] not in errors},
+    }
 
 
 def is_mended(plan, config, devices, rank, targets):
@@ -61,7 +64,9 @@ def is_mended(plan, config, devices, rank, targets):
     report = shardlens(plan, config, devices, rank, targets, "--fix", "--unsafe-fixes")
     if any(finding["severity"] == "error" for finding in report["findings"]):
         return False
-    assert record.verdict(inventory(config, rank, targets), plan.read_text(), devices) == verdict_of(report), plan.read_text()
+    assert record.verdict(inventory(config, rank, targets), plan.read_text(), devices) == verdict_of(report), (
+        plan.read_text()
+    )
     return True
 
 
