@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import peft
-import torch
 import transformers
 
 HERE = Path(__file__).parent
@@ -20,8 +19,7 @@ CASES = [
 
 def record(name, adapter):
     config = transformers.AutoConfig.from_pretrained(MODELS / f"tiny_{name}.config.json")
-    with torch.device("meta"):
-        model = getattr(transformers, config.architectures[0])._from_config(config)
+    model = getattr(transformers, config.architectures[0])._from_config(config)
     if adapter:
         model = peft.get_peft_model(model, peft.LoraConfig(r=4, **adapter))
     parameters = [f"{path} {p.shape} {p.dtype} {p.requires_grad}" for path, p in model.named_parameters()]

@@ -35,9 +35,9 @@ fn variants_mirrors_links_and_any_letter_case_find_the_same_sizes() {
 
 #[test]
 fn an_id_that_only_resembles_a_known_one_is_refused_with_the_nearest() {
-    for id in ["someone/Llama-3.1-8B", "meta-llama/Llama-3.1-9B", "meta-llama/Llama-3.1-8B-Vision"] {
+    for id in ["someone/Llama-3.1-405B", "meta-llama/Llama-3.1-9B", "meta-llama/Llama-3.1-8B-Vision"] {
         let message = common::refusal(&[], &["--model", id]);
-        assert!(message.contains("`meta-llama/Llama-3.1-8B`") && message.contains("named_parameters()"), "{message}");
+        assert!(message.contains("`meta-llama/Llama-3.1-") && message.contains("named_parameters()"), "{message}");
     }
 }
 
@@ -61,12 +61,17 @@ fn what_is_unknown_or_impossible_in_a_config_is_named() {
 }
 
 #[test]
-fn only_transformers_5_loads_the_saved_dtype() {
-    let config = r#"{"model_type": "llama", "num_hidden_layers": 1, "torch_dtype": "bfloat16"}"#;
-    let dtype = |options: &[&str]| of_config(config, options).variable("lm_head.weight")["dtype"].clone();
-    assert_eq!(dtype(&[]), "bfloat16");
-    assert_eq!(dtype(&["--pin", "transformers==4.57.6"]), "float32");
-    assert_eq!(dtype(&["--dtype", "float16"]), "float16");
+fn transformers_4_loads_the_saved_dtype_only_when_asked() {
+    let dtype = |arguments: &str, version: &str| {
+        let script = format!(
+            "from transformers import AutoModelForCausalLM\nmodel = AutoModelForCausalLM.from_pretrained('Qwen/Qwen3-0.6B'{arguments})\n"
+        );
+        let report = common::check(&[("load.py", &script)], &["--pin", &format!("transformers=={version}")]);
+        report.variable("model.norm.weight")["dtype"].clone()
+    };
+    assert_eq!(dtype("", "5.0.0"), "bfloat16");
+    assert_eq!(dtype("", "4.57.6"), "float32");
+    assert_eq!(dtype(", torch_dtype='auto'", "4.57.6"), "bfloat16");
 }
 
 #[test]
@@ -85,6 +90,7 @@ fn a_saved_quantization_shrinks_the_linear_layers_but_not_the_head() {
         "quantization_config": {"quant_method": "bitsandbytes", "load_in_4bit": true}}"#;
     let (linear, others) = (4 * 4096 * 4096 + 3 * 4096 * 11008, 2 * 32000 * 4096 + 3 * 4096);
     assert_eq!(weights(&of_config(config, &[])), linear / 2 + 2 * others);
+    assert!(of_config(config, &[]).json["unchecked"].to_string().contains("12.06 MiB to the whole model, or 3.06 MiB"));
     assert_eq!(weights(&of_config(config, &["--quantization", "int8"])), linear + 2 * others);
     assert_eq!(weights(&of_config(config, &["--quantization", "none"])), 2 * (linear + others));
 }

@@ -10,7 +10,7 @@ use crate::limits;
 /// How many more lines of other text than rows a listing may have.
 const SPARE_LINES: usize = 12;
 
-/// Whether most of the text is rows, and half of those name what only a model has.
+/// Whether most of the text is rows, and a third of those name what only a model has.
 pub(super) fn recognise(text: &str) -> bool {
     let mut reader = Reader::default();
     for line in logical_lines(text) {
@@ -22,7 +22,7 @@ pub(super) fn recognise(text: &str) -> bool {
     }
     let Listing { rows, broken, .. } = &reader.listing;
     rows.iter().any(|row| !row.shape.is_empty())
-        && 2 * reader.convincing >= rows.len()
+        && 3 * reader.convincing >= rows.len()
         && broken.len() <= rows.len()
         && reader.other_lines <= rows.len() + SPARE_LINES
 }
@@ -115,8 +115,8 @@ impl<'a> Reader<'a> {
 
     /// Adds the row of `path`, whose shape starts `tokens`.
     fn add_shaped(&mut self, path: String, shape: Shape, tokens: &[Token]) {
-        let is_convincing =
-            !path.contains(' ') && (names::is_parameter(&path) || (shape.is_evident && names::is_path(&path)));
+        let is_convincing = !path.contains(' ')
+            && (names::is_parameter(&path) || (shape.is_evident && names::is_path(&path) && !self.listing.is_tree));
         let mut row = Row { path, shape: shape.sizes, ..Row::default() };
         tokens.iter().take(shape.length).for_each(|token| shape::note(&mut row, &token.text));
         self.add(row, is_convincing);
@@ -143,12 +143,14 @@ impl<'a> Reader<'a> {
                 _ => 0,
             };
             let after = &after[suffix..];
-            let is_call = !names::is_parameter(&token.text)
-                && after.first().is_some_and(|next| next.kind == Kind::Open && next.glued);
-            let shape = shape::after_path(after).or_else(|| scalar(after)).filter(|shape| {
-                let is_first = || before.len() < 4 && !before.iter().any(Token::is_name);
-                !is_call
-                    && (if has_row { is_path && shape.is_evident } else { is_path || (shape.is_evident && is_first()) })
+            let is_parameter = names::is_parameter(&token.text);
+            let is_call = !is_parameter && after.first().is_some_and(|next| next.kind == Kind::Open && next.glued);
+            let is_first = !has_row && before.len() < 6 && before.iter().all(|token| !token.is_name());
+            // A title or a sharding spec may also hold a word and a number.
+            let shape = shape::after_path(after).or_else(|| scalar(after)).filter(|shape| match shape.is_evident {
+                _ if is_call => false,
+                true => is_path || is_first,
+                false => is_path && !has_row && (is_parameter || is_first),
             });
             match shape {
                 Some(shape) => {
@@ -159,7 +161,7 @@ impl<'a> Reader<'a> {
                     self.add_shaped(path.to_owned(), shape, after);
                     has_row = true;
                 }
-                None if is_path && names::is_parameter(&token.text) && !line.contains("print(") => {
+                None if is_path && is_parameter && !line.contains("print(") => {
                     return self.listing.broken.push(line);
                 }
                 None => {}

@@ -15,6 +15,7 @@ use crate::words;
 /// Fields that change what Transformers builds or how it splits it, and that no family reads.
 const UNREAD: &[&str] = &["base_model_tp_plan", "per_layer_config", "pruned_heads"];
 
+/// Builds the model in its saved dtype. What a script's `from_pretrained` makes of that is the plan's to say.
 pub(crate) fn from_config(json: &Json, setup: &mut Setup) -> Result<Model> {
     let config = json.as_object().ok_or_else(|| Error::new("a model's config must be a JSON object"))?;
     let family = family_of(config)?;
@@ -24,28 +25,13 @@ pub(crate) fn from_config(json: &Json, setup: &mut Setup) -> Result<Model> {
     {
         setup.skip(format!("the config's `{field}`"), None);
     }
-    load(family, class, config.clone(), setup)
-}
-
-/// The model that `loader.from_pretrained(..., **overrides)` builds from the same config, where `loader`
-/// is an Auto class or a model class. A listing, or a loader that tells no head, keeps its class.
-pub(crate) fn loaded_as(model: Model, loader: &str, overrides: Config, setup: &mut Setup) -> Result<Model> {
-    let Some((family, present)) = model.family.and_then(|name| TORCH.get(name)).zip(model.class.as_ref()) else {
-        return Ok(model);
-    };
-    let is_transformers = loader.starts_with("AutoModel") || family.words("classes").any(|class| class == loader);
-    let class = class::class_like(family, loader).filter(|_| is_transformers).unwrap_or(present.name);
-    let read = family.fields()?;
-    let overrides: Config = overrides
-        .into_iter()
-        .filter(|(name, _)| read.contains(&name.as_str()) || matches!(name.as_str(), "num_labels" | "id2label"))
-        .collect();
-    if class == present.name && overrides.is_empty() {
-        return Ok(model);
+    let mut model = build(family, class, config.clone(), setup)?;
+    let dtype = setup.settle("dtype", setup.options.dtype, None, saved_dtype(config)?.unwrap_or(DType::Float32));
+    storage::set_dtype(&mut model, dtype);
+    if setup.options.quantization.is_none() {
+        storage::quantize_as_saved(&mut model, setup);
     }
-    let mut config = model.config;
-    config.extend(overrides);
-    Ok(Model { name: model.name, ..load(family, class, config, setup)?.checked()? })
+    Ok(model)
 }
 
 /// A known class with its default config and no blocks. It tells what a printed model of that class declares.
@@ -96,18 +82,6 @@ fn class_of(family: Family, config: &Config, setup: &mut Setup) -> &'static str 
     class
 }
 
-/// Builds the model, and stores it as `from_pretrained` would when given no dtype.
-fn load(family: Family, class: &'static str, config: Config, setup: &mut Setup) -> Result<Model> {
-    let mut model = build(family, class, config, setup)?;
-    let saved = saved_dtype(&model.config)?.filter(|_| setup.has(&TRANSFORMERS_5));
-    let dtype = setup.settle("dtype", setup.options.dtype, None, saved.unwrap_or(DType::Float32));
-    storage::set_dtype(&mut model, dtype);
-    if setup.options.quantization.is_none() {
-        storage::quantize_as_saved(&mut model, setup);
-    }
-    Ok(model)
-}
-
 fn saved_dtype(config: &Config) -> Result<Option<DType>> {
     let Some((field, value)) =
         ["dtype", "torch_dtype"].into_iter().find_map(|field| Some((field, given(config, field)?)))
@@ -136,6 +110,7 @@ fn build(family: Family, class: &'static str, mut config: Config, setup: &mut Se
     let mut built = family.build(config, &mut modules)?;
     built.config.retain(|name, _| !matches!(name.as_str(), "transformers_5" | "head" | "named_labels"));
     built.config.insert("num_labels".to_owned(), given_labels.into());
+    built.config.entry("id2label").or_insert(Json::Null);
     built.config.insert("architectures".to_owned(), vec![class].into());
     built.config.insert("model_type".to_owned(), family.words("model_type").next().into());
     for caveat in modules.caveats {

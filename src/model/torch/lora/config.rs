@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::matching::ends_in;
+use super::Stop;
+use super::matching::{compile, ends_in};
 use super::tree::Tree;
 use crate::input::Span;
 use crate::model::Job;
@@ -113,11 +114,11 @@ impl LoraConfig {
 
     /// Follows `ensure_weight_tying`: what names either of two tied modules goes to the embedding, and from
     /// there to the other.
-    pub(super) fn tie_adapters(&mut self, tree: &Tree) -> Tying {
+    pub(super) fn tie_adapters(&mut self, tree: &Tree) -> Result<Tying, Stop> {
         let embedding = tree.model.layers.iter().find(|layer| layer.job == Job::TokenEmbedding);
         let tied: Vec<_> = tree.modules().filter(|(index, _)| tree.is_tied(*index)).collect();
         let Some(embedding) = embedding.filter(|_| self.ensure_weight_tying && !tied.is_empty()) else {
-            return Tying::None;
+            return Ok(Tying::None);
         };
         let redirect = |names: &mut Vec<Entry>| {
             let is_concerned = names.iter().any(|n| ends_in(&n.text, "embed_tokens") || ends_in(&n.text, "lm_head"));
@@ -128,18 +129,21 @@ impl LoraConfig {
             is_concerned
         };
         if redirect(&mut self.saved) {
-            return Tying::Saved;
+            return Ok(Tying::Saved);
         }
-        match &mut self.targets {
-            Some(Selector::Names(names)) => {
-                if redirect(names) {
-                    Tying::Adapted
-                } else {
-                    Tying::None
+        let is_adapted = match &mut self.targets {
+            Some(Selector::Names(names)) => redirect(names),
+            Some(Selector::Regex(regex)) => {
+                let pattern = compile(regex, "", "")?;
+                let is_concerned = pattern.is_match("embed_tokens")? || pattern.is_match("lm_head")?;
+                if is_concerned {
+                    regex.text = format!("{}|{}", regex.text, crate::pattern::escape(&embedding.path));
                 }
+                is_concerned
             }
-            _ => Tying::None,
-        }
+            _ => false,
+        };
+        Ok(if is_adapted { Tying::Adapted } else { Tying::None })
     }
 }
 

@@ -52,6 +52,7 @@ pub(crate) fn apply_lora(model: &mut Model, config: &LoraConfig, setup: &mut Set
         }
         model.variables.retain(|variable| !variable.part.is_adapter());
     }
+    super::storage::note_scales(model, setup);
     match adapt(model, config.clone(), setup) {
         Ok(()) => Ok(()),
         Err(Stop::Limit(error)) => Err(error),
@@ -81,7 +82,7 @@ fn adapt(model: &mut Model, mut config: LoraConfig, setup: &mut Setup) -> Result
             experts::convert(&mut config, &tree, &renames)?;
         }
     }
-    let tying = config.tie_adapters(&tree);
+    let tying = config.tie_adapters(&tree)?;
     use_default_targets(&mut config, &tree, family, setup)?;
     let changes = select::changes(&config, &tree, family, tying, setup)?;
     let adapted = select::adapted_paths(&changes, &tree);

@@ -133,8 +133,7 @@ fn module_factors<'a>(
     sizes: &Sizes,
     changes: &[Change],
 ) -> Result<Factors<'a>, Stop> {
-    let mut ancestors = std::iter::successors(tree.parent(index), |module| tree.parent(*module));
-    if let Some(wrapped) = ancestors.find_map(|module| changes.get(module)?.parameters.first()) {
+    if let Some(wrapped) = tree.ancestors(index).find_map(|module| changes.get(module)?.parameters.first()) {
         return Err(refusal::behind_parameter(layer, own_name(wrapped.weight)).into());
     }
     let is_supported = is_linear(layer) || matches!(layer.kind, LayerKind::Embedding | LayerKind::Convolution);
@@ -199,7 +198,7 @@ fn mark_saved(
     let names = config.saved.iter().map(|name| name.text.as_str()).chain(config.saved_afterwards().iter().copied());
     let names: Vec<&str> = names.collect();
     let by_segment = names.is_empty() || setup.has(&versions::SAVED_BY_SEGMENT);
-    for ((index, layer), change) in tree.model.layers.iter().enumerate().zip(changes) {
+    for ((index, layer), change) in tree.model.layers.iter().enumerate().zip(&mut *changes) {
         let path = &layer.path;
         change.shares_copy = tying == Tying::Saved && tree.is_tied(index);
         change.saved = change.shares_copy
@@ -207,6 +206,10 @@ fn mark_saved(
         if change.saved && (change.scale().is_some() || &*layer.class == "ModuleList") {
             return Err(refusal::cannot_be_saved(layer, change.scale().is_some()).into());
         }
+    }
+    let is_saved = |module: usize| changes.get(module).is_some_and(|change| change.saved);
+    if tree.modules().any(|(index, _)| is_saved(index) && tree.ancestors(index).any(is_saved)) {
+        setup.skip("the second copy that PEFT makes of a saved module within another", config.span);
     }
     Ok(())
 }

@@ -49,7 +49,11 @@ impl<'a> Tree<'a> {
         self.nodes.get(module).map_or(&[], |node| &node.children)
     }
 
-    pub fn parent(&self, module: usize) -> Option<usize> {
+    pub fn ancestors(&self, module: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.parent(module), |module| self.parent(*module))
+    }
+
+    fn parent(&self, module: usize) -> Option<usize> {
         self.nodes.get(module)?.parent
     }
 
