@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod formats;
+mod mangled;
 
 use std::fs;
 
@@ -52,9 +53,8 @@ fn lora_on_a_torch_listing_is_lora_on_its_config() {
 
 #[test]
 fn lora_on_a_keras_listing_is_lora_on_its_config() {
-    // ViT's `position_embedding` is a plain `Embedding`, which its name does not tell.
-    for (listing, config) in recorded("keras", |path| path.contains("_2l.") && !path.contains("vit_")) {
-        let targets = "query,query_dense,query_projector,ffw_linear,token_embedding,position_embedding";
+    for (listing, config) in recorded("keras", |path| path.contains("_2l.")) {
+        let targets = "query,query_dense,query_projector,ffw_linear,token_embedding";
         let with_lora =
             |model: &str| common::check(&[], &["--model", model, "--lora-rank", "4", "--lora-targets", targets]);
         assert_same(&with_lora(&listing), &with_lora(&config), &["path", "shape"], &listing);

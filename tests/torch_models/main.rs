@@ -35,9 +35,9 @@ fn variants_mirrors_links_and_any_letter_case_find_the_same_sizes() {
 
 #[test]
 fn an_id_that_only_resembles_a_known_one_is_refused_with_the_nearest() {
-    for id in ["someone/Llama-3.1-405B", "meta-llama/Llama-3.1-9B", "meta-llama/Llama-3.1-8B-Vision"] {
+    for id in ["someone/OLMo-2-1124-7B", "allenai/OLMo-2-1124-8B", "allenai/OLMo-2-1124-7B-RM"] {
         let message = common::refusal(&[], &["--model", id]);
-        assert!(message.contains("`meta-llama/Llama-3.1-") && message.contains("named_parameters()"), "{message}");
+        assert!(message.contains("`allenai/OLMo-2-1124-7B`") && message.contains("named_parameters()"), "{message}");
     }
 }
 

@@ -50,7 +50,7 @@ struct Listing<'a> {
 /// Whether the text is a listing rather than code or prose.
 pub(crate) fn recognise(text: &str) -> bool {
     let is_special = || printed::recognise(text) || reprs::recognise(text);
-    !text.lines().any(is_foreign) && (is_special() || rows::recognise(text))
+    !text.split(['\n', '\r']).any(is_foreign) && (is_special() || rows::recognise(text))
 }
 
 /// Whether a line is an error's, or Python other than the loop that printed the listing.

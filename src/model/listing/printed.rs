@@ -24,7 +24,7 @@ struct Module<'a> {
 
 /// Whether a line opens a class, and the next is its first child.
 pub(super) fn recognise(text: &str) -> bool {
-    let lines = || text.lines().map(str::trim).filter(|line| !line.is_empty()).take(20);
+    let lines = || text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()).take(20);
     lines().zip(lines().skip(1)).any(|(first, second)| root(first).is_some() && child(second).is_some())
 }
 
@@ -64,7 +64,7 @@ pub(super) fn read<'a>(text: &'a str, span: Span, setup: &mut Setup) -> Result<L
 
 /// Brackets tell the structure, since pasting may lose the indentation.
 fn parse<'a>(text: &'a str, listing: &mut Listing<'a>) -> Result<Module<'a>> {
-    let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    let mut lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
     let mut open: Vec<Module> = lines.find_map(root).into_iter().collect();
     let mut last = "";
     for line in lines.by_ref() {
@@ -107,7 +107,7 @@ struct Expansion<'a> {
     listing: Listing<'a>,
     /// The width of the first embedding.
     hidden: Option<u64>,
-    /// The outputs of the last linear layer, which is DoRA's B when its magnitude follows.
+    /// The outputs of the last linear layer or embedding, which are as many as DoRA's magnitude has.
     outputs: u64,
     sized_norms: bool,
     /// A class with large weights that its text does not size.
@@ -160,6 +160,7 @@ impl<'a> Expansion<'a> {
             }
             (_, &[rows, width]) if class.contains("Embedding") && !class.contains("Rotary") => {
                 self.hidden.get_or_insert(width);
+                self.outputs = width;
                 (vec![rows, width], None)
             }
             ("ParameterDict", _) if arguments.contains(" of size ") => {

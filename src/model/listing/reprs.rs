@@ -6,7 +6,7 @@ const OPENINGS: [&str; 3] = ["Variable ", "KerasVariable ", "tf.Variable "];
 
 /// Whether a line starts with a variable, or with a list of them.
 pub(super) fn recognise(text: &str) -> bool {
-    text.lines().any(|line| line.trim_start().trim_start_matches('[').strip_prefix('<').is_some_and(opens))
+    text.split(['\n', '\r']).any(|line| line.trim_start().trim_start_matches('[').strip_prefix('<').is_some_and(opens))
 }
 
 fn opens(text: &str) -> bool {
@@ -23,7 +23,7 @@ pub(super) fn read(text: &str) -> Listing<'_> {
             None => listing.broken.push(line),
         }
     }
-    listing.passed_over.extend(text.lines().find(|line| line.trim() == "...]"));
+    listing.passed_over.extend(text.split(['\n', '\r']).find(|line| line.trim() == "...]"));
     listing
 }
 

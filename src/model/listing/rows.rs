@@ -77,7 +77,8 @@ impl<'a> Reader<'a> {
     fn line(&mut self, line: &'a str) {
         let text = line.trim();
         let is_elision = text.contains("...") || text.contains('…');
-        if text.starts_with('#') || text.starts_with("```") || !(is_elision || text.contains(char::is_alphanumeric)) {
+        let is_aside = text.starts_with('#') || text.starts_with("```") || text.contains("print(");
+        if is_aside || !(is_elision || text.contains(char::is_alphanumeric)) {
             return;
         }
         if let Some(columns) = Columns::of_header(line) {
@@ -161,7 +162,7 @@ impl<'a> Reader<'a> {
                     self.add_shaped(path.to_owned(), shape, after);
                     has_row = true;
                 }
-                None if is_path && is_parameter && !line.contains("print(") => {
+                None if is_path && is_parameter => {
                     return self.listing.broken.push(line);
                 }
                 None => {}

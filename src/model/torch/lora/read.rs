@@ -127,10 +127,13 @@ impl Fields<'_> {
         })
     }
 
+    fn given(&self, name: &str) -> Option<Value> {
+        self.file.and_then(|file| file.get(name)).or_else(|| self.call?.keyword(name).cloned())
+    }
+
     /// A field, unless it is absent or `None`.
     fn get(&self, name: &str) -> Option<Value> {
-        let value = self.file.and_then(|file| file.get(name)).or_else(|| self.call?.keyword(name).cloned());
-        value.filter(|value| !value.is_none())
+        self.given(name).filter(|value| !value.is_none())
     }
 
     /// Says what the fields hold that is not read. Unknown `**arguments` may hold the rank and the targets.
@@ -150,7 +153,7 @@ impl Fields<'_> {
     }
 
     fn rank(&self, default: u64, setup: &mut Setup) -> Read<u64> {
-        let found = self.get("r").filter(|_| setup.options.lora_rank.is_none()).map(|rank| match rank.as_int() {
+        let found = self.given("r").filter(|_| setup.options.lora_rank.is_none()).map(|rank| match rank.as_int() {
             Some(number) if number > 0 => Ok(Found { value: number.unsigned_abs(), span: rank.span }),
             Some(number) => Err(Box::new(refusal::rank(number, Some(rank.span)))),
             None => Err(unreadable("r", "a whole number", &rank)),
