@@ -30,7 +30,10 @@ impl ModelClass {
 const HEADS: &[(&str, &str)] = &[
     ("ForCausalLM", "lm"),
     ("LMHeadModel", "lm"),
+    ("WithLMHead", "lm"),
     ("ForConditionalGeneration", "lm"),
+    ("ForSeq2SeqLM", "lm"),
+    ("ForImageTextToText", "lm"),
     ("ForMaskedLM", "masked"),
     ("ForSequenceClassification", "classifier"),
     ("ForTokenClassification", "tokens"),
@@ -38,6 +41,7 @@ const HEADS: &[(&str, &str)] = &[
     ("ForMultipleChoice", "choice"),
     ("ForPreTraining", "pretraining"),
     ("ForNextSentencePrediction", "sentences"),
+    ("ForTextEncoding", "encoder"),
     ("EncoderModel", "encoder"),
     ("Model", "bare"),
 ];
@@ -46,7 +50,7 @@ pub(super) fn head_of(class: &str) -> Option<&'static str> {
     HEADS.iter().find(|(ending, _)| class.ends_with(ending)).map(|(_, head)| *head)
 }
 
-/// The family's class with the same head as `wanted`, which may be an old spelling.
+/// The family's class with the same head as `wanted`, which may be an Auto class or an old spelling.
 pub(super) fn class_like(family: Family, wanted: &str) -> Option<&'static str> {
     let head = head_of(wanted)?;
     family.words("classes").find(|class| head_of(class) == Some(head))

@@ -25,13 +25,28 @@ pub(crate) fn from_config(json: &Json, setup: &mut Setup) -> Result<Model> {
     {
         setup.skip(format!("the config's `{field}`"), None);
     }
-    let mut model = build(family, class, config.clone(), setup)?;
-    let dtype = setup.settle("dtype", setup.options.dtype, None, saved_dtype(config)?.unwrap_or(DType::Float32));
-    storage::set_dtype(&mut model, dtype);
-    if setup.options.quantization.is_none() {
-        storage::quantize_as_saved(&mut model, setup);
+    load(family, class, config.clone(), setup)
+}
+
+/// The model that `loader.from_pretrained(..., **overrides)` builds from the same config, where `loader`
+/// is an Auto class or a model class. A listing, or a loader that tells no head, keeps its class.
+pub(crate) fn loaded_as(model: Model, loader: &str, overrides: Config, setup: &mut Setup) -> Result<Model> {
+    let Some((family, present)) = model.family.and_then(|name| TORCH.get(name)).zip(model.class.as_ref()) else {
+        return Ok(model);
+    };
+    let is_transformers = loader.starts_with("AutoModel") || family.words("classes").any(|class| class == loader);
+    let class = class::class_like(family, loader).filter(|_| is_transformers).unwrap_or(present.name);
+    let read = family.fields()?;
+    let overrides: Config = overrides
+        .into_iter()
+        .filter(|(name, _)| read.contains(&name.as_str()) || matches!(name.as_str(), "num_labels" | "id2label"))
+        .collect();
+    if class == present.name && overrides.is_empty() {
+        return Ok(model);
     }
-    Ok(model)
+    let mut config = model.config;
+    config.extend(overrides);
+    Ok(Model { name: model.name, ..load(family, class, config, setup)?.checked()? })
 }
 
 /// A known class with its default config and no blocks. It tells what a printed model of that class declares.
@@ -80,6 +95,18 @@ fn class_of(family: Family, config: &Config, setup: &mut Setup) -> &'static str 
         setup.skip(format!("whatever the class {} has that `{class}` lacks", words::code(named)), None);
     }
     class
+}
+
+/// Builds the model, and stores it as its config says.
+fn load(family: Family, class: &'static str, config: Config, setup: &mut Setup) -> Result<Model> {
+    let mut model = build(family, class, config, setup)?;
+    let saved = saved_dtype(&model.config)?;
+    let dtype = setup.settle("dtype", setup.options.dtype, None, saved.unwrap_or(DType::Float32));
+    storage::set_dtype(&mut model, dtype);
+    if setup.options.quantization.is_none() {
+        storage::quantize_as_saved(&mut model, setup);
+    }
+    Ok(model)
 }
 
 fn saved_dtype(config: &Config) -> Result<Option<DType>> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{default_tp_plan, from_config, hub, hub_model, no_split_modules};
+use super::{default_tp_plan, from_config, hub, hub_model, loaded_as, no_split_modules};
 use crate::model::Model;
 use crate::setup::Setup;
 use crate::{Options, words};
@@ -85,4 +85,14 @@ fn every_hub_model_has_its_published_size() {
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn an_auto_class_chooses_the_head() {
+    let options = Options::default();
+    let setup = &mut Setup::new(&options, &[]);
+    let labels = serde_json::Map::from_iter([("num_labels".to_owned(), 3.into())]);
+    let model = hub_model("bert-base-uncased", setup).unwrap();
+    let model = loaded_as(model, "AutoModelForSequenceClassification", labels, setup).unwrap();
+    assert_eq!(model.parameters(), 109_482_240 + 3 * 769);
 }

@@ -80,10 +80,11 @@ fn written_dtype(run: &Run, model: &Model, setup: &mut Setup) -> Option<Found<DT
             }
             dtype_of(value)
         }
-        // Before version 5, bitsandbytes makes the rest of the model float16.
+        // Before version 5 the saved dtype is ignored: the model is float32, or float16 around bitsandbytes' weights.
         (None, None) => {
-            let mode = quantization(run).filter(|_| !setup.has(&versions::TRANSFORMERS_5))?;
-            Some(Found { value: DType::Float16, span: mode.span })
+            let quantized = quantization(run).map(|mode| Found { value: DType::Float16, span: mode.span });
+            let plain = run.load().map(|load| Found { value: DType::Float32, span: load.span });
+            quantized.or(plain).filter(|_| !setup.has(&versions::TRANSFORMERS_5))
         }
     }
 }
