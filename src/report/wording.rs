@@ -51,6 +51,7 @@ impl Report {
 }
 
 /// The variables that a finding is about, repeated blocks folded and long lists cut short.
+/// `None` when its message names them all.
 pub(super) fn affected(finding: &Finding) -> Option<String> {
     const SHOWN: usize = 4;
     let mut folds = IndexMap::<String, (&str, u64)>::new();
@@ -63,5 +64,8 @@ pub(super) fn affected(finding: &Finding) -> Option<String> {
     };
     let hidden: u64 = folds.values().skip(SHOWN).map(|(_, count)| count).sum();
     let rest = (hidden > 0).then(|| format!("{} more", words::number(hidden)));
-    (!folds.is_empty()).then(|| words::list(folds.iter().take(SHOWN).map(name).chain(rest), "and"))
+    let is_named = |(template, (path, count)): (&String, &(&str, u64))| {
+        finding.message.contains(&words::code(if *count == 1 { path } else { template.as_str() }))
+    };
+    (!folds.iter().all(is_named)).then(|| words::list(folds.iter().take(SHOWN).map(name).chain(rest), "and"))
 }

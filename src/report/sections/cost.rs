@@ -32,7 +32,7 @@ fn verdict(fit: &Fit) -> String {
         Verdict::Fits => format!("It fits {device}."),
         Verdict::Tight => format!("It is tight on {device}."),
         Verdict::OutOfMemory => format!("It does not fit {device}."),
-        Verdict::Unknown => format!("The weights fit {device}, but the rest of the step could not be estimated."),
+        Verdict::Unknown => format!("It is not known whether it fits {device}."),
     }
 }
 
