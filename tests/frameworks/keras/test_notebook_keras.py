@@ -6,7 +6,13 @@ import pytest
 from kernel import notebook
 
 SET_UP = """
-import keras, keras_hub, shardlens
+import keras
+
+# KerasHub 0.32.0 looks for these where Keras kept them before 3.16.
+for name in ["get_keras_mask", "set_keras_mask"]:
+    setattr(keras.src.backend, name, getattr(keras.src.backend.common.masking, name))
+
+import keras_hub, shardlens
 from keras import distribution
 
 mesh = distribution.DeviceMesh((1, 8), ["batch", "model"], distribution.list_devices())
