@@ -56,6 +56,7 @@ fn findings_point_into_the_page_however_the_block_is_set() {
     let base = check("a.md", &plain).finding("indivisible")["location"]["column"].as_u64().unwrap();
     let cases = [
         ("a.md", plain.replace('\n', "\r\n"), 3, 0),
+        ("a.md", plain.replace('\n', "\r"), 3, 0),
         ("a.md", format!("\u{feff}{plain}"), 3, 0),
         ("a.md", plain.replace("```", "~~~~"), 3, 0),
         ("a.md", format!("!!! note\n\n{}", prefixed("    ")), 5, 4),

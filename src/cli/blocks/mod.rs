@@ -58,6 +58,7 @@ impl Page {
     fn read(input: &Input) -> Result<Option<Self>> {
         let decoded = input.content().and_then(|content| input::decode(content).ok());
         let Some((text, encoding)) = decoded.filter(|(text, _)| text.contains("shard")) else { return Ok(None) };
+        let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
         let is_rst = match ending(&input.name).as_deref() {
             Some("rst") => true,
             Some("txt") | None => text.lines().any(|line| line.starts_with(".. shardlens")),
