@@ -28,7 +28,8 @@ def inline(job: Job, verdict: str, text: str) -> str:
     page = page.replace(MARKER, f'<script type="application/json" id="shardlens-state">{script}</script>', 1)
     return (
         '<iframe title="shardlens playground" sandbox="allow-scripts allow-downloads" allow="clipboard-write" '
-        f'style="width:100%;height:44rem;border:0" onload="{html.escape(FOLLOW_HEIGHT)}" srcdoc="{html.escape(page)}"></iframe>'
+        f'style="width:100%;height:44rem;max-height:60rem;border:0" '
+        f'onload="{html.escape(FOLLOW_HEIGHT)}" srcdoc="{html.escape(page)}"></iframe>'
         f"<details><summary>{html.escape(verdict)}</summary>{static}</details>"
     )
 
