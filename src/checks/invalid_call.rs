@@ -191,7 +191,7 @@ pub(crate) fn positional_model_parallel(call: &Call, setup: &Setup) -> Finding {
             "TypeError: ModelParallel.__init__() takes 1 positional argument but {} were given",
             call.arguments.len() + 1
         ))
-        .help("write `ModelParallel(layout_map=layout_map, batch_dim_name=\"batch\")`")
+        .help("leave the mesh out, and pass the rest as `layout_map=` and `batch_dim_name=`")
         .propose(with_keywords(call, false, Safety::Safe, setup))
 }
 

@@ -28,10 +28,10 @@ impl Reader<'_> {
 
     /// A file that the user says is the model.
     pub fn model(&mut self, text: &str) -> Result<()> {
-        let piece = Piece::whole(text);
+        let piece = markdown::blocks(Piece::whole(text)).first().map_or(Piece::whole(text), |block| block.code);
         let model = match data::read(piece, self.file)? {
             Some(Data::Config(json)) => ModelSource::Config(json, piece.span(self.file)),
-            _ if listing::recognise(text) => ModelSource::Listing(piece.span(self.file)),
+            _ if listing::recognise(piece.text) => ModelSource::Listing(piece.span(self.file)),
             Some(Data::Malformed(problem)) => return Err(Error::new(data::complaint(text, &problem))),
             _ => {
                 return Err(Error::new(
@@ -83,6 +83,12 @@ impl Reader<'_> {
         if !tracebacks::has_code(piece) && log::recognise(piece.text) {
             self.documents.logs.push(piece.span(self.file));
             return Ok(true);
+        }
+        // A fence that names no language holds output as often as code.
+        if !whole && !tracebacks::has_code(piece) && self.parse(piece)?.error.is_some() {
+            let commands = commands::find(piece, self.file, false);
+            self.documents.commands.extend(commands);
+            return Ok(false);
         }
         self.script(piece)
     }

@@ -28,7 +28,8 @@ pub(super) struct Libraries<'a, 's> {
 
 impl<'a, 's> Libraries<'a, 's> {
     pub fn new(documents: &Documents, devices: Devices, setup: &'a mut Setup<'s>) -> Self {
-        let launched = settings::launched(&documents.commands);
+        let mut launched = settings::for_given_config(documents, setup);
+        launched.extend(settings::launched(&documents.commands));
         Self { keras: keras::Objects::default(), jax: jax::Objects::default(), devices, launched, setup }
     }
 

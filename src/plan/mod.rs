@@ -51,9 +51,7 @@ pub(crate) fn lower(documents: &Documents, setup: &mut Setup) -> Result<Option<P
     }
     checks::syntax_error::check(documents, &script.trace, setup);
     settings::show(&script.trace, setup);
-    for (what, span) in &script.trace.skipped {
-        setup.skip(what, Some(*span));
-    }
+    note_skipped(&script.trace, setup);
 
     let wanted = framework(documents, &script);
     let given = documents.model.as_ref().map(|source| model::load(source, wanted, setup)).transpose()?;
@@ -68,6 +66,33 @@ pub(crate) fn lower(documents: &Documents, setup: &mut Setup) -> Result<Option<P
         setup.report(checks::needs_input::nothing_found());
     }
     Ok(placement)
+}
+
+/// Lists what the evaluator passed over, and plans in branches that the script does not take.
+fn note_skipped(trace: &Trace, setup: &mut Setup) {
+    const MARKS: [&str; 8] = [
+        "LayoutMap(",
+        "get_layout_map(",
+        "set_distribution(",
+        "enable_lora(",
+        "tp_plan",
+        "zero.Init(",
+        "fully_shard(",
+        "get_peft_model(",
+    ];
+    for (what, span) in &trace.skipped {
+        setup.skip(what, Some(*span));
+    }
+    for span in trace.untaken.iter().take(1000) {
+        let mark = MARKS.iter().find(|mark| setup.text(*span).contains(**mark));
+        if let Some(mark) = mark.filter(|_| !trace.calls.iter().any(|call| span.contains(call.span))) {
+            let name = mark.trim_end_matches('(');
+            setup.skip(
+                format!("this branch with `{name}`, which is not taken with the values assumed"),
+                Some(span.start()),
+            );
+        }
+    }
 }
 
 /// Whose plan this is, if the text says. A plan outranks a mere import.

@@ -1,6 +1,6 @@
 //! Environment variables and command-line arguments that a script reads.
 
-use crate::input::Span;
+use crate::input::{Documents, Span};
 use crate::python::{Kind, Trace, Value};
 use crate::setup::{Found, Origin, Setup};
 
@@ -36,6 +36,15 @@ pub(super) fn launched(commands: &[Found<String>]) -> Vec<(String, Found<String>
         }
     }
     settings
+}
+
+/// A DeepSpeed config that is given as a file stands for the argument that would name it.
+pub(super) fn for_given_config(documents: &Documents, setup: &Setup) -> Vec<(String, Found<String>)> {
+    let config = documents.data.iter().find(|data| data.get("zero_optimization").is_some());
+    let file = config
+        .and_then(|data| Some(Found { value: data.span.source(setup.sources)?.name.clone(), span: data.span.start() }));
+    let names = ["deepspeed", "deepspeed_config", "deepspeed_config_path", "ds", "ds_config", "ds_config_path"];
+    file.iter().flat_map(|file| names.map(|name| (format!("--{name}"), file.clone()))).collect()
 }
 
 /// The value that the options, or else a launch line, give to a setting that is read at `span`.

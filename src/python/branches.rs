@@ -187,7 +187,20 @@ impl Machine<'_> {
             if matches!(flow, Flow::Next) { machine.block(rest) } else { Ok(flow) }
         };
         match self.truth(&condition) {
-            Some(taken) => run(self, taken),
+            Some(taken) => {
+                let (first, last) = if taken {
+                    (
+                        clauses.first().and_then(|clause| clause.body.first()),
+                        clauses.last().and_then(|clause| clause.body.last()),
+                    )
+                } else {
+                    (body.first(), body.last())
+                };
+                let untaken =
+                    first.zip(last).map(|(first, last)| Span { end: self.span(last).end, ..self.span(first) });
+                self.trace.untaken.extend(untaken);
+                run(self, taken)
+            }
             None => self.fork(&condition, self.span(test), &mut run),
         }
     }

@@ -97,7 +97,10 @@ impl Machine<'_> {
                         return Ok(value);
                     }
                 }
-                self.call_library((**external).clone(), arguments, span)
+                let follows = matches!(external.path.rsplit('.').next(), Some("spawn" | "parse_args_into_dataclasses"));
+                let kept = follows.then(|| arguments.clone());
+                let result = self.call_library((**external).clone(), arguments, span)?;
+                kept.map_or(Ok(result.clone()), |arguments| self.call_back(result, &arguments, span))
             }
             _ => Ok(self.blame([callee], span)),
         }

@@ -86,7 +86,7 @@ impl Machine<'_> {
                 _ => self
                     .host
                     .setting(name, span)
-                    .filter(|value| !value.is_unknown())
+                    .filter(|value| value.span == span && !value.is_unknown())
                     .map_or_else(|| Value::external(None, name, span), super::stdlib::typed),
             },
         }

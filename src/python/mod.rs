@@ -6,6 +6,7 @@
 mod arguments;
 mod branches;
 mod builtins;
+mod callbacks;
 mod calls;
 mod classes;
 mod containers;

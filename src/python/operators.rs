@@ -99,7 +99,22 @@ impl Machine<'_> {
                 Ok(like(left, [a, b].concat(), span))
             }
             (Operator::BitOr, Kind::Dict(_), Kind::Dict(_)) => self.new_dict(&[left.clone(), right.clone()], span),
-            _ => Ok(self.blame([left, right], span)),
+            _ => self.library_operator(operator, left, right, span),
+        }
+    }
+
+    /// Arithmetic on what a library's callable object returned, as a residual connection is, goes into the trace.
+    fn library_operator(&mut self, operator: Operator, left: &Value, right: &Value, span: Span) -> Outcome {
+        let is_tensor = |value: &Value| {
+            self.trace.call_of(value).is_some_and(|call| {
+                matches!(call.name(), "" | "Input") || call.name().starts_with("__") && call.name() != "__getitem__"
+            })
+        };
+        let (receiver, other, method) =
+            if is_tensor(left) { (left, right, operator.dunder()) } else { (right, left, operator.reflected_dunder()) };
+        match receiver.as_external().filter(|_| is_tensor(receiver) && !other.is_unknown()) {
+            Some(tensor) => self.call_library(tensor.member(method), vec![other.clone()].into(), span),
+            None => Ok(self.blame([left, right], span)),
         }
     }
 

@@ -117,6 +117,8 @@ pub(crate) struct Trace {
     pub environment: std::collections::HashMap<Rc<str>, Value>,
     /// Statements that are not Python, each with the value of the name that it starts with.
     pub broken: Vec<(Broken, Option<Value>)>,
+    /// The blocks of `if` statements that were decided against, at least once.
+    pub untaken: indexmap::IndexSet<Span>,
     /// What the evaluator passed over, in a sentence each.
     pub skipped: Vec<(String, Span)>,
     /// What evaluating took.

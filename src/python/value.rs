@@ -341,7 +341,9 @@ impl Value {
             Kind::None => serde_json::Value::Null,
             Kind::Bool(flag) => (*flag).into(),
             Kind::Int(number) => (*number).into(),
-            Kind::Float(number) => (*number).into(),
+            Kind::Float(number) if number.is_finite() => (*number).into(),
+            // JSON would make it null, which a config takes for "use the default".
+            Kind::Float(number) => number.to_string().into(),
             Kind::Str(text) => (**text).into(),
             Kind::External(external) if external.root.is_none() => external.path.as_str().into(),
             Kind::Dict(dict) if dict.borrow().incomplete.is_none() => {

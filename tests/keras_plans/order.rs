@@ -127,3 +127,27 @@ fn layers_built_by_hand_are_placed() {
     assert_eq!(report.variable("up/lora_kernel_b")["shape"], json!([2, 64]));
     assert_eq!(report.variable("dense/kernel")["shard_shape"], json!([8, 10]));
 }
+
+#[test]
+fn a_residual_connection_is_followed() {
+    let report = script(
+        "set_distribution(d)\nx = keras.Input((32,))\ny = 2 * (x + keras.layers.Dense(32)(x))\nkeras.Model(x, keras.layers.Dense(8)(y))",
+    );
+    assert_eq!(report.variable("dense_1/kernel")["shape"], json!([32, 8]));
+}
+
+#[test]
+fn from_preset_may_change_the_config() {
+    let report = script(
+        "set_distribution(d)\nkeras_hub.models.GemmaBackbone.from_preset('gemma_7b_en', num_layers=1, load_weights=False)",
+    );
+    assert_eq!(report.list("variables").len(), 11);
+}
+
+#[test]
+fn a_plan_in_a_branch_that_is_not_taken_is_listed() {
+    let unchecked =
+        |gpus: u32| script(&format!("if {gpus} > 1:\n    set_distribution(d)\nLOAD")).json["unchecked"].to_string();
+    assert!(unchecked(1).contains("this branch with `set_distribution`"));
+    assert!(!unchecked(2).contains("this branch"));
+}

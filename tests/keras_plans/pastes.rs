@@ -52,11 +52,11 @@ fn every_form_gives_the_same_placement() {
         each_line(|line| format!("{} {line}", if line.starts_with(' ') { "   ...:" } else { "In [3]:" }))
             + "Out[3]: Mesh('batch': 1)\n",
         format!(
-            "# Guide\n\nIt's a mesh (1x8.\n\n```bash\npip install keras\n```\n\n```python\n{}```\n\n```\nEpoch 1/2\n```\n",
+            "# Guide\n\nIt's a mesh (1x8.\n\n```bash\npip install keras\n```\n\n```python\n{}```\n\n```\nEpoch 1/2\n  warnings.warn(\"unusable:\"\n```\n",
             plan()
         ),
         format!(
-            "!pip install keras \\\n  jax\n%env A=1\nfiles = !ls\nNow let's build the mesh (see above):\n{}Epoch 1/2\n3/3 ━━━ 5s - loss: 0.1\nif you want a layout map, read on\n",
+            "!pip install keras \\\n  jax\n%env A=1\nfiles = !ls\nNow let's build the mesh (see above):\n{}Epoch 1/2\nnormalizer.cc(51) LOG(INFO) map is empty.\n3/3 ━━━ 5s - loss: 0.1\nif you want a layout map, read on\n",
             plan()
         ),
         format!("\"\"\"\n```python\nrules['.*'] = ('wrong',)\n```\n\"\"\"\n{}", plan()),

@@ -22,6 +22,8 @@ const SPELLINGS: &[&str] = &[
     "try:\n    axis = {}['absent']\nexcept KeyError:\n    axis = 'model'\nrules['.*query/kernel'] = (axis,)",
     "match len(list_devices()):\n    case 1 | 2:\n        axis = None\n    case _:\n        axis = 'model'\nrules['.*query/kernel'] = (axis,)",
     "class Axis(str, enum.Enum):\n    TP = 'model'\nrules['.*query/kernel'] = (Axis.TP.value,)",
+    "def work(rank, axis):\n    rules['.*query/kernel'] = (axis,)\nmp.spawn(work, args=('model',))",
+    "@dataclass\nclass A:\n    axis: str = field(default='model')\na, t = HfArgumentParser((A, Other)).parse_args_into_dataclasses()\nrules['.*query/kernel'] = (a.axis,)",
     "first, *rest = 'model', None, None\nrules['.*query/kernel'] = (first, *rest)",
     "import re\nrules[re.compile('.*QUERY/kernel', re.I)] = ('model',)",
     "import functools\nlayout = functools.partial(TensorLayout, device_mesh=mesh)\nrules['.*query/kernel'] = layout(['model'])",

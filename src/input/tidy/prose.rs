@@ -35,6 +35,14 @@ pub(super) fn is_code(line: &str) -> bool {
         let words: Vec<_> = line.split(['"', '\'']).next().unwrap_or_default().split_whitespace().collect();
         return words.len() > 1 && !line.ends_with('.') && !words.windows(2).any(|pair| pair.iter().all(plain));
     }
+    // A C++ log line starts like a call: `normalizer.cc(51) LOG(INFO) …`.
+    if line.split_once(") ").is_some_and(|(call, after)| {
+        call.matches('(').count() == 1
+            && call.ends_with(|c: char| c.is_ascii_digit())
+            && after.starts_with(char::is_uppercase)
+    }) {
+        return false;
+    }
     let after_path = rest.trim_start_matches(|c| is_name_part(c) || c == '.');
     // A bare `Mesh(…)` or `Array(…)` is a printed object.
     let printed = name.starts_with(char::is_uppercase) && after_path.len() == rest.len() && rest.starts_with('(');

@@ -59,7 +59,7 @@ fn mesh(script: &Script, rules: &Value, setup: &mut Setup) -> Option<Mesh> {
             let absent = || {
                 needs_input::missing(
                     "these rules name axes, but there is no mesh to give their sizes",
-                    "give it, as in `--mesh dp=1,fsdp=2,tp=4`",
+                    &give_mesh(rules, script),
                 )
                 .at(rules.span.start())
             };
@@ -70,6 +70,14 @@ fn mesh(script: &Script, rules: &Value, setup: &mut Setup) -> Option<Mesh> {
     script.devices.show(mesh.devices(), span, setup);
     setup.assume("mesh", &mesh, span.map_or(Origin::Option, Origin::Text));
     Some(mesh)
+}
+
+/// How to give a mesh with the axes that these rules name.
+fn give_mesh(rules: &Value, script: &Script) -> String {
+    let pairs = rules::read(rules, Matching::Search, script).unwrap_or_default();
+    let axes: indexmap::IndexSet<_> = pairs.iter().flat_map(|pair| pair.spec.iter().flatten()).collect();
+    let sizes = crate::words::join(axes.iter().take(8).map(|axis| format!("{axis}=SIZE")), ",");
+    format!("give it as {}", crate::words::code(format_args!("--mesh {sizes}")))
 }
 
 fn model(trace: &Trace, setup: &mut Setup) -> Result<Option<Model>> {

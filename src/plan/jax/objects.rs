@@ -150,7 +150,7 @@ impl Objects {
         let (Some((shape, _)), Some(names)) = (shape, names) else {
             return Ok(Err(needs_input::missing(
                 "the sizes of this mesh could not be worked out",
-                "give them, as in `--mesh dp=1,fsdp=2,tp=4`",
+                "give them, as `--mesh AXIS=SIZE,AXIS=SIZE`",
             )
             .at(call.span)));
         };

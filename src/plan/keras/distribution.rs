@@ -33,8 +33,11 @@ impl Objects {
                 self.refuse(
                     event,
                     "TypeError",
-                    invalid_call::missing_argument(call, "device_mesh")
-                        .help("before Keras 3.4 it is `ModelParallel(device_mesh, layout_map)`"),
+                    invalid_call::missing_argument(
+                        call,
+                        if call.arguments.is_empty() { "device_mesh" } else { "layout_map" },
+                    )
+                    .help("before Keras 3.4 it is `ModelParallel(device_mesh, layout_map)`"),
                 )
             }
             (_, _, Some(given)) if map.is_none() && given.is_opaque() => {

@@ -9,7 +9,7 @@ use crate::plan::jax;
 use crate::plan::libraries::Event;
 use crate::python::{Kind, Reply, Value};
 
-pub(super) const GIVE_MESH: &str = "give the mesh, as in `--mesh batch=1,model=8`";
+pub(super) const GIVE_MESH: &str = "give the mesh with its own axis names, as in `--mesh batch=1,model=8`";
 
 /// Why there is no mesh, or why Keras refuses the one that was meant.
 enum Problem {

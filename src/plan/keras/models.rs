@@ -7,7 +7,6 @@ use crate::model::Model;
 use crate::model::keras::{self, HandBuilt};
 use crate::python::{Call, CallId, Trace, Value};
 use crate::setup::{Origin, Setup};
-use crate::words;
 
 const GIVE_MODEL: &str = "give the model with `--model`: a preset name, a saved config, or a listing of its variables";
 
@@ -91,18 +90,17 @@ pub(super) fn methods<'a>(
 /// The model that `made` makes, or `None` with a finding that says what is missing.
 pub(super) fn build(made: CallId, trace: &Trace, setup: &mut Setup) -> Result<Option<HandBuilt>> {
     let call = &trace.calls[made];
-    let (built, span) = if loads_preset(call) {
-        let absent = Value::unknown("an argument that is missing", call.span);
-        let preset = call.argument(0, "preset").or(call.hidden.as_ref()).unwrap_or(&absent);
-        let Some(handle) = preset.as_str() else {
-            setup.report(needs_input::unknown("the model", preset, trace, GIVE_MODEL));
-            return Ok(None);
-        };
-        (keras::preset(handle, setup).map(|model| whole(with_overrides(model, call, setup), Some(made))), preset.span)
-    } else {
-        (keras::from_script(trace, made, setup), call.span)
-    };
-    match built {
+    let preset = call.argument(0, "preset").or(call.hidden.as_ref()).filter(|_| loads_preset(call));
+    if let Some(unknown) = preset.filter(|preset| preset.is_opaque()) {
+        setup.report(needs_input::unknown("the model", unknown, trace, GIVE_MODEL));
+        return Ok(None);
+    }
+    let wraps = |other: &&Call| preset.is_some() && builds_by_hand(other) && !other.at.uncalled;
+    if let Some(wrapper) = trace.calls[made..].iter().find(wraps) {
+        setup.skip("the layers of this model, apart from the preset's own", Some(wrapper.span));
+    }
+    let span = preset.map_or(call.span, |preset| preset.span);
+    match keras::from_script(trace, made, setup) {
         Ok(built) => {
             setup.assume("model", &built.model.name, Origin::Text(span));
             Ok(Some(HandBuilt { model: built.model.checked()?, ..built }))
@@ -118,24 +116,6 @@ pub(super) fn build(made: CallId, trace: &Trace, setup: &mut Setup) -> Result<Op
 /// A model whose variables are all created by one call.
 pub(super) fn whole(model: Model, made: Option<CallId>) -> HandBuilt {
     HandBuilt { constructed: Vec::new(), created: vec![made; model.variables.len()], model }
-}
-
-/// Says what `from_preset` adds to the preset's backbone, or changes in it, that we do not follow.
-fn with_overrides(model: Model, call: &Call, setup: &mut Setup) -> Model {
-    for (name, value) in call
-        .keywords
-        .iter()
-        .filter(|(name, _)| &**name != "dtype" && model.config.get(&**name).is_some_and(serde_json::Value::is_u64))
-    {
-        setup.skip(
-            format!("the override of {} in `from_preset`; the preset was checked as published", words::code(name)),
-            Some(value.span),
-        );
-    }
-    if call.owner().ends_with("Classifier") || call.owner().ends_with("MaskedLM") {
-        setup.skip(format!("the head that {} adds to its backbone", words::code(call.owner())), Some(call.span));
-    }
-    model
 }
 
 pub(super) fn no_model(trace: &Trace, setup: &mut Setup) {
