@@ -51,7 +51,7 @@ fn a_split_head_comes_with_the_sizes_that_work() {
     let report = script(text, &[]);
     assert!(report.message("head-split").starts_with("28 query heads and 4 KV heads cannot be split 8 ways"));
     assert!(report.finding("head-split").to_string().contains("the sizes that work are 1, 2 and 4"));
-    assert_eq!(mended(&[("train.py", text)], &[]), text.replace("=8", "=4"));
+    assert!(mended(&[("train.py", text)], &[]).contains("'model.layers.*.self_attn.q_proj': 'colwise_gather_output'"));
 }
 
 #[test]
