@@ -19,7 +19,7 @@ pub(crate) use edit::apply;
 pub(crate) use encoding::decode;
 pub use file::Input;
 pub(crate) use pins::pins;
-pub(crate) use source::{Cell, Location, Source, Span};
+pub(crate) use source::{Cell, Source, Span};
 
 use crate::checkpoint::{self, Checkpoint};
 use crate::error::{Error, Result};

@@ -101,13 +101,15 @@ impl Reader<'_> {
                 None => self.documents.models.push(ModelSource::Config(json, span)),
             },
             Some(Data::Literal(value)) if plan::recognise_data(&value) => self.documents.data.push(value),
+            // An empty `tp_plan` turns tensor parallelism off.
+            Some(Data::Literal(value)) if value.entries().is_some_and(|entries| entries.is_empty()) => {
+                self.documents.data.push(value)
+            }
             Some(_) if listing::recognise(piece.text) => self.documents.models.push(ModelSource::Listing(span)),
             Some(Data::Literal(value)) if whole && value.entries().is_some() => {
                 let keys =
                     value.entries().unwrap_or_default().into_iter().take(4).map(|(key, _)| words::code(key.repr()));
-                let keys = Some(words::list(keys, "and")).filter(|keys| !keys.is_empty());
-                let what =
-                    keys.map_or("an empty mapping".to_owned(), |keys| format!("a mapping that starts with {keys}"));
+                let what = format!("a mapping that starts with {}", words::list(keys, "and"));
                 return Err(Error::new(format!(
                     "this is {what}: not layout rules, a model config, or a PEFT, DeepSpeed or accelerate config"
                 )));

@@ -98,7 +98,7 @@ fn note_skipped(trace: &Trace, setup: &mut Setup) {
 /// Whose plan this is, if the text says. A plan outranks a mere import.
 fn framework(documents: &Documents, script: &Script) -> Option<Framework> {
     let data = |recognise: fn(&Value) -> bool| documents.data.iter().any(recognise);
-    if script.keras.has_plan() || data(|data| !torch::recognise_data(data)) {
+    if script.keras.has_plan() || data(|data| keras::recognise_data(data) && !torch::recognise_data(data)) {
         Some(Framework::Keras)
     } else if jax::has_plan(&script.trace) {
         Some(Framework::Jax)

@@ -5,7 +5,7 @@ use crate::checks::needs_input;
 use crate::error::Result;
 use crate::model::Model;
 use crate::model::keras::{self, HandBuilt};
-use crate::python::{Call, CallId, Trace, Value};
+use crate::python::{Call, CallId, Trace};
 use crate::setup::{Origin, Setup};
 
 const GIVE_MODEL: &str = "give the model with `--model`: a preset name, a saved config, or a listing of its variables";
