@@ -53,13 +53,13 @@ def test_a_fix_is_one_click_and_can_be_undone(lens):
 
 def test_undo_takes_back_typing_and_options_in_order(visit):
     lens = visit({"plan.py": GEMMA})
-    lens.select("gemma_lm =")
-    lens.page.keyboard.type("é")
+    lens.select("import keras_hub")
+    lens.page.keyboard.type("#")
     lens.root.get_by_label("LoRA rank").fill("0")
-    expect(lens.root.locator(".totals")).to_contain_text("8,537,680,896")
+    expect(lens.rows.filter(has_text="lora_kernel")).to_have_count(0)
     lens.button("Undo").click()
     expect(lens.root.get_by_label("LoRA rank")).to_have_value("")
-    expect(lens.editor).to_have_value(GEMMA.replace("gemma_lm =", "é"))
+    expect(lens.editor).to_have_value(GEMMA.replace("import keras_hub", "#"))
     lens.button("Undo").click()
     expect(lens.editor).to_have_value(GEMMA)
 
@@ -87,7 +87,7 @@ def test_rules_and_variables_light_each_other(visit):
 def test_a_bad_option_is_named_and_the_text_kept(visit):
     lens = visit({"plan.py": GEMMA})
     lens.root.get_by_label("Devices").fill("many")
-    expect(lens.verdict).to_contain_text("devices must be a whole number")
+    expect(lens.verdict).to_contain_text("Devices must be a whole number")
     expect(lens.editor).to_have_value(GEMMA)
 
 

@@ -69,7 +69,7 @@ def test_each_pre_is_a_file_and_indentation_is_dropped(host):
 
 def test_a_misspelt_attribute_is_named(host):
     (lens,) = host(element(GEMMA, 'lora-rnak="8"'))
-    expect(lens.verdict).to_contain_text("there is no option lora_rnak")
+    expect(lens.verdict).to_contain_text("There is no option lora_rnak")
 
 
 def test_the_link_opens_the_same_plan_in_the_playground(host, context):

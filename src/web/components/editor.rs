@@ -215,7 +215,10 @@ fn use_reveal(reveal: Option<Reveal>, text: Option<Rc<str>>, scroller: NodeRef, 
 fn use_undo_menu(area: NodeRef, exists: bool, dispatch: Dispatch) {
     use_effect_with(exists, move |_| {
         let redirect = move |event: &Event| {
+            let has_focus = event.target_unchecked_into::<Element>().matches(":focus") == Ok(true);
             match event.unchecked_ref::<InputEvent>().input_type().as_str() {
+                // The browser keeps one history for the whole document, and sends us what a host's field left over.
+                "historyUndo" | "historyRedo" if !has_focus => {}
                 "historyUndo" => dispatch.send(Action::Undo),
                 "historyRedo" => dispatch.send(Action::Redo),
                 _ => return,
