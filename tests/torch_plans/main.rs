@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod fsdp;
+mod partly_known;
 mod recorded;
 mod scripts;
 mod tensor_parallel;

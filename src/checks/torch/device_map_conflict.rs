@@ -18,7 +18,8 @@
 //!
 //! A model that `device_map="auto"` has spread out cannot be trained by several processes under any
 //! plan. It is a warning where only a single device is named, and ZeRO-3 is set up afterwards. In one
-//! process the spreading is not modelled, and is listed as unchecked.
+//! process the spreading is not modelled, and is listed as unchecked. So is a `device_map` in a script
+//! that passes `deepspeed=None` beside a ZeRO-3 config: given the config, it may load the model otherwise.
 
 use super::load_before_zero;
 use crate::finding::{Code, Finding, Fix, Safety, Severity};
@@ -45,6 +46,9 @@ pub(crate) fn check(run: &Run, tp: Option<&Request>, zero: Option<&Zero>, setup:
     } else if in_same_call {
         Finding::new(run.severity(load), CODE, "the model is given both a `device_map` and a `tp_plan`")
             .raises("ValueError: Tensor parallelism and `device_map` are mutually exclusive.")
+    } else if is_stage_3 && passes_no_config(run) {
+        let what = "whether the `device_map` remains under ZeRO-3: as read here, the script passes `deepspeed=None`";
+        return setup.skip(what, Some(map.span));
     } else if is_stage_3 && load_before_zero::switch(run).is_some_and(|switch| Some(switch) < run.load) {
         Finding::new(run.severity(load), CODE, "the model is given a `device_map` under ZeRO-3")
             .raises("ValueError: DeepSpeed Zero-3 is not compatible with passing a `device_map`.")
@@ -61,7 +65,14 @@ pub(crate) fn check(run: &Run, tp: Option<&Request>, zero: Option<&Zero>, setup:
         }
         return;
     };
+    // The script may need its `device_map` in runs without the plan.
     let fix = edit::remove_keyword(load.span, "device_map", run.sources)
-        .map(|edit| Fix::new("drop `device_map`", Safety::Safe, vec![edit]));
+        .map(|edit| Fix::new("drop `device_map`", Safety::Unsafe, vec![edit]));
     setup.report(finding.at(map.span).help("leave `device_map` out: the plan places the model").propose(fix));
+}
+
+fn passes_no_config(run: &Run) -> bool {
+    let passed =
+        run.trainer.as_ref().and_then(|trainer| trainer.given.entries.iter().rfind(|(name, _)| name == "deepspeed"));
+    passed.is_some_and(|(_, config)| config.truth() == Some(false))
 }

@@ -20,16 +20,16 @@
 //! Or gather the projections (`colwise_gather_output`, with `rowwise_split_input` after them), which
 //! works for any size and makes every device compute all the heads.
 //!
-//! A model given as a listing has no head counts, and is not checked.
+//! A listing seldom tells its head counts, and they are then listed as unchecked.
 
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
-use crate::model::Role;
+use crate::model::{Job, Role};
 use crate::placement::fold;
 use crate::plan::torch::run::Run;
 use crate::plan::torch::tp::style::Style;
 use crate::plan::torch::tp::{Block, Module, Pairing, Plan, Route};
 use crate::plan::torch::{arguments, edit};
-use crate::setup::Found;
+use crate::setup::{Found, Setup};
 use crate::words;
 
 struct Split<'p, 'a> {
@@ -52,6 +52,16 @@ fn split<'p, 'a>(plan: &Plan, module: &'p Module<'a>) -> Option<Split<'p, 'a>> {
 /// Whether this finding already speaks for the block.
 pub(super) fn is_in(plan: &Plan, block: &Block) -> bool {
     block.inputs.iter().any(|(module, _)| split(plan, module).is_some())
+}
+
+/// Says so when `colwise` cuts a projection whose heads cannot be counted.
+pub(super) fn list_unknown(plan: &Plan, setup: &mut Setup) {
+    let has_heads = |module: &Module| matches!(module.layer.job, Job::Query | Job::Key | Job::Value | Job::FusedQkv);
+    let mut columns = plan.modules.values().filter(|module| module.style == Some(Style::Column));
+    if columns.any(|module| has_heads(module) && plan.heads(module).is_none()) {
+        let what = format!("whether the attention heads can be split {} ways: give the `config.json`", plan.size);
+        setup.skip(what, Some(plan.request.span));
+    }
 }
 
 pub(super) fn check(plan: &Plan, run: &Run) -> Option<Finding> {

@@ -36,6 +36,7 @@ use crate::versions::{self, Change};
 /// What is wrong with a `tp_plan`, in the order that a run would meet it: loading, then the forward pass.
 pub(crate) fn tensor_parallel(plan: &Plan, run: &Run, setup: &mut Setup) -> Vec<Finding> {
     let mut findings = Vec::new();
+    head_split::list_unknown(plan, setup);
     if plan.request.route == Route::Neuron {
         findings.extend(head_split::check(plan, run));
         findings.extend(neuron::check(plan, setup));

@@ -27,7 +27,7 @@ use crate::input::Span;
 use crate::placement::Placement;
 use crate::plan::torch::run::Run;
 use crate::plan::torch::zero::Zero;
-use crate::plan::torch::{arguments, edit, loading};
+use crate::plan::torch::{adapter, arguments, edit, loading};
 use crate::python::{Call, Value};
 use crate::setup::Setup;
 use crate::{versions, words};
@@ -37,7 +37,8 @@ const FLAG: &str = "stage3_gather_16bit_weights_on_model_save";
 const STARTS: [&str; 4] = ["train", "initialize", "prepare", "fit"];
 
 pub(super) fn check(zero: &Zero, run: &Run, placement: Option<&Placement>, setup: &mut Setup) {
-    let has_adapter = placement.is_some_and(|p| p.model.variables.iter().any(|variable| variable.part.is_adapter()));
+    let is_adapter_unknown = placement.is_some_and(|placement| adapter::is_unknown(&placement.model));
+    let has_adapter = is_adapter_unknown || placement.is_some_and(|placement| adapter::is_on(&placement.model));
     let starts = |call: &Call| STARTS.contains(&call.name()) && (call.name() != "train" || is_on_trainer(run, call));
     let started = run.trace.calls.iter().position(starts);
     let mut seen = HashSet::new();
@@ -46,7 +47,13 @@ pub(super) fn check(zero: &Zero, run: &Run, placement: Option<&Placement>, setup
         let finding = match call.name() {
             _ if seen.contains(&call.span) => None,
             "save_pretrained" | "push_to_hub" | "save" | "save_file" if is_partitioned && saves_as_it_is(run, call) => {
-                Some(empty_tensors(zero, run, call, placement, has_adapter))
+                let only_adapter = has_adapter && leaves_out_base(run, call);
+                if only_adapter && is_adapter_unknown {
+                    setup
+                        .skip("whether this save holds the whole adapter, which depends on its sizes", Some(call.span));
+                    continue;
+                }
+                Some(empty_tensors(zero, run, call, placement, only_adapter))
             }
             "save_model" | "get_state_dict" | "save_16bit_model" if !is_own_call(call) => {
                 on_one_rank(run, call).or_else(|| switched_off(zero, run, call, has_adapter, setup))
@@ -92,9 +99,16 @@ fn saves_as_it_is(run: &Run, call: &Call) -> bool {
     }
 }
 
-fn empty_tensors(zero: &Zero, run: &Run, call: &Call, placement: Option<&Placement>, has_adapter: bool) -> Finding {
-    let is_merged = run.trace.lineage(call.callee.root).any(|id| run.trace.calls[id].name() == "merge_and_unload");
-    let only_adapter = has_adapter && !is_merged && !call.name().starts_with("save_f") && call.name() != "save";
+fn is_merged(run: &Run, call: &Call) -> bool {
+    run.trace.lineage(call.callee.root).any(|id| run.trace.calls[id].name() == "merge_and_unload")
+}
+
+/// Whether the call, on a model with an adapter, writes the adapter alone.
+fn leaves_out_base(run: &Run, call: &Call) -> bool {
+    !matches!(call.name(), "save" | "save_file") && !is_merged(run, call)
+}
+
+fn empty_tensors(zero: &Zero, run: &Run, call: &Call, placement: Option<&Placement>, only_adapter: bool) -> Finding {
     let saved: Vec<_> = placement
         .iter()
         .flat_map(|p| p.iter())
@@ -124,7 +138,7 @@ fn empty_tensors(zero: &Zero, run: &Run, call: &Call, placement: Option<&Placeme
         .see(zero.span, "ZeRO-3")
         .about(lost)
         .help(format!("call `trainer.save_model()` on every rank with `{FLAG}` on, or save inside `deepspeed.zero.GatheredParameters`"))
-        .propose(save_by_trainer(zero, run, call).filter(|_| !is_merged))
+        .propose(save_by_trainer(zero, run, call).filter(|_| !is_merged(run, call)))
 }
 
 /// The statement of `call`, with the `if` above it when that picks a rank and holds nothing else.

@@ -36,6 +36,9 @@ pub(crate) fn loaded_as(model: Model, loader: &str, overrides: Config, setup: &m
     };
     let is_transformers = loader.starts_with("AutoModel") || family.words("classes").any(|class| class == loader);
     let class = class::class_like(family, loader).filter(|_| is_transformers).unwrap_or(present.name);
+    if is_transformers && class::head_of(loader).is_some_and(|head| Some(head) != class::head_of(class)) {
+        setup.skip(format!("the head of {}: the model is shown as `{class}`", words::code(loader)), None);
+    }
     let read = family.fields()?;
     let overrides: Config = overrides
         .into_iter()

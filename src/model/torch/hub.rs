@@ -1,5 +1,7 @@
 //! Well-known models of the Hugging Face Hub, from the `@hub` tables of the families.
 
+use std::cmp::Reverse;
+
 use serde_json::json;
 
 use super::{LISTING_HELP, from_config};
@@ -100,10 +102,18 @@ fn find(id: &str) -> Option<Row> {
         .copied()
 }
 
+/// The known ids that share most of a name's words and sizes. Spelling decides between equals.
+pub(crate) fn nearest_ids(id: &str) -> Vec<&'static str> {
+    let (ids, name) = (hub_ids(), split(id).1);
+    let spaced = name.replace(['_', ' '], "-");
+    let is_shared = |word: &&str| sizing_words(&spaced).any(|wanted| wanted.eq_ignore_ascii_case(word));
+    let mut names = words::nearest(name, ids.iter().map(|id| split(id).1), ids.len());
+    names.sort_by_cached_key(|known| Reverse(sizing_words(known).filter(is_shared).map(str::len).sum::<usize>()));
+    names.iter().take(3).filter_map(|name| ids.iter().copied().find(|id| split(id).1 == *name)).collect()
+}
+
 fn unknown(id: &str) -> Error {
-    let ids = hub_ids();
-    let nearest = words::nearest(split(id).1, ids.iter().map(|id| split(id).1), 3);
-    let nearest = nearest.iter().filter_map(|name| ids.iter().find(|id| split(id).1 == *name)).map(words::code);
+    let nearest = nearest_ids(id).into_iter().map(words::code);
     Error::new(format!(
         "{} is not a known Hub id; the nearest are {}. Give its `config.json` instead. {LISTING_HELP}",
         words::code(id),

@@ -11,7 +11,7 @@ mod storage;
 
 pub(crate) use class::{ModelClass, default_tp_plan, no_split_modules};
 pub(crate) use config::{from_config, loaded_as, skeleton};
-pub(crate) use hub::{hub_ids, hub_model, knows};
+pub(crate) use hub::{hub_ids, hub_model, knows, nearest_ids};
 pub(crate) use lora::{Entry, LoraConfig, Selector, apply_lora, ends_in, tails};
 pub(crate) use storage::{is_linear, quantize, set_dtype};
 

@@ -26,9 +26,9 @@ pub(super) fn apply(run: &Run, model: &mut Model, setup: &mut Setup) -> Result<(
     let call = made.filter(is_lora).or(by_keywords).or_else(|| run.last("LoraConfig"));
     let files = run.mappings(Data::Adapter);
     let file = files.first().cloned().or_else(|| of_flags(run));
+    let loaded = run.trace.named("from_pretrained").find(|(_, call)| call.owner().contains("PeftModel"));
 
     if call.is_none() && file.is_none() && setup.options.lora_rank.is_none() {
-        let loaded = run.trace.named("from_pretrained").find(|(_, call)| call.owner().contains("PeftModel"));
         match (made, given, loaded) {
             (Some(other), ..) => setup.skip(format!("the adapter of {}", words::code(other.name())), Some(other.span)),
             (_, Some(config), _) => setup.skip("the adapter, whose config is not written here", Some(config.span)),
@@ -41,10 +41,25 @@ pub(super) fn apply(run: &Run, model: &mut Model, setup: &mut Setup) -> Result<(
     for span in others.map(|other| other.span).chain(files.iter().skip(1).map(|file| file.span.start())) {
         setup.skip("a second adapter config", Some(span));
     }
-    match LoraConfig::settle(call, file.as_ref(), setup)? {
-        Some(config) => torch::apply_lora(model, &config, setup),
-        None => Ok(()),
+    if let Some(config) = LoraConfig::settle(call, file.as_ref(), setup)? {
+        torch::apply_lora(model, &config, setup)?;
     }
+    let is_wanted = call.is_some() || file.is_some() || given.is_some() || loaded.is_some();
+    if is_wanted && setup.options.lora_rank != Some(0) && !is_on(model) {
+        // Whatever the adapter is, the base gets no gradients and no optimizer state.
+        model.variables.iter_mut().for_each(|variable| variable.trainable = false);
+        setup.skip("the memory of what is trained: the model is shown frozen, with no adapter", None);
+    }
+    Ok(())
+}
+
+pub(crate) fn is_on(model: &Model) -> bool {
+    model.variables.iter().any(|variable| variable.part.is_adapter())
+}
+
+/// Whether the model is frozen for an adapter that could not be worked out.
+pub(crate) fn is_unknown(model: &Model) -> bool {
+    model.variables.iter().all(|variable| !variable.trainable && !variable.part.is_adapter())
 }
 
 /// The first config that is handed to something which applies it.

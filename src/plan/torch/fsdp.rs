@@ -2,7 +2,7 @@
 
 use super::arguments::{self, Arguments};
 use super::run::Run;
-use super::{devices, loading};
+use super::{devices, loading, xla};
 use crate::checks::torch::{empty_shard, fsdp_wrap, invalid_config};
 use crate::error::Result;
 use crate::input::Span;
@@ -142,6 +142,9 @@ impl Fsdp {
         let count = devices::settle(run, self.devices.clone(), DEFAULT_DEVICES, setup)?.count;
         let copies = if count.is_multiple_of(self.copies) { self.copies } else { 1 };
         let mesh = devices::mesh(&[("replicate", copies), ("fsdp", count / copies)], setup)?;
+        if self.settings.is_on("xla") {
+            return Ok(xla::lower(&self.settings, model, mesh, setup));
+        }
         if self.settings.is_on("offload_params") || self.settings.is_on("cpu_offload") {
             (setup.training.offload_parameters, setup.training.offload_optimizer) = (true, true);
         }

@@ -1,6 +1,6 @@
 //! PyTorch plans: tensor parallelism, ZeRO and FSDP.
 
-mod adapter;
+pub(crate) mod adapter;
 pub(crate) mod arguments;
 mod data;
 pub(crate) mod devices;
@@ -8,9 +8,11 @@ pub(crate) mod edit;
 pub(crate) mod fsdp;
 pub(crate) mod launch;
 pub(crate) mod loading;
+mod plugins;
 pub(crate) mod run;
 pub(crate) mod tp;
 pub(crate) mod training;
+mod xla;
 pub(crate) mod zero;
 
 use data::Data;
@@ -95,6 +97,9 @@ pub(crate) fn lower(
     zero_init_recursion::check(&run, zero.as_ref(), setup);
 
     let has_plan = request.is_some() || zero.is_some() || fsdp.is_some();
+    if !has_plan {
+        plugins::ask_for_config(&run, setup);
+    }
     let mut model = loading::base_model(&run, model, has_plan, setup)?;
     if let Some(model) = &mut model {
         loading::set_precision(&run, model, setup);

@@ -50,7 +50,7 @@ impl LoraConfig {
             return Ok(None);
         }
         if let Some(kind) = file.and_then(|file| file.get("peft_type")).filter(|kind| !kind.is_none())
-            && !kind.repr().to_uppercase().trim_matches('\'').rsplit('.').next().is_some_and(|kind| kind == "LORA")
+            && kind.repr().to_uppercase().trim_matches('\'').rsplit('.').next() != Some("LORA")
         {
             return Err(Error::new(format!(
                 "the adapter is of type {}, and only LoRA is known",
@@ -113,7 +113,7 @@ impl Fields<'_> {
             inference_mode: self.file.is_none() && self.flag("inference_mode").unwrap_or(false),
             ensure_weight_tying: self.flag("ensure_weight_tying")?,
             task: task.as_ref().and_then(task_name),
-            bias: self.get("bias").map(|bias| text("bias", &bias)).transpose()?,
+            bias: self.known("bias", setup).map(|bias| text("bias", &bias)).transpose()?,
             initializer: self.get("init_lora_weights").and_then(|method| text("init_lora_weights", &method).ok()),
             targets: self.targets(setup)?.or(usual_targets),
             excluded: self.get("exclude_modules").map(|value| selector("exclude_modules", &value)).transpose()?,
@@ -122,7 +122,10 @@ impl Fields<'_> {
             layers: self.get("layers_to_transform").map(|value| layer_numbers(&value)).transpose()?,
             layers_pattern: self.get("layers_pattern").map(|value| layers_pattern(&value)).transpose()?,
             rank_pattern: self.mapping("rank_pattern", |value| Some(value.as_int()?.try_into().unwrap_or(0)))?,
-            alpha_pattern: self.mapping("alpha_pattern", Value::as_f64)?,
+            alpha_pattern: match self.known("alpha_pattern", setup) {
+                Some(_) => self.mapping("alpha_pattern", Value::as_f64)?,
+                None => Vec::new(),
+            },
             tokens: self.tokens()?,
         })
     }
@@ -134,6 +137,17 @@ impl Fields<'_> {
     /// A field, unless it is absent or `None`.
     fn get(&self, name: &str) -> Option<Value> {
         self.given(name).filter(|value| !value.is_none())
+    }
+
+    /// A field that changes no shape. Where it cannot be worked out, it is listed as unchecked and has its default.
+    fn known(&self, name: &str, setup: &mut Setup) -> Option<Value> {
+        let value = self.get(name)?;
+        let has_opaque_entry = value.entries().unwrap_or_default().iter().any(|(_, entry)| entry.is_opaque());
+        if value.is_opaque() || has_opaque_entry || value.first_unknown().is_some() {
+            setup.skip(format!("`{name}`, which could not be worked out and changes no shape"), Some(value.span));
+            return None;
+        }
+        Some(value)
     }
 
     /// Says what the fields hold that is not read. Unknown `**arguments` may hold the rank and the targets.

@@ -80,7 +80,7 @@ fn missing(run: &Run, name: Option<&Value>) -> Finding {
             .help(REMEDY);
     };
     let Some(id) = name.as_str() else { return needs_input::unknown("the model", name, run.trace, REMEDY) };
-    let nearest = words::list(words::nearest(id, torch::hub_ids(), 3).into_iter().map(words::code), "and");
+    let nearest = words::list(torch::nearest_ids(id).into_iter().map(words::code), "and");
     Finding::error(Code::NEEDS_INPUT, format!("{} is not a model that shardlens knows", words::code(id)))
         .at(name.span)
         .help(REMEDY)

@@ -23,9 +23,11 @@ use crate::checks::needs_input;
 use crate::checks::torch::{self as checks, conflicting_setup};
 use crate::error::Result;
 use crate::finding::{Code, Finding};
+use crate::input::Span;
 use crate::limits;
 use crate::model::Model;
 use crate::placement::{Dialect, Partitioned, Placement};
+use crate::python::Value;
 use crate::setup::{Found, Origin, Setup};
 
 /// With no count given, the plan is checked on the fewest devices that split anything: what fails there fails nearly
@@ -52,12 +54,7 @@ pub(super) fn lower(
 
     let mut rules = rules::Rules::new();
     if let Some(unknown) = request.unknown() {
-        setup.report(needs_input::unknown(
-            "the `tp_plan`",
-            &unknown,
-            run.trace,
-            "write the plan out as a dict of styles",
-        ));
+        setup.report(unknown_plan(&unknown, run));
     } else if size > 1 {
         rules = rules::in_force(request, &model, size, setup);
         limits::RULES.check(rules.len() as u64, "the `tp_plan`")?;
@@ -81,6 +78,17 @@ pub(super) fn lower(
         boundaries,
         ..Placement::replicated(model, grid.mesh)
     }))
+}
+
+fn unknown_plan(unknown: &Value, run: &Run) -> Finding {
+    let line = unknown.span.source(run.sources).map_or(unknown.span, |source| source.lines(unknown.span));
+    let before = Span { end: unknown.span.start, ..line }.text(run.sources);
+    let keyword = before.split([' ', '\t', '(']).rfind(|word| matches!(*word, "if" | "elif" | "else"));
+    let (what, remedy) = match keyword {
+        Some("if" | "elif") => ("which `tp_plan` applies", "write `True` or `False` in place of this condition"),
+        _ => ("the `tp_plan`", "write the plan out, as `\"auto\"` or a dict of styles, under no condition"),
+    };
+    needs_input::unknown(what, unknown, run.trace, remedy)
 }
 
 /// The placement error of each variable that has one.
