@@ -26,7 +26,7 @@ def test_a_notebook_is_shown_by_cell_and_can_be_fixed(lens, way):
     expect(lens.finding("rank-mismatch")).to_have_count(0)
     saved = json.loads(lens.download("Save"))
     assert saved["cells"][2]["source"] == "this is (not Python"
-    assert "value).*kernel" not in saved["cells"][3]["source"]
+    assert len(set(saved["cells"][3]["source"].splitlines()) - set(GEMMA.splitlines())) == 1
 
 
 def test_a_checkpoint_with_its_configs(lens):

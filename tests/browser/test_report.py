@@ -153,7 +153,7 @@ def test_a_finding_opens_its_page_of_the_manual(lens):
 
 
 def test_markup_in_names_stays_text(visit, site):
-    markup = "</svg><img/src=x>"
+    markup = "</svg><img>"
     plan = json.dumps({".*kernel": ["model", None], markup: [markup]})
     listing = f"{markup}/kernel (64, 8)\n{markup}/bias (8,)\n"
     lens = visit({f"{markup}.json": plan, "model.txt": listing}, mesh="batch=1,model=8")
