@@ -13,7 +13,7 @@ pub(crate) struct Split {
     pub axes: Vec<String>,
     /// Usually the axes' extent. When it is a divisor of that, neighbouring devices share a piece.
     pub pieces: u64,
-    /// How many equal runs the dimension holds, each cut on its own: 2 for a packed gate and up.
+    /// How many runs the dimension holds, each cut on its own: 2 for a packed gate and up.
     pub packs: u64,
 }
 
@@ -32,11 +32,14 @@ impl Split {
 
     /// The indices of a dimension of `size` that make up one piece: a range for each pack.
     pub fn ranges(&self, size: u64, piece: u64) -> impl Iterator<Item = Range<u64>> + use<> {
-        let pack = size / self.packs.max(1);
-        let chunk = pack.div_ceil(self.pieces.max(1));
-        let start = chunk.saturating_mul(piece).min(pack);
-        let end = start.saturating_add(chunk).min(pack);
-        (0..self.packs.max(1)).map(move |i| i * pack + start..i * pack + end)
+        let (pieces, longest) = (self.pieces.max(1), size.div_ceil(self.packs.max(1)));
+        (0..self.packs.max(1)).map(move |index| {
+            let first = (index * longest).min(size);
+            let pack = longest.min(size - first);
+            let chunk = pack.div_ceil(pieces);
+            let start = chunk.saturating_mul(piece).min(pack);
+            first + start..first + start.saturating_add(chunk).min(pack)
+        })
     }
 
     pub fn length(&self, size: u64, piece: u64) -> u64 {
@@ -142,13 +145,13 @@ mod tests {
             sizes in prop::collection::vec(1..5u64, 3),
             homes in prop::collection::vec(0..3usize, 3),
             rows in 0..12u64,
-            pack in 1..9u64,
+            columns in 1..17u64,
             packs in 1..3u64,
         ) {
             let mesh = Mesh::new(["a", "b", "c"].into_iter().zip(sizes)).unwrap();
             let over = |dimension| mesh.axes().iter().zip(&homes).filter(|(_, home)| **home == dimension).map(|(axis, _)| axis.name.clone()).collect();
             let layout = Layout::from_splits(&mesh, vec![Split::over(over(0), &mesh), Split { packs, ..Split::over(over(1), &mesh) }]);
-            let shape = [rows, pack * packs];
+            let shape = [rows, columns];
 
             let mut holders = vec![0; (shape[0] * shape[1]) as usize];
             for device in 0..mesh.devices() {

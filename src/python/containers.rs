@@ -51,10 +51,9 @@ impl Machine<'_> {
     pub fn open(&mut self, container: &Value, reason: Value) {
         match &container.kind {
             Kind::Dict(dict) => dict.borrow_mut().incomplete = Some(reason),
-            Kind::List(items) => {
-                if address(container).is_some_and(|address| self.open_lists.insert(address, reason.clone()).is_none()) {
-                    items.borrow_mut().push(reason);
-                }
+            Kind::List(items) if self.openness(container).is_none() => {
+                self.open_lists.extend(address(container).map(|address| (address, reason.clone())));
+                items.borrow_mut().push(reason);
             }
             _ => {}
         }

@@ -29,8 +29,8 @@ fn layouts(suite: &str) -> Vec<Vec<u8>> {
     json_lines(fixture(suite)).iter().map(|case| case["layout"].as_str().unwrap().into()).collect()
 }
 
-/// Each kind of input by name, with its seeds.
-pub fn all() -> Vec<(&'static str, Vec<Seed>)> {
+/// Each kind of input by name, with its share of the run and its seeds. Plans get less: trying their fixes is slow.
+pub fn all() -> Vec<(&'static str, u64, Vec<Seed>)> {
     let (gemma, llama) =
         (read("truth/keras/models/gemma_tiny.config.json"), read("truth/torch/models/tiny_llama.config.json"));
     let with = |model: Option<&Vec<u8>>, contents: Vec<Vec<u8>>| {
@@ -50,11 +50,12 @@ pub fn all() -> Vec<(&'static str, Vec<Seed>)> {
     let plain = ["mlp", "nested", "convnet", "attention"]
         .map(|name| read(&format!("truth/keras/models/plain_{name}.config.json")));
     let kinds = vec![
-        ("Keras plans", with(Some(&gemma), layouts("truth/keras/cases.jsonl"))),
-        ("PyTorch plans", with(Some(&llama), layouts("truth/torch/cases.jsonl"))),
-        ("evaluator", with(Some(&gemma), own(".py"))),
+        ("Keras plans", 1, with(Some(&gemma), layouts("truth/keras/cases.jsonl"))),
+        ("PyTorch plans", 3, with(Some(&llama), layouts("truth/torch/cases.jsonl"))),
+        ("evaluator", 4, with(Some(&gemma), own(".py"))),
         (
             "notebooks and pastes",
+            2,
             with(
                 Some(&gemma),
                 [own(".ipynb"), own(".md"), files("truth/scenarios", ".py")]
@@ -66,21 +67,23 @@ pub fn all() -> Vec<(&'static str, Vec<Seed>)> {
         ),
         (
             "PyTorch scripts",
+            1,
             with(
                 Some(&llama),
                 [files("truth/scenarios", "-save.py"), files("truth/scenarios", "-init.py"), own(".sh")].concat(),
             ),
         ),
-        ("regexes and bare rules", with(Some(&gemma), own(".json"))),
-        ("adapter configs", with(Some(&llama), files("truth/torch/checkpoints/healthy", "adapter_config.json"))),
+        ("regexes and bare rules", 1, with(Some(&gemma), own(".json"))),
+        ("adapter configs", 5, with(Some(&llama), files("truth/torch/checkpoints/healthy", "adapter_config.json"))),
         (
             "model configs",
+            20,
             with(None, [small("truth/keras/models", ".config.json"), tiny_torch, plain.to_vec()].concat()),
         ),
-        ("listings", with(None, [small("truth/keras/models", ".vars.tsv"), own(".txt")].concat())),
-        ("error logs", with(None, own(".log"))),
-        ("checkpoints", with(Some(&llama), [own(".safetensors"), own(".pt")].concat())),
+        ("listings", 15, with(None, [small("truth/keras/models", ".vars.tsv"), own(".txt")].concat())),
+        ("error logs", 18, with(None, own(".log"))),
+        ("checkpoints", 30, with(Some(&llama), [own(".safetensors"), own(".pt")].concat())),
     ];
-    kinds.iter().for_each(|(name, seeds)| assert!(!seeds.is_empty(), "no seeds for {name}"));
+    kinds.iter().for_each(|(name, _, seeds)| assert!(!seeds.is_empty(), "no seeds for {name}"));
     kinds
 }
