@@ -130,7 +130,7 @@ class Bench:
         assert all(" limit of " in printed for _, printed in results), [printed[:200] for _, printed in results]
         slowest, most = max(seconds for seconds, _ in results), max(map(peak_mib, commands))
         print(
-            f"\nOf {len(commands)} inputs past a limit, the slowest is refused in {slowest:.2f} s, and none needs more than {most:.0f} MiB."
+            f"\n{len(commands)} inputs past a limit are refused, in at most {slowest:.2f} s and {most:.0f} MiB."
         )
 
 

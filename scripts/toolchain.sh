@@ -114,6 +114,12 @@ need_python() {
     touch "$marker"
 }
 
+# need_keras NAME: the environment `keras` or `keras-3.13`.
+need_keras() {
+    need_python "$1" "scripts/requirements/$1.txt"
+    need_python "$1" scripts/requirements/keras-hub.txt --no-deps
+}
+
 new_python() {
     if has uv; then
         uv venv --quiet --clear --no-project --python '>=3.11' "$1"

@@ -25,7 +25,10 @@ FAMILIES = sorted(path.name[5:-12] for path in TRUTH.glob("models/tiny_*.config.
 CASES = [
     *[(name, {}) for name in FAMILIES],
     *[(name, {"target_modules": "all-linear"}) for name in FAMILIES],
-    *[(name, {"target_modules": SEVEN}) for name in ("phi3", "mixtral", "qwen3_moe", "deepseek_v3", "jamba", "gpt_oss")],
+    *[
+        (name, {"target_modules": SEVEN})
+        for name in ("phi3", "mixtral", "qwen3_moe", "deepseek_v3", "jamba", "gpt_oss")
+    ],
     ("llama", {"target_modules": "ALL-LINEAR", "exclude_modules": ["down_proj", "layers.0.self_attn.q_proj"]}),
     ("llama", {"target_modules": "q_proj"}),
     ("llama", {"target_modules": ["proj"]}),
@@ -173,7 +176,8 @@ def record(name, fields):
         return {**row, "raises": f"{type(error).__name__}: {str(error).splitlines()[0]}"}
     unchanged = dict(base.named_parameters())
     changed = [
-        f"{index} {path} {','.join(map(str, p.shape))} {str(p.dtype).removeprefix('torch.')}{' trainable' * p.requires_grad}"
+        f"{index} {path} {','.join(map(str, p.shape))} {str(p.dtype).removeprefix('torch.')}"
+        + " trainable" * p.requires_grad
         for index, (path, p) in enumerate(model.base_model.model.named_parameters())
         if p.requires_grad or path not in unchanged
     ]

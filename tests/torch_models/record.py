@@ -74,7 +74,10 @@ SPECIAL = dict(
     roberta_decoder=("roberta", dict(ODD, architectures=["RobertaForCausalLM"], is_decoder=True, type_vocab_size=1)),
     t5_gated=("t5", dict(d_model=20, d_kv=3, num_layers=1, num_decoder_layers=2, feed_forward_proj="gated-gelu")),
     t5_saved=("t5", dict(d_model=20, num_layers=2, relative_attention_num_buckets=5, is_gated_act=True)),
-    gemma3_vision=("gemma3", dict(text_config=ODD, vision_config=dict(VISION, vision_use_head=False), dtype="bfloat16")),
+    gemma3_vision=(
+        "gemma3",
+        dict(text_config=ODD, vision_config=dict(VISION, vision_use_head=False), dtype="bfloat16"),
+    ),
     gemma3_pooling=("gemma3", dict(text_config=FLAGS, vision_config=dict(VISION, patch_size=4, num_channels=1))),
     gemma3_untied=("gemma3", dict(text_config=UNTIED, vision_config=VISION, tie_word_embeddings=False)),
     gemma3_whole=("gemma3", dict(architectures=["Gemma3Model"], text_config=ODD, vision_config=VISION)),

@@ -66,5 +66,5 @@ def layout_source(variables, random):
     devices = 1
     for size in mesh.values():
         devices *= size
-    head = f"D = keras.distribution\nmesh = D.DeviceMesh({tuple(mesh.values())}, {list(mesh)})\nrules = D.LayoutMap(mesh)\n"
+    head = f"D = keras.distribution\nrules = D.LayoutMap(mesh := D.DeviceMesh({tuple(mesh.values())}, {list(mesh)}))\n"
     return f"{head}{body}D.set_distribution(D.ModelParallel(layout_map=rules))\n", devices

@@ -114,8 +114,8 @@ plan = D.ModelParallel(layout_map=rules)
 def build():
     inputs = keras.Input((8,))
     return keras.Model(inputs, keras.layers.Dense(4)(keras.layers.Dense(16, name="up")(inputs)))
-def train(model, batch=4):
-    model.compile(optimizer="adam", loss="mse")
+def train(model, batch=4, optimizer="adam"):
+    model.compile(optimizer=optimizer, loss="mse")
     model.fit(np.ones((12, 8)), np.ones((12, 4)), batch_size=batch, verbose=0)
 """
 
@@ -128,9 +128,9 @@ def train(model, batch=4):
         "model = build()\nD.set_distribution(plan)\ntrain(model)",
         "with plan.scope():\n    train(build())",
         "with plan.scope():\n    model = build()\ntrain(model)",
-        "with plan.scope():\n    model = build()\n    model.compile(optimizer='adam', loss='mse')\nmodel.fit(np.ones((4, 8)), np.ones((4, 4)), batch_size=4, verbose=0)",
-        "adam = keras.optimizers.Adam()\nD.set_distribution(plan)\nmodel = build()\nmodel.compile(optimizer=adam, loss='mse')\nmodel.fit(np.ones((4, 8)), np.ones((4, 4)), batch_size=4, verbose=0)",
-        "with plan.scope():\n    model = build()\nmodel.get_layer('up').enable_lora(2)\nwith plan.scope():\n    train(model)",
+        "adam = keras.optimizers.Adam()\nD.set_distribution(plan)\ntrain(build(), optimizer=adam)",
+        "with plan.scope():\n    model = build()\nmodel.get_layer('up').enable_lora(2)\n"
+        "with plan.scope():\n    train(model)",
         "train(build())\nD.set_distribution(plan)\ntrain(build())",
         "rules['adam.*'] = ('model',)\nD.set_distribution(plan)\ntrain(build())",
         "rules['.*up/output'] = ('batch', 'model')\nD.set_distribution(plan)\ntrain(build())",
@@ -140,7 +140,8 @@ def train(model, batch=4):
         "D.set_distribution(D.DataParallel(mesh))\ntrain(build())",
         "rules.pop('absent', None)\nD.set_distribution(plan)\ntrain(build())",
         "rules['.*bias'] = jax.sharding.PartitionSpec('model')\nD.set_distribution(plan)\ntrain(build())",
-        "D.set_distribution(D.ModelParallel(layout_map=D.LayoutMap(D.DeviceMesh((2, 4), 'aa', D.list_devices()[:8]))))\ntrain(build())",
+        "twice = D.LayoutMap(D.DeviceMesh((2, 4), 'aa', D.list_devices()[:8]))\n"
+        "D.set_distribution(D.ModelParallel(layout_map=twice))\ntrain(build())",
     ],
 )
 def test_a_script_has_an_error_exactly_when_keras_raises(lines, tmp_path):

@@ -34,7 +34,9 @@ def draw(rng):
     config = {name: rng.choice(values) for name, values in BATCH_SIZES.items() if rng.random() < 0.4}
     if "train_batch_size" not in config:
         config.setdefault("train_micro_batch_size_per_gpu", 1)
-    config["zero_optimization"] = {"stage": 3} | {name: rng.choice(SETTINGS[name]) for name in rng.sample(list(SETTINGS), 2)}
+    config["zero_optimization"] = {"stage": 3} | {
+        name: rng.choice(SETTINGS[name]) for name in rng.sample(list(SETTINGS), 2)
+    }
     return config | {name: {"enabled": True} for name in ("fp16", "bf16") if rng.random() < 0.25}
 
 
