@@ -50,6 +50,15 @@ fn a_loose_key_is_tightened_for_both_versions() {
 }
 
 #[test]
+fn versions_are_not_made_to_agree_on_a_failure() {
+    let report = crate::with_map(
+        "rules['.*query.*kernel'] = ('model', None, None)",
+        &["--lora-rank", "4", "--pin", "keras==3.13.2"],
+    );
+    assert_eq!(report.finding("version-dependent")["fixes"], serde_json::json!([]));
+}
+
+#[test]
 fn a_choice_needs_consent_and_keeps_the_tensor_split() {
     let plan = "rules['.*(query|key|value)/kernel'] = ('model', None, None)";
     let scratch = Scratch::new(&[("plan", &format!("{HEAD}{plan}"))]);

@@ -50,7 +50,7 @@ pub(crate) fn mend(inputs: &[Input], options: &Options, allowed: Safety) -> Resu
     let mut seen = HashSet::from([texts(&report)]);
     while applied.len() < MOST_ROUNDS {
         let mut verifier = Verifier::new(&report, &inputs, options);
-        // Only the best cure counts: a lesser one is not applied because the best needs consent.
+        // A finding whose best cure needs consent is left alone, not given a lesser one.
         let best = |finding| verifier.cure(&report, &inputs, finding, allowed);
         let Some(fix) = report.findings.iter().find_map(best) else { break };
         let next = input::apply(&inputs, &report.sources, &fix.edits)?;

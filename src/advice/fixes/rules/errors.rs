@@ -1,117 +1,17 @@
-//! Candidate cures for findings about Keras and JAX rules.
+//! Cures for rules that the framework refuses.
 
-use super::keys::{self, Change, Paths, Universe};
-use super::respec;
-use super::text::RuleText;
-use crate::finding::{Code, Edit, Finding, Fix, Safety};
-use crate::model::Variable;
-use crate::placement::{Dialect, Layout, Matching, Mesh, Placement};
+use super::{Doctor, Family, fix};
+use crate::advice::fixes::keys::{self, Change, Paths, Universe};
+use crate::finding::{Edit, Fix, Safety};
+use crate::placement::{Dialect, Layout, Matching};
 use crate::plan::spec::Spec;
-use crate::{Report, plan, words};
-
-/// The rules that one expression writes: several, when it stands in a loop.
-struct Family<'a> {
-    text: RuleText<'a>,
-    keys: Vec<String>,
-    spec: &'a Spec,
-}
-
-struct Doctor<'a> {
-    report: &'a Report,
-    placement: &'a Placement,
-    universe: Universe<'a>,
-    matching: Matching,
-    /// The finding's variables.
-    sick: Paths<'a>,
-}
-
-/// The candidates for one finding, the best first.
-pub(super) fn candidates(report: &Report, finding: &Finding) -> Vec<Fix> {
-    let Some(placement) = report
-        .placement
-        .as_ref()
-        .filter(|placement| matches!(placement.dialect, Dialect::LayoutMap | Dialect::JaxRules))
-    else {
-        return Vec::new();
-    };
-    if finding.rule.is_none() && finding.code != Code::LARGE_REPLICA {
-        return Vec::new();
-    }
-    let universe = Universe::new(placement);
-    let sick = finding.variables.iter().filter_map(|path| universe.variables.get(path.as_str()).copied()).collect();
-    let matching = if placement.rules.iter().any(|rule| rule.matching == Matching::Full) {
-        Matching::Full
-    } else {
-        Matching::Search
-    };
-    let doctor = Doctor { report, placement, universe, matching, sick };
-    let cures = || {
-        let rule = doctor.family(finding.rule.or(placement.rules.len().checked_sub(1))?)?;
-        match finding.code {
-            Code::UNKNOWN_AXIS => Some(doctor.rename_axes(&rule)),
-            Code::RANK_MISMATCH | Code::INDIVISIBLE | Code::DUPLICATE_AXIS => doctor.suit(&rule),
-            Code::AMBIGUOUS_RULE => doctor.separate(&rule),
-            Code::DEAD_RULE => doctor.revive(&rule),
-            Code::VERSION_DEPENDENT => doctor.steady(),
-            Code::LARGE_REPLICA => doctor.shard(&rule),
-            Code::INVALID_LAYOUT => doctor.unglob(&rule),
-            _ => None,
-        }
-    };
-    cures().unwrap_or_default()
-}
-
-fn fix(title: impl Into<String>, safety: Safety, edits: Option<Vec<Edit>>) -> Option<Fix> {
-    Some(Fix::new(title, safety, edits?))
-}
+use crate::{plan, words};
 
 fn both(first: Option<Vec<Edit>>, second: Option<Vec<Edit>>) -> Option<Vec<Edit>> {
     Some([first?, second?].concat())
 }
 
 impl<'a> Doctor<'a> {
-    fn family(&self, index: usize) -> Option<Family<'a>> {
-        let written = self.report.written.get(index)?;
-        let source = written.key.or(written.call)?.source(&self.report.sources)?;
-        let members = self
-            .report
-            .written
-            .iter()
-            .zip(&self.placement.rules)
-            .enumerate()
-            .filter(|(at, (other, _))| *at == index || (written.key.is_some() && other.key == written.key));
-        Some(Family {
-            text: RuleText { placement: self.placement, index, written, source },
-            keys: members.map(|(_, (_, rule))| rule.key.clone()).collect(),
-            spec: &written.axes,
-        })
-    }
-
-    fn reach(&self, rule: &Family, matching: Matching) -> Option<Paths<'a>> {
-        Universe::matched(&self.universe.variables, &rule.keys, matching)
-    }
-
-    fn variables(&self, paths: &Paths) -> Vec<&'a Variable> {
-        self.placement.model.variables.iter().filter(|variable| paths.contains(variable.path.as_str())).collect()
-    }
-
-    fn mesh(&self) -> &'a Mesh {
-        let layout = self
-            .placement
-            .iter()
-            .find(|(variable, _)| self.sick.contains(variable.path.as_str()))
-            .map(|(_, placed)| &placed.layout);
-        if let Some(Layout::Tiled(tiling)) = layout { &tiling.mesh } else { &self.placement.mesh }
-    }
-
-    fn describe(&self, spec: &Spec) -> String {
-        words::code(Layout::tiled(self.mesh(), spec.clone()).describe(0))
-    }
-
-    fn nearest_spec(&self, old: &Spec, paths: &Paths) -> Spec {
-        respec::nearest(old, self.mesh(), &self.variables(paths), self.placement.dialect == Dialect::JaxRules)
-    }
-
     /// Ways to make a rule let go of `spared` and keep the rest, then add `extra`: in place, or by deleting its key.
     fn narrow(&self, rule: &Family, spared: &Paths<'a>, extra: Option<(String, Spec)>) -> Option<Vec<Vec<Edit>>> {
         let kept: Paths = self.reach(rule, self.matching)?.difference(spared).copied().collect();
@@ -152,7 +52,7 @@ impl<'a> Doctor<'a> {
     }
 
     /// A spec that does not suit some of what its key reaches: change the spec, or part them.
-    fn suit(&self, rule: &Family) -> Option<Vec<Fix>> {
+    pub(super) fn suit(&self, rule: &Family) -> Option<Vec<Fix>> {
         let is_jax = self.placement.dialect == Dialect::JaxRules;
         let is_own = |placed: &crate::placement::Placed| {
             placed.rule.is_some_and(|index| rule.keys.contains(&self.placement.rules[index].key))
@@ -208,7 +108,7 @@ impl<'a> Doctor<'a> {
         Some(fixes)
     }
 
-    fn rename_axes(&self, rule: &Family) -> Vec<Fix> {
+    pub(super) fn rename_axes(&self, rule: &Family) -> Vec<Fix> {
         let mesh = self.mesh();
         let known = || mesh.axes().iter().map(|axis| axis.name.as_str());
         let unused = || known().filter(|name| !rule.spec.iter().flatten().any(|used| used == name));
@@ -249,7 +149,7 @@ impl<'a> Doctor<'a> {
     }
 
     /// Leaves the contested variables to one rule: one that suits them, and else the narrowest.
-    fn separate(&self, last: &Family) -> Option<Vec<Fix>> {
+    pub(super) fn separate(&self, last: &Family) -> Option<Vec<Fix>> {
         let contested = match self.sick.is_empty() {
             true => Universe::matched(&self.universe.others, &last.keys, self.matching)?,
             false => self.sick.clone(),
@@ -301,110 +201,7 @@ impl<'a> Doctor<'a> {
         Some(fixes)
     }
 
-    /// The change that makes a rule reach `wanted` on every version.
-    fn anchor(&self, rule: &Family, wanted: &Paths) -> Option<Vec<Edit>> {
-        let changes = [Change::default()].into_iter().chain(keys::tighter_endings(rule.keys.first()?));
-        rule.text.change_key(&self.universe.first_sound(changes, &rule.keys, wanted)?)
-    }
-
-    fn revive(&self, rule: &Family) -> Option<Vec<Fix>> {
-        let found = self.reach(rule, Matching::Search)?;
-        if let (Dialect::JaxRules, Some(first)) = (self.placement.dialect, found.first()) {
-            let winner = self.placement.iter().find(|(variable, _)| variable.path == *first)?.1.rule?;
-            return Some(Vec::from_iter(fix(
-                "put the narrower rule first",
-                Safety::Unsafe,
-                rule.text.swap_with(&self.family(winner)?.text),
-            )));
-        }
-        if !found.is_empty() {
-            let weights: Paths = self
-                .variables(&found)
-                .iter()
-                .filter(|variable| !variable.part.is_adapter())
-                .map(|variable| variable.path.as_str())
-                .collect();
-            let ways = [weights, found].into_iter().filter(|wanted| !wanted.is_empty());
-            return Some(
-                ways.filter_map(|wanted| {
-                    fix("make the key match the whole path", Safety::Safe, self.anchor(rule, &wanted))
-                })
-                .collect(),
-            );
-        }
-        // A name in the key that is a slip of the keyboard away from one in the model.
-        let key = rule.keys.first()?;
-        let path = plan::nearest_path(self.placement, &self.placement.rules[rule.text.index])?;
-        let names = |text: &'_ str| {
-            text.split(|c: char| !c.is_alphabetic())
-                .filter(|name| name.len() > 3)
-                .map(str::to_owned)
-                .collect::<Vec<_>>()
-        };
-        let mut slips = names(key)
-            .into_iter()
-            .filter(|name| !self.universe.variables.iter().any(|path| path.contains(name.as_str())));
-        let (slip, meant) = slips.find_map(|slip| {
-            names(path)
-                .into_iter()
-                .find(|name| strsim::damerau_levenshtein(name, &slip) <= 1 + name.len() / 8)
-                .map(|name| (slip, name))
-        })?;
-        Some(Vec::from_iter(fix(
-            format!("write {}", words::code(&meant)),
-            Safety::Unsafe,
-            rule.text.change_key(&Change::swap(&slip, &meant)),
-        )))
-    }
-
-    /// Makes every key mean on the other side of Keras 3.14 what it means here.
-    fn steady(&self) -> Option<Vec<Fix>> {
-        let (mut edits, mut seen) = (Vec::new(), std::collections::HashSet::new());
-        for index in (0..self.placement.rules.len()).filter(|index| !self.report.written[*index].is_removed) {
-            let Some(rule) =
-                self.family(index).filter(|rule| rule.text.written.key.is_none() || seen.insert(rule.text.written.key))
-            else {
-                continue;
-            };
-            let (full, partial) = (self.reach(&rule, Matching::Full)?, self.reach(&rule, Matching::Search)?);
-            // A dead rule was meant for what it finds, not for nothing.
-            let wanted = if self.matching == Matching::Full && !full.is_empty() { &full } else { &partial };
-            if full.len() != partial.len() && partial.difference(&full).any(|path| self.sick.contains(path)) {
-                edits.extend(self.anchor(&rule, wanted)?);
-            }
-        }
-        Some(Vec::from_iter(fix("make the keys mean the same on every version", Safety::Safe, Some(edits))))
-    }
-
-    /// Splits large replicas over the axis that the plan already splits most weights over.
-    fn shard(&self, last: &Family) -> Option<Vec<Fix>> {
-        let axes = self.placement.mesh.axes().iter().filter(|axis| axis.size > 1);
-        let axis = axes.max_by_key(|axis| (!self.placement.batch_axes.contains(&axis.name), axis.size))?;
-        let mut groups = indexmap::IndexMap::<Spec, Paths>::new();
-        for (variable, _) in self
-            .placement
-            .iter()
-            .filter(|(variable, placed)| self.sick.contains(variable.path.as_str()) && placed.rule.is_none())
-        {
-            let preferred = variable
-                .roles
-                .iter()
-                .position(|role| !matches!(role, crate::model::Role::Hidden | crate::model::Role::HeadSize))
-                .unwrap_or(0);
-            let wish: Spec = (0..variable.shape.len())
-                .map(|dimension| Vec::from_iter((dimension == preferred).then(|| axis.name.clone())))
-                .collect();
-            groups
-                .entry(respec::nearest(&wish, &self.placement.mesh, &[variable], false))
-                .or_default()
-                .insert(&variable.path);
-        }
-        let added = groups.iter().map(|(spec, paths)| last.text.add(&self.universe.key_for(paths)?, spec));
-        let edits = added.collect::<Option<Vec<_>>>().filter(|edits| !edits.is_empty()).map(|edits| edits.concat());
-        Some(Vec::from_iter(fix(format!("split them over {}", words::code(&axis.name)), Safety::Unsafe, edits)))
-    }
-
-    fn unglob(&self, rule: &Family) -> Option<Vec<Fix>> {
+    pub(super) fn unglob(&self, rule: &Family) -> Option<Vec<Fix>> {
         let key = rule.keys.first()?;
         let regex = key.replace(".*", "*").replace("**", "*").replace('*', ".*");
         Some(Vec::from_iter(fix(
