@@ -120,10 +120,12 @@ fn compare(placement: &Placement, memory: &Memory, accelerator: &Accelerator, se
     // What a plan fails to place, or was not read, counts whole, which says nothing of the mended plan.
     let unread =
         [Code::NEEDS_INPUT, Code::SYNTAX_ERROR, Code::INVALID_LAYOUT, Code::INVALID_CALL, Code::MIXED_PLACEMENT];
-    if placement.placed.iter().any(|placed| placed.fault.is_some())
-        || setup.findings.iter().any(|finding| finding.is_error() && unread.contains(&finding.code))
-    {
-        setup.skip("whether the step fits, since the plan has errors", None);
+    let has_errors = placement.placed.iter().any(|placed| placed.fault.is_some())
+        || setup.findings.iter().any(|finding| finding.is_error() && unread.contains(&finding.code));
+    // A model is wholly frozen when its adapter could not be worked out, or reaches nothing.
+    if has_errors || placement.model.trainable_parameters() == 0 {
+        let reason = if has_errors { "the plan has errors" } else { "nothing is known to be trained" };
+        setup.skip(format!("whether the step fits, since {reason}"), None);
         return Fit { verdict: Verdict::Unknown, largest_batch: None, longest_sequence: None, remedy: None, ..fit };
     }
 
