@@ -16,6 +16,7 @@ mod heap;
 mod host;
 mod loops;
 mod machine;
+mod methods;
 mod operators;
 mod parse;
 mod scope;

@@ -151,7 +151,7 @@ impl Machine<'_> {
 
     fn store(&mut self, target: super::External, value: Value) -> Outcome<()> {
         self.spend(8)?;
-        self.trace.stores.push(Store { target, value, before: self.trace.calls.len() });
+        self.trace.stores.push(Store { target, value, before: self.trace.calls.len(), at: self.at.clone() });
         Ok(())
     }
 

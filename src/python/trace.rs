@@ -92,6 +92,7 @@ pub(crate) struct Store {
     pub value: Value,
     /// The id that the next call will get.
     pub before: CallId,
+    pub at: Surroundings,
 }
 
 /// The record of evaluating all scripts, one after another.

@@ -221,6 +221,11 @@ impl Value {
         }
     }
 
+    /// The two items of a tuple or list of two.
+    pub fn pair(&self) -> Option<(Self, Self)> {
+        <[Self; 2]>::try_from(self.items()?).ok().map(Into::into)
+    }
+
     /// The keys and values of a dict.
     pub fn entries(&self) -> Option<Vec<(Self, Self)>> {
         match &self.kind {

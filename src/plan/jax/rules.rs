@@ -28,11 +28,7 @@ impl Pair {
 
 fn pairs(value: &Value) -> Option<Vec<(Value, Value)>> {
     let pair = |item: &Value| {
-        if item.is_unknown() {
-            Some((item.clone(), item.clone()))
-        } else {
-            <[Value; 2]>::try_from(item.items()?).ok().map(Into::into)
-        }
+        if item.is_unknown() { Some((item.clone(), item.clone())) } else { item.pair() }
     };
     value.entries().or_else(|| value.items()?.iter().map(pair).collect())
 }

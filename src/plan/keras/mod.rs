@@ -10,6 +10,7 @@ mod objects;
 mod order;
 mod place;
 mod runs;
+mod stock;
 mod training;
 mod tuning;
 
