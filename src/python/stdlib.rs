@@ -64,7 +64,7 @@ impl Machine<'_> {
                 ];
                 Some(self.object(Sort::Partial, None, &parts.map(|(name, value)| (name.into(), value)), span))
             }
-            ("dataclasses", "field", []) => match arguments.keyword("default_factory") {
+            ("dataclasses" | "", "field", []) => match arguments.keyword("default_factory") {
                 Some(factory) => Some(self.nested(|machine| machine.call(factory, Arguments::default(), span))?),
                 None => arguments.keyword("default").cloned(),
             },
