@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Times the playground in Chromium, and prints a Markdown table. Run scripts/bundle first.
 
 It needs the packages of tests/browser/requirements.txt. A keystroke is timed from its key event until the page shows
