@@ -159,7 +159,7 @@
   }
 
   /** Attributes that are no options: the element's own, and those that any element may have. */
-  const OWN = /^(compact|readonly|theme|name|playground|expect|class|markdown|tabindex|data-.*|aria-.*)$/;
+  const OWN = /^(compact|readonly|theme|name|playground|class|markdown|tabindex|data-.*|aria-.*)$/;
 
   class ShardLens extends HTMLElement {
     static observedAttributes = ["theme"];
