@@ -73,3 +73,11 @@ fn another_launcher_disagrees_with_the_config() {
     assert_eq!(overridden.codes("warning"), NONE);
     assert_eq!(overridden.variable("lm_head.weight")["shard_shape"], json!([32, 64]));
 }
+
+#[test]
+fn an_unknown_distributed_type_is_named() {
+    assert!(check("distributed_type: FSPD\nnum_processes: 4\n", &[]).message("invalid-layout").contains("'FSPD'"));
+    for known in ["MULTI_GPU", "NO", "'NO'"] {
+        assert!(!check(&format!("distributed_type: {known}\nnum_processes: 1\n"), &[]).has("invalid-layout"));
+    }
+}

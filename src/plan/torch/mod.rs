@@ -22,6 +22,7 @@ use zero::Zero;
 
 use crate::checks::torch::{conflicting_setup, device_map_conflict, zero_init_recursion};
 use crate::error::Result;
+use crate::finding::{Code, Finding};
 use crate::input::Documents;
 use crate::model::Model;
 use crate::placement::Placement;
@@ -129,6 +130,14 @@ fn list_unchecked(run: &Run, setup: &mut Setup) {
     }
     if let Some(kind) = run.accelerate.get("distributed_type").filter(|kind| kind.as_str() == Some("MEGATRON_LM")) {
         setup.skip("Megatron-LM's parallelism", Some(kind.span));
+    }
+    // `TPU` and `TP` are the names of older releases.
+    const KINDS: [&str; 7] = ["NO", "DEEPSPEED", "FSDP", "XLA", "TPU", "TP", "MEGATRON_LM"];
+    let is_unknown = |kind: &str| !KINDS.contains(&kind) && !kind.starts_with("MULTI_");
+    if let Some(kind) = run.accelerate.get("distributed_type").filter(|kind| kind.as_str().is_some_and(is_unknown)) {
+        let message = format!("accelerate has no `distributed_type` {}, so the model is shown whole", kind.repr());
+        let help = "it takes `FSDP`, `DEEPSPEED`, `MULTI_GPU` or `NO`, among others";
+        setup.report(Finding::warning(Code::INVALID_LAYOUT, message).at(kind.span).help(help));
     }
     let hidden = run.trainer.iter().filter_map(|trainer| trainer.given.hidden.as_ref());
     for hidden in hidden.chain(run.load().and_then(|load| load.hidden.as_ref())) {
