@@ -45,6 +45,7 @@ fn sound_orders_stay_quiet() {
         "LOAD\nmodel.generate('a baseline')\nset_distribution(d)\nLOAD\nmodel.fit(x)",
         "tokenizer = keras_hub.models.GemmaTokenizer.from_preset('gemma_7b_en')\nset_distribution(d)\nLOAD",
         "def load():\n    LOAD\ndef prepare():\n    set_distribution(d)",
+        "with d.scope():\n    LOAD\nwith ModelParallel(layout_map=rules).scope():\n    model.backbone.enable_lora(4)",
         "if on_tpu():\n    set_distribution(d)\nLOAD",
     ] {
         let report = script(lines);

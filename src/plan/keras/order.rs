@@ -26,8 +26,13 @@ pub(super) fn times(
         }
         return vec![Some(CallId::MAX); created.len()];
     };
-    let is_under =
-        |id: CallId| matches!(timeline.at(id).0, Active::Unknown) || timeline.at(id).0 == Active::Known(distribution);
+    // Another `ModelParallel` of the same map places variables just the same.
+    let map_of = |distribution: CallId| context.script.keras.distributions.get(&distribution)?.map;
+    let is_under = |id: CallId| match timeline.at(id).0 {
+        Active::Nothing => false,
+        Active::Unknown => true,
+        Active::Known(active) => active == distribution || (run.map.is_some() && map_of(active) == run.map),
+    };
     let first_use = calls.iter().find(|(_, call)| USES[..5].contains(&call.name())).map(|(id, _)| *id);
 
     let mut strays: Vec<Strays> = Vec::new();
