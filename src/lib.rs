@@ -43,6 +43,7 @@ mod finding;
 mod input;
 mod limits;
 mod log;
+mod maps;
 mod model;
 mod options;
 mod pattern;

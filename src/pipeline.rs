@@ -1,10 +1,9 @@
 //! The stages, in order.
 
-use std::collections::HashSet;
-
 use crate::error::Result;
 use crate::finding::{Finding, Severity};
 use crate::input::Source;
+use crate::maps::HashSet;
 use crate::setup::Setup;
 use crate::{Input, Options, Report, checkpoint, checks, cost, input, log, plan};
 
@@ -18,7 +17,7 @@ pub(crate) fn analyse(inputs: &[Input], options: &Options) -> Result<Report> {
     if let Some(placement) = &placement {
         checks::large_replica::check(placement, &mut setup);
     }
-    checkpoint::inspect(&documents.checkpoints, &documents.data, placement.as_ref().map(|p| &p.model), &mut setup)?;
+    checkpoint::inspect(&documents.checkpoints, &documents.data, placement.as_ref().map(|p| &*p.model), &mut setup)?;
     log::diagnose(&documents.logs, placement.as_ref(), &mut setup);
     let cost = placement.as_ref().map(|placement| cost::estimate(placement, &mut setup)).transpose()?;
 
@@ -26,7 +25,7 @@ pub(crate) fn analyse(inputs: &[Input], options: &Options) -> Result<Report> {
     if placement.is_some() {
         soften_saved_errors(&mut findings, &sources);
     }
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     findings.retain(|finding| {
         seen.insert((finding.code, finding.span, finding.message.clone(), finding.variables.first().cloned()))
     });

@@ -1,10 +1,11 @@
 //! Sorts files into checkpoints: the shards of one go together, and the files of several ranks apart.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use super::Checkpoint;
 use super::key::Key;
 use crate::checks::checkpoint::missing_key;
+use crate::maps::HashSet;
 use crate::setup::Setup;
 use crate::words;
 

@@ -1,7 +1,5 @@
 //! Compares each checkpoint with the model and the adapter config, or with itself where they are absent.
 
-use std::collections::HashSet;
-
 use super::Checkpoint;
 use super::group::{Group, group};
 use super::inventory::Inventory;
@@ -9,6 +7,7 @@ use super::key::{Factor, Key};
 use super::misfit::{self, Comparison, Ranks};
 use crate::checks::checkpoint::{self as checks, empty_tensor, missing_key, stray_prefix, unexpected_key};
 use crate::error::Result;
+use crate::maps::HashSet;
 use crate::model::torch::LoraConfig;
 use crate::model::{Framework, Model, Role};
 use crate::python::Value;
@@ -137,7 +136,7 @@ impl Reference {
     }
 
     fn check_keys(&self, group: &Group, tensors: &[Saved], inventory: &Inventory, is_adapter: bool, setup: &mut Setup) {
-        let (mut present, mut unexpected, mut unfused) = (HashSet::new(), Vec::new(), false);
+        let (mut present, mut unexpected, mut unfused) = (HashSet::default(), Vec::new(), false);
         for Saved { name, key, .. } in tensors {
             match inventory.find(key, 1).map(|known| known.index) {
                 Some(Some(index)) => drop(present.insert(index)),

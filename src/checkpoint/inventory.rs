@@ -1,8 +1,7 @@
 //! The tensors that a checkpoint of the model holds, under their names in memory or on disk.
 
-use indexmap::IndexMap;
-
 use super::key::{Factor, Key};
+use crate::maps::IndexMap;
 use crate::model::{Job, LayerKind, Model, Part, Role};
 
 /// Parts of a name on disk, with what Transformers calls them in memory.
@@ -49,7 +48,7 @@ pub(crate) struct Inventory {
 impl Inventory {
     pub fn new(model: &Model) -> Self {
         let has_adapters = model.variables.iter().any(|variable| variable.part.is_adapter());
-        let mut tensors = IndexMap::<String, Expected>::new();
+        let mut tensors = IndexMap::<String, Expected>::default();
         let mut embedding = None;
         for variable in model.variables.iter().filter(|variable| variable.part != Part::Quantization) {
             let layer = model.layers.get(variable.layer);

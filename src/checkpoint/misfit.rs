@@ -1,8 +1,7 @@
 //! Why a saved tensor does not have the shape that it should. Files and error logs share this reasoning.
 
-use std::collections::{HashMap, HashSet};
-
 use super::key::{Factor, Key};
+use crate::maps::{HashMap, HashSet};
 use crate::model::{Role, elements};
 
 /// With more ranks than this, nearly any size would pass for a shard of some dimension.
@@ -101,7 +100,7 @@ pub(crate) fn find(tensors: &[Comparison]) -> Vec<Misfit<'_>> {
 
 /// A model half as wide also gives half sizes, but sharding never cuts both sides of one layer.
 fn is_of_another_model(tensors: &[Comparison]) -> bool {
-    let mut cut = HashSet::new();
+    let mut cut = HashSet::default();
     tensors.iter().any(|tensor| {
         let Some(expected) = tensor.expected.as_ref().filter(|shape| shape.len() == tensor.found.len()) else {
             return false;

@@ -1,10 +1,9 @@
 //! Reads a pickle as data. An import stays a name and a call stays a record, so nothing is executed.
 
-use std::collections::HashMap;
-
 use super::fetch::number;
 use crate::error::Error;
 use crate::limits;
+use crate::maps::HashMap;
 
 /// An index into [`Pickle::objects`]. Objects may form cycles, so they never own each other.
 pub(super) type Id = usize;
@@ -46,7 +45,7 @@ pub(super) struct Pickle<'a> {
 impl<'a> Pickle<'a> {
     pub fn read(bytes: &'a [u8]) -> Result<Self, Unreadable> {
         let pickle = Self { objects: Vec::new(), root: 0, rest: bytes };
-        let mut machine = Machine { pickle, stack: Vec::new(), marks: Vec::new(), memo: HashMap::new() };
+        let mut machine = Machine { pickle, stack: Vec::new(), marks: Vec::new(), memo: HashMap::default() };
         for _ in 0..limits::STEPS.most {
             match machine.number(1)? as u8 {
                 b'.' => return Ok(Self { root: machine.pop()?, ..machine.pickle }),

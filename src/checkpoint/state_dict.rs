@@ -1,11 +1,10 @@
 //! Finds the tensors among the objects of a pickle that torch wrote.
 
-use std::collections::{HashMap, HashSet};
-
 use super::Checkpoint;
 use super::pickle::{Id, Object, Pickle};
 use super::tensor::{Element, Storage, Tensor};
 use crate::error::{Error, Result};
+use crate::maps::{HashMap, HashSet};
 use crate::{limits, words};
 
 /// Where trainers put the weights when they save more than the weights.
@@ -33,7 +32,7 @@ pub(super) fn read(pickle: &Pickle, locate: &dyn Fn(&str) -> Option<Stored>) -> 
     };
     // Each dict is entered once and names are counted, so that sharing cannot multiply the work.
     let (mut pending, mut entered, mut name_bytes) =
-        (vec![(String::new(), inner.unwrap_or(pickle.root))], HashSet::new(), 0);
+        (vec![(String::new(), inner.unwrap_or(pickle.root))], HashSet::default(), 0);
     while let Some((prefix, dict)) = pending.pop() {
         for &[key, value] in pickle.entries(dict) {
             let Some(key) = pickle.text(key) else { continue };

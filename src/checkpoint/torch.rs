@@ -1,7 +1,5 @@
 //! What `torch.save` writes: a zip archive, or before torch 1.6 a run of pickles and then the data.
 
-use std::collections::HashMap;
-
 use super::Checkpoint;
 use super::fetch::{Fetched, Stop, check_within, fail, fetch};
 use super::pickle::{Pickle, Unreadable};
@@ -11,6 +9,7 @@ use super::zip;
 use crate::error::Error;
 use crate::input::Input;
 use crate::limits;
+use crate::maps::HashMap;
 
 /// The number that a legacy file starts with, as a pickle spells it.
 const LEGACY_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
@@ -81,7 +80,7 @@ fn legacy_storages<'a>(
     mut end: u64,
 ) -> Fetched<HashMap<&'a str, Stored>> {
     let sizes = state_dict::storage_sizes(pickle);
-    let mut storages = HashMap::new();
+    let mut storages = HashMap::default();
     for key in keys.items(keys.root).iter().map(|key| keys.text(*key).unwrap_or_default()) {
         let Some(&bytes) = sizes.get(key) else { return fail("the file lists a storage of unknown type or size") };
         let start = end.saturating_add(8);

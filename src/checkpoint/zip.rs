@@ -1,9 +1,8 @@
 //! Just enough of the zip format to find the entries of an archive without reading them.
 
-use std::collections::HashMap;
-
 use super::fetch::{Fetched, check_within, fail, fetch, number};
 use crate::input::Input;
+use crate::maps::HashMap;
 
 pub(super) const ENTRY_MAGIC: &[u8] = b"PK\x03\x04";
 /// The length of an entry's own header, before its name and extra fields.
@@ -44,7 +43,7 @@ pub(crate) fn header_length(header: &[u8]) -> Option<u64> {
 
 /// The entries by name, without the folder that torch puts them all in.
 pub(super) fn entries(input: &Input) -> Fetched<HashMap<&[u8], Entry>> {
-    let (mut rest, mut entries) = (directory(input)?, HashMap::new());
+    let (mut rest, mut entries) = (directory(input)?, HashMap::default());
     while !rest.is_empty() {
         let Some((name, entry, after)) = record(rest) else { return fail("the archive's directory is damaged") };
         if !entry.is_compressed {

@@ -19,6 +19,7 @@
 //! earlier rule takes everything that it matches.
 
 use crate::finding::{Code, Finding};
+use crate::maps::IndexMap;
 use crate::pattern::Pattern;
 use crate::placement::{Dialect, Matching, Placement, fold};
 use crate::setup::Setup;
@@ -46,7 +47,7 @@ pub(crate) fn check(placement: &Placement, dead: &[usize], setup: &mut Setup) {
         );
     }
     // The rules of one loop share a line, and one finding.
-    let mut lines = indexmap::IndexMap::<_, Vec<usize>>::new();
+    let mut lines = IndexMap::<_, Vec<usize>>::default();
     own.into_iter().for_each(|index| lines.entry(placement.rules[index].span).or_default().push(index));
     for (count, rules) in lines.values().enumerate() {
         setup.report(finding(placement, rules, count < EXPLAINED));

@@ -1,10 +1,9 @@
 //! Groups the variables that fail in the same way, and hands each group to its check.
 
-use indexmap::{IndexMap, IndexSet};
-
 use super::{ambiguous_rule, duplicate_axis, indivisible, rank_mismatch, unknown_axis};
 use crate::finding::{Code, Finding};
 use crate::input::Span;
+use crate::maps::{IndexMap, IndexSet};
 use crate::model::{Part, Role};
 use crate::placement::{Layout, Mesh, Placed, Placement, fold};
 use crate::plan::spec;
@@ -66,7 +65,7 @@ pub(crate) fn subject<S: AsRef<str>>(paths: &[S]) -> String {
     if let [only] = paths {
         return words::code(only.as_ref());
     }
-    let templates: IndexSet<_> = paths.iter().map(|path| fold::template(path.as_ref())).collect();
+    let templates: IndexSet<_> = paths.iter().map(|path| fold::Template::of_variable(path.as_ref())).collect();
     let names = templates.iter().take(if templates.len() > 2 { 1 } else { 2 }).map(words::code);
     let others = (templates.len() > 2).then(|| "others".to_owned());
     format!("{} ({})", words::list(names.chain(others), "and"), fold::count_in_blocks(paths))
@@ -74,7 +73,7 @@ pub(crate) fn subject<S: AsRef<str>>(paths: &[S]) -> String {
 
 /// Reports every fault of a placement. Keras also passes each rule's layout and each variable's claims.
 pub(crate) fn report(placement: &Placement, layouts: &[Layout], claims: &[Vec<usize>], setup: &mut Setup) {
-    let mut groups = IndexMap::new();
+    let mut groups = IndexMap::default();
     for (index, (variable, placed)) in placement.iter().enumerate() {
         let Some(code) = placed.fault else { continue };
         let claims = claims.get(index).map_or(placed.rule.as_slice(), Vec::as_slice);

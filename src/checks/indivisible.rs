@@ -21,6 +21,7 @@
 
 use super::faults::Group;
 use crate::finding::{Code, Finding};
+use crate::maps::HashSet;
 use crate::model::Role;
 use crate::placement::{Mesh, Placement};
 use crate::plan::spec;
@@ -81,7 +82,7 @@ fn describe(group: &Group, dimension: usize) -> String {
 
 /// The meshes of as many devices, with the same axes, on which every spec divides. Those nearest the user's come first.
 fn working_meshes(placement: &Placement) -> Vec<Mesh> {
-    let demands: std::collections::HashSet<(&[String], u64)> = placement
+    let demands: HashSet<(&[String], u64)> = placement
         .iter()
         .flat_map(|(variable, placed)| placed.layout.splits().iter().zip(&variable.shape))
         .map(|(split, size)| (split.axes.as_slice(), *size))

@@ -13,6 +13,7 @@
 //! for each letter, and a tuple of axes for one dimension, which JAX allows, is an unknown axis to Keras.
 
 use crate::finding::{Code, Finding};
+use crate::maps::IndexSet;
 use crate::placement::{Dialect, Layout};
 use crate::plan::spec;
 use crate::words;
@@ -29,7 +30,7 @@ pub(super) fn finding(layout: &Layout, dialect: Dialect) -> Option<Finding> {
             ", ",
         )
     };
-    let used: indexmap::IndexSet<_> = tiling.splits.iter().flat_map(|split| &split.axes).map(String::as_str).collect();
+    let used: IndexSet<_> = tiling.splits.iter().flat_map(|split| &split.axes).map(String::as_str).collect();
     let raises = match dialect {
         Dialect::JaxRules => format!(
             "ValueError: Resource axis: {first} of P{} is not found in mesh: ({}).",

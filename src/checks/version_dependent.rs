@@ -19,10 +19,9 @@
 //!
 //! `--pin keras==3.13.2` checks another version in full.
 
-use indexmap::IndexSet;
-
 use super::{faults, invalid_call};
 use crate::finding::{Code, Finding, Safety};
+use crate::maps::IndexSet;
 use crate::placement::{Matching, Placed, Placement};
 use crate::python::Call;
 use crate::setup::Setup;
@@ -36,7 +35,7 @@ pub(crate) fn matching(
     claims_there: &[Vec<usize>],
     here: Matching,
 ) -> Option<Finding> {
-    let (mut failing, mut passing, mut moved, mut rules) = (Vec::new(), Vec::new(), Vec::new(), IndexSet::new());
+    let (mut failing, mut passing, mut moved, mut rules) = (Vec::new(), Vec::new(), Vec::new(), IndexSet::default());
     let mut new_code = None;
     for (index, ((variable, placed), other)) in
         placement.iter().zip(there).enumerate().filter(|(index, _)| claims[*index] != claims_there[*index])

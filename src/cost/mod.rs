@@ -64,12 +64,23 @@ pub(crate) struct Cost {
     /// Estimated host RAM while loading.
     pub host: Option<u64>,
     pub fit: Option<Fit>,
-    pub traffic: Vec<communication::Traffic>,
-    /// The tokens of one step on all devices together, which `traffic` is for.
+    /// The tokens of one step on all devices together.
     pub tokens: u64,
+    activation_bytes: u64,
 }
 
 impl Cost {
+    /// The communication of one step of the placement that this is the cost of. It is worked out when asked for,
+    /// so that no verdict waits for it.
+    pub fn traffic(&self, placement: &Placement) -> Vec<communication::Traffic> {
+        communication::step(placement, self.tokens, self.activation_bytes)
+    }
+
+    /// The total of its [`Self::traffic`].
+    pub fn sent(&self, placement: &Placement) -> u64 {
+        communication::sent(placement, self.tokens, self.activation_bytes)
+    }
+
     /// The peak of a training step.
     pub fn peak(&self) -> u64 {
         self.shares.iter().fold(0, |sum, share| sum.saturating_add(share.bytes))
@@ -100,10 +111,10 @@ pub(crate) fn estimate(placement: &Placement, setup: &mut Setup) -> Result<Cost>
         shares: memory.shares(),
         host: Some(memory.state.host(placement, step, loads_whole)),
         fit: None,
-        traffic: communication::step(placement, step.tokens(), step.activation_bytes()),
         tokens: step.tokens(),
+        activation_bytes: step.activation_bytes(),
     };
-    wasteful_layout::check(placement, step, &cost.traffic, setup);
+    wasteful_layout::check(placement, step, setup);
     if let Some(accelerator) = named_accelerator(setup.options)? {
         setup.assume("accelerator", setup.options.accelerator.as_deref().unwrap_or_default(), Origin::Option);
         device_mismatch::check(placement, &accelerator, setup);

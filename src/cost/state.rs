@@ -1,9 +1,8 @@
 //! Memory that does not grow with the batch: weights, gradients, optimizer state, and copies of weights.
 
-use std::collections::HashMap;
-
 use super::step::{Runtime, Step};
-use crate::model::{DType, Framework, LayerKind, Variable, elements};
+use crate::maps::HashMap;
+use crate::model::{DType, Framework, LayerKind, Variable};
 use crate::placement::{Dialect, Layout, Partitioned, Placed, Placement, fold};
 
 /// Keras forms `W + sAB` for each adapted kernel, and XLA keeps it, with its gradient. Fitted to recordings.
@@ -76,7 +75,7 @@ impl State {
 fn training_bytes(placement: &Placement, index: usize, step: &Step) -> (u64, u64) {
     let (variable, placed) = (&placement.model.variables[index], &placement.placed[index]);
     let held = |layout: &Layout| match placed.fault {
-        None => elements(&layout.shard_shape(&variable.shape, 0)),
+        None => layout.shard_elements(&variable.shape, 0),
         Some(_) => variable.elements(),
     };
     let mut gradients = held(&placed.layout);
@@ -136,16 +135,10 @@ fn gathered_units(placement: &Placement) -> u64 {
         bytes: u64,
         trainable: u64,
     }
-    let (mut blocks, mut root) = (HashMap::<&str, Unit>::new(), Unit::default());
+    let (mut blocks, mut root) = (HashMap::<&str, Unit>::default(), Unit::default());
     let (mut largest, mut persistent) = (0, 0);
     for (variable, placed) in placement.iter().filter(|(_, placed)| placed.layout.pieces() > 1) {
-        let unit = match fold::template(&variable.path).find('*') {
-            Some(number) => {
-                let digits = variable.path[number..].bytes().take_while(u8::is_ascii_digit).count();
-                blocks.entry(&variable.path[..number + digits]).or_default()
-            }
-            None => &mut root,
-        };
+        let unit = fold::block(&variable.path).map_or(&mut root, |block| blocks.entry(block).or_default());
         unit.bytes += variable.bytes();
         unit.trainable += if variable.trainable { variable.bytes() } else { 0 };
         largest = largest.max(variable.bytes());

@@ -1,12 +1,11 @@
 //! YAML as values with spans. Scalars mean what they mean to PyYAML, which accelerate uses: `no` is false.
 
-use std::collections::HashMap;
-
 use saphyr_parser::{Event, Parser, ScalarStyle};
 
 use super::Span;
 use crate::error::{Error, Result};
 use crate::limits;
+use crate::maps::HashMap;
 use crate::python::{Kind, Value};
 
 /// Reads the first document of `text`, which is the whole text of source `file`.

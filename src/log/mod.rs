@@ -5,8 +5,6 @@ mod line;
 mod transcript;
 mod values;
 
-use std::collections::HashSet;
-
 use causes::{Cause, Scene};
 use transcript::Transcript;
 
@@ -14,6 +12,7 @@ use crate::checkpoint::key::Key;
 use crate::checks::checkpoint::unknown_log;
 use crate::finding::{Code, Finding, Severity};
 use crate::input::Span;
+use crate::maps::HashSet;
 use crate::placement::Placement;
 use crate::setup::Setup;
 
@@ -51,7 +50,7 @@ fn is_in_string(line: &str, cause: &Cause) -> bool {
 
 /// Reports the cause of each log, once. Runs after the plan's own findings are in `setup`.
 pub(crate) fn diagnose(logs: &[Span], placement: Option<&Placement>, setup: &mut Setup) {
-    let (planned, mut reported) = (setup.findings.len(), HashSet::new());
+    let (planned, mut reported) = (setup.findings.len(), HashSet::default());
     for spans in logs.chunk_by(|a, b| a.file == b.file) {
         let (mut transcript, mut text) = (Transcript::default(), String::new());
         for span in spans {

@@ -3,12 +3,9 @@
 //! Terminals wrap lines at spaces and inside words alike, so all white space is taken out of both
 //! the log and the message before they are compared.
 
-use std::collections::HashSet;
-
-use indexmap::IndexMap;
-
 use super::line::{self, Kind};
 use crate::input::Span;
+use crate::maps::{HashSet, IndexMap};
 
 /// The most text that one `{}` of a message may stand for.
 const LONGEST_HOLE: usize = 8 << 10;

@@ -5,12 +5,13 @@ pub(crate) mod family;
 pub(crate) mod keras;
 pub(crate) mod listing;
 mod load;
+mod recent;
 pub(crate) mod torch;
 mod variable;
 
 pub(crate) use dtype::{DType, Quantization};
 pub(crate) use load::{ModelSource, load};
-pub(crate) use variable::{Job, Layer, LayerKind, Part, Role, Variable, elements};
+pub(crate) use variable::{Job, Layer, LayerKind, Part, Role, Variable, elements, split_path, times};
 
 use crate::error::Result;
 use crate::limits;

@@ -105,7 +105,18 @@ impl Variable {
 
 /// The product of a shape. It saturates, and `Model::checked` refuses a model where it does.
 pub(crate) fn elements(shape: &[u64]) -> u64 {
-    shape.iter().fold(1, |product, size| product.saturating_mul(*size))
+    shape.iter().fold(1, |product, size| times(product, *size))
+}
+
+/// A saturating product. Wasm has no instruction that detects the overflow, which small factors cannot have.
+pub(crate) fn times(a: u64, b: u64) -> u64 {
+    if (a | b) >> 32 == 0 { a * b } else { a.saturating_mul(b) }
+}
+
+/// The path of the layer above, and the last part.
+pub(crate) fn split_path(path: &str) -> (&str, &str) {
+    let last = path.bytes().rposition(|byte| byte == b'/' || byte == b'.');
+    last.map_or(("", path), |at| (&path[..at], &path[at + 1..]))
 }
 
 /// How a layer uses its weight.
@@ -159,6 +170,6 @@ pub(crate) struct Layer {
 impl Layer {
     /// The last part of its path.
     pub fn name(&self) -> &str {
-        self.path.rsplit(['/', '.']).next().unwrap_or_default()
+        split_path(&self.path).1
     }
 }

@@ -1,9 +1,8 @@
 //! Tries to cut each variable as the plan says, without asking the engine, and then compares the two verdicts.
 
-use std::collections::HashSet;
-
 use crate::cost::communication::weight::stored_cuts;
 use crate::finding::Code;
+use crate::maps::HashSet;
 use crate::model::{Framework, Job, Part, Role, Variable};
 use crate::placement::{Layout, Partitioned, Placement, Tiling};
 use crate::words;
@@ -79,7 +78,7 @@ fn cut_shape(placement: &Placement, index: usize) -> Option<Vec<u64>> {
 fn obstacles(placement: &Placement, index: usize) -> Vec<(Code, String)> {
     let variable = &placement.model.variables[index];
     let Layout::Tiled(tiling) = &placement.placed[index].layout else { return Vec::new() };
-    let (mut found, mut used) = (Vec::new(), HashSet::new());
+    let (mut found, mut used) = (Vec::new(), HashSet::default());
     for axis in tiling.splits.iter().flat_map(|split| &split.axes) {
         if tiling.mesh.size(axis).is_none() {
             found.push((Code::UNKNOWN_AXIS, format!("no devices lie along {}", words::code(axis))));

@@ -1,14 +1,11 @@
 //! Which layers are run, and why the others are not.
 
-use std::collections::HashSet;
-
-use indexmap::IndexMap;
-
 use crate::cost::communication::likeness;
 use crate::cost::communication::schedule::Edges;
 use crate::cost::communication::units::{Site, Unit, units};
 use crate::cost::communication::weight::stored_cuts;
 use crate::error::{Error, Result};
+use crate::maps::{HashSet, IndexMap, IndexSet};
 use crate::model::{Job, LayerKind, Part};
 use crate::placement::{Placement, fold};
 use crate::words;
@@ -70,7 +67,7 @@ pub(super) fn choose(placement: &Placement, path: Option<&str>) -> Result<Vec<Ch
         unit.chunks(1).map(move |site| (site, edges))
     });
     let pairs = all.iter().filter(|unit| unit.len() > 1).map(|unit| (&unit[..], Edges::Whole));
-    let mut kinds = IndexMap::new();
+    let mut kinds = IndexMap::default();
     for (sites, edges) in singles.chain(pairs) {
         if sites.iter().all(|site| is_within(site) && can_run(placement, site)) {
             let kind: Vec<_> = sites.iter().map(|site| likeness(placement, site)).collect();
@@ -98,7 +95,7 @@ pub(super) fn omissions(placement: &Placement, is_wanted: impl Fn(usize) -> bool
     let (runnable, blocked): (Vec<_>, Vec<_>) = sites.partition(|site| can_run(placement, site));
     let covered: HashSet<_> = runnable.iter().flat_map(Site::variables).collect();
     let blocked: HashSet<_> = blocked.iter().flat_map(Site::variables).collect();
-    let mut by_reason = IndexMap::<_, (u64, indexmap::IndexSet<String>)>::new();
+    let mut by_reason = IndexMap::<_, (u64, IndexSet<String>)>::default();
     for (index, variable) in model.variables.iter().enumerate() {
         if covered.contains(&index) || !is_wanted(variable.layer) {
             continue;

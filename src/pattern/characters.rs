@@ -2,7 +2,7 @@
 
 use super::cursor::{Cursor, quoted};
 use super::flags::Flags;
-use super::set::{Category, Member, Set};
+use super::set::{Category, Folding, Member, Set};
 use super::tree::Node;
 use crate::error::Result;
 
@@ -16,8 +16,12 @@ pub(super) fn node(member: Member, flags: Flags) -> Node {
 }
 
 fn set(members: Vec<Member>, negated: bool, flags: Flags) -> Node {
-    let set = Set::new(members, negated);
-    Node::Set(if flags.ignore_case { set.ignoring_case(flags.ascii) } else { set })
+    let folding = match (flags.ignore_case, flags.ascii) {
+        (false, _) => Folding::None,
+        (true, true) => Folding::Ascii,
+        (true, false) => Folding::Unicode,
+    };
+    Node::Set(Set::new(members, negated, folding))
 }
 
 /// Reads a class whose `[` stands at `start`. Nothing nests in it, and `&&` and `--` are plain characters.

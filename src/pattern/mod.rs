@@ -1,35 +1,38 @@
 //! Python's regular expressions.
 //!
-//! A pattern is parsed as `re` parses it, then translated for `regex`, or for `fancy-regex` if it
-//! looks around or back. Compiling costs more than all the matching of a check, so it waits until
-//! a text holds the pattern's literal parts, and its result is kept for the next analysis.
+//! A pattern is parsed as `re` parses it, and kept for the next analysis. Most texts lack its literal parts. The
+//! others are matched by backtracking, or by the `regex` crate once the pattern has had enough work to repay compiling.
 
+mod automaton;
+mod backtrack;
 mod characters;
 mod cursor;
 mod engine;
 mod flags;
+mod list;
 mod parse;
+mod program;
 mod set;
-mod translate;
 mod tree;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
 
 use engine::{Engine, Spent};
-use translate::Texts;
+pub(crate) use list::PatternList;
+use memchr::memmem::Finder;
 use tree::{Anchor, Node};
 
 use crate::error::{Error, Result};
 use crate::limits;
+use crate::maps::HashMap;
 
 /// The cache is emptied when it holds this many patterns, and takes none longer than this.
 const CACHED_PATTERNS: usize = 512;
 const CACHED_LENGTH: usize = 1024;
 
 thread_local! {
-    static CACHE: RefCell<HashMap<(Extent, String), Arc<Program>>> = RefCell::default();
+    static CACHE: RefCell<HashMap<(Extent, String), Rc<Parsed>>> = RefCell::default();
 }
 
 /// How much of the text must match.
@@ -42,7 +45,7 @@ enum Extent {
 /// A compiled pattern that matches as Python's `re` does.
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
-    program: Arc<Program>,
+    parsed: Rc<Parsed>,
     spent: Spent,
 }
 
@@ -59,62 +62,77 @@ impl Pattern {
 
     fn new(source: &str, extent: Extent) -> Result<Self> {
         let key = (extent, source.to_owned());
-        let program = CACHE.with_borrow_mut(|cache| {
-            if let Some(program) = cache.get(&key) {
-                return Ok(Arc::clone(program));
+        let parsed = CACHE.with_borrow_mut(|cache| {
+            if let Some(parsed) = cache.get(&key) {
+                return Ok(Rc::clone(parsed));
             }
-            let program = Arc::new(Program::new(source, extent)?);
+            let parsed = Rc::new(Parsed::new(source, extent)?);
             if cache.len() >= CACHED_PATTERNS {
                 cache.clear();
             }
             if source.len() <= CACHED_LENGTH {
-                cache.insert(key, Arc::clone(&program));
+                cache.insert(key, Rc::clone(&parsed));
             }
-            Ok::<_, Error>(program)
+            Ok::<_, Error>(parsed)
         })?;
-        Ok(Self { program, spent: Spent::default() })
+        Ok(Self { parsed, spent: Spent::default() })
     }
 
     /// Fails only past a limit. Slow matches add up, so keep one `Pattern` for all the texts of a job.
     pub fn is_match(&self, text: &str) -> Result<bool> {
-        let Program { tree, extent, literals, is_literal, shortest, engines } = &*self.program;
-        if (text.len() as u64) < *shortest || !literals.iter().all(|literal| text.contains(literal.as_str())) {
+        let Parsed { tree, extent, literals, is_literal, shortest, engine } = &*self.parsed;
+        if (text.len() as u64) < *shortest || !literals.iter().all(|literal| literal.find(text.as_bytes()).is_some()) {
             return Ok(false);
         }
         if *is_literal {
-            return Ok(*extent == Extent::Part || text.len() == literals.first().map_or(0, String::len));
+            return Ok(
+                *extent == Extent::Part || text.len() == literals.first().map_or(0, |literal| literal.needle().len())
+            );
         }
-        let texts = Texts::holding(text);
-        let engine = engines[texts as usize].get_or_init(|| Engine::new(tree, texts));
-        engine.as_ref().map_err(Error::clone)?.is_match(text, &self.spent)
+        engine.get_or_init(|| Engine::new(tree)).as_ref().map_err(Error::clone)?.is_match(tree, text, &self.spent)
+    }
+
+    /// Leaves every later match that it can to the `regex` crate.
+    #[cfg(test)]
+    #[allow(dead_code, reason = "tests/pattern uses it")]
+    pub fn stop_backtracking(&self) {
+        self.parsed.engine.get().into_iter().flatten().for_each(|engine| engine.patience.set(0));
+    }
+
+    /// Whether two texts may fare differently though they differ only in which ASCII digits they have.
+    fn tells_digits_apart(&self) -> bool {
+        self.parsed.tree.any(&|node| match node {
+            Node::Char(c) => c.is_ascii_digit(),
+            Node::Set(set) => set.tells_digits_apart(),
+            node => matches!(node, Node::Reference { .. }),
+        })
     }
 }
 
 #[derive(Debug)]
-struct Program {
+struct Parsed {
     /// With anchors around it, if the whole text must match.
     tree: Node,
     extent: Extent,
-    literals: Vec<String>,
+    literals: Vec<Finder<'static>>,
     /// Whether the literals are all there is to it.
     is_literal: bool,
     shortest: u64,
-    /// One for each kind of [`Texts`].
-    engines: [OnceLock<Result<Engine>>; 2],
+    engine: OnceCell<Result<Engine>>,
 }
 
-impl Program {
+impl Parsed {
     fn new(source: &str, extent: Extent) -> Result<Self> {
         limits::REGEX_SIZE.check(source.chars().count() as u64, "a regex")?;
         let tree = parse::parse(source)?;
         Ok(Self {
             extent,
-            literals: tree.required_literals(),
+            literals: tree.required_literals().iter().map(|literal| Finder::new(literal).into_owned()).collect(),
             is_literal: !tree.any(&|node| !matches!(node, Node::Char(_) | Node::Sequence(_) | Node::Capture(_))),
             shortest: tree.width().least,
-            engines: Default::default(),
+            engine: OnceCell::new(),
             tree: match extent {
-                Extent::Part => tree,
+                Extent::Part => tree.without_lead_in(),
                 Extent::Whole => Node::Sequence(vec![Node::Anchor(Anchor::Start), tree, Node::Anchor(Anchor::End)]),
             },
         })

@@ -1,14 +1,13 @@
 //! Parses a pattern as Python 3.11 does, refusing what it refuses in its words.
 
-use std::collections::HashMap;
-
 use super::characters;
 use super::cursor::{Cursor, quoted};
 use super::flags::{self, Flags};
-use super::set::{Member, Set};
+use super::set::{Folding, Member, Set};
 use super::tree::{Anchor, Node, Width};
 use crate::error::{Error, Result};
 use crate::limits;
+use crate::maps::HashMap;
 
 /// Python takes no repeat count or group number from these on.
 const MAX_REPEAT: u64 = u32::MAX as u64;
@@ -21,7 +20,7 @@ pub(super) fn parse(source: &str) -> Result<Node> {
         global_flags: String::new(),
         depth: 0,
         groups: vec![None],
-        names: HashMap::new(),
+        names: HashMap::default(),
         groups_before_lookbehind: None,
         conditions: Vec::new(),
     };
@@ -143,7 +142,9 @@ impl<'a> Parser<'a> {
         Ok(Some(match token {
             "(" => return self.group(start, opens_pattern),
             "[" => characters::class(&mut self.cursor, start, flags)?,
-            "." => Node::Set(Set::new(if flags.dot_all { Vec::new() } else { vec![Member::single('\n')] }, true)),
+            "." => {
+                Node::Set(Set::new(Vec::from_iter((!flags.dot_all).then(|| Member::single('\n'))), true, Folding::None))
+            }
             "^" if flags.multiline => Node::Anchor(Anchor::LineStart),
             "$" if flags.multiline => Node::Anchor(Anchor::LineEnd),
             "^" | r"\A" => Node::Anchor(Anchor::Start),

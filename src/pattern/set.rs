@@ -1,7 +1,8 @@
 //! Sets of characters: `.`, `[...]`, `\w` and letters that ignore case.
 
-use std::fmt::Write;
 use std::ops::RangeInclusive;
+
+use unicode_ident::{is_xid_continue, is_xid_start};
 
 /// What `\d`, `\s` and `\w` stand for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -12,25 +13,31 @@ pub(super) enum Category {
 }
 
 impl Category {
-    /// Its members, as the inside of a Rust character class. Python's differ from Rust's `\s` and `\w`.
-    pub fn class(self, ascii: bool) -> &'static str {
-        match (self, ascii) {
-            (Self::Digit, true) => "0-9",
-            (Self::Digit, false) => r"\d",
-            (Self::Space, true) => r"\x09-\x0D\x20",
-            (Self::Space, false) => r"\s\x1C-\x1F",
-            (Self::Word, true) => "0-9A-Za-z_",
-            (Self::Word, false) => r"\p{L}\p{N}_",
-        }
-    }
-
-    fn holds(self, byte: u8, ascii: bool) -> bool {
+    /// Python goes by Unicode's general categories. They are made here from the tables that the page has anyway, those
+    /// of identifiers and of Rust's `char`, and the few characters in which these differ.
+    pub fn holds(self, c: char, ascii: bool) -> bool {
         match self {
-            Self::Digit => byte.is_ascii_digit(),
-            Self::Space => matches!(byte, 0x09..=0x0D | b' ') || (!ascii && matches!(byte, 0x1C..=0x1F)),
-            Self::Word => byte.is_ascii_alphanumeric() || byte == b'_',
+            _ if ascii && !c.is_ascii() => false,
+            Self::Space => c.is_whitespace() || (!ascii && matches!(c, '\x1C'..='\x1F')),
+            Self::Digit => c.is_numeric() && is_xid_continue(c) && !is_xid_start(c) && !matches!(c, '፩'..='፱' | '᧚'),
+            Self::Word => c == '_' || c.is_numeric() || is_letter(c),
         }
     }
+}
+
+fn is_letter(c: char) -> bool {
+    match c {
+        '\u{1885}' | '\u{1886}' | 'Ⓐ'..='ⓩ' | '🄰'..='🆉' => false,
+        '\u{E33}' | '\u{EB3}' | '\u{FF9E}' | '\u{FF9F}' => true,
+        _ => c.is_alphabetic() && (is_xid_start(c) || !is_xid_continue(c)),
+    }
+}
+
+/// The one character that stands for all cases of `c`.
+pub(super) fn fold_case(c: char) -> char {
+    let mut upper = c.to_uppercase();
+    let upper = if upper.len() == 1 { upper.next() } else { None };
+    upper.unwrap_or(c).to_lowercase().next().unwrap_or(c)
 }
 
 /// Code points are numbers here, since Python's patterns may name surrogates.
@@ -47,76 +54,80 @@ impl Member {
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct Set {
-    members: Vec<Member>,
-    negated: bool,
-    /// Whether letters beyond ASCII stand for their other cases too.
-    folds_unicode: bool,
+/// Which letters stand for their other cases too.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Folding {
+    None,
+    Ascii,
+    Unicode,
 }
 
 /// Letters beyond ASCII that Python takes for an ASCII letter when it ignores case.
-const ASCII_LOOKALIKES: [(char, &[char]); 3] = [('i', &['İ', 'ı']), ('k', &['\u{212A}']), ('s', &['ſ'])];
+const ASCII_LOOKALIKES: [char; 4] = ['İ', 'ı', '\u{212A}', 'ſ'];
+
+#[derive(Clone, Debug)]
+pub(super) struct Set {
+    members: Vec<Member>,
+    negated: bool,
+    folding: Folding,
+    /// A bit for each ASCII character that it holds.
+    ascii: u128,
+}
 
 impl Set {
-    pub fn new(members: Vec<Member>, negated: bool) -> Self {
-        Self { members, negated, folds_unicode: false }
-    }
-
-    pub fn ignoring_case(mut self, ascii: bool) -> Self {
-        for letter in 'a'..='z' {
-            let mut cases = vec![letter, letter.to_ascii_uppercase()];
-            if let Some((_, others)) = ASCII_LOOKALIKES.iter().find(|(plain, _)| !ascii && *plain == letter) {
-                cases.extend_from_slice(others);
-            }
-            if cases.iter().any(|case| self.lists(u32::from(*case))) {
-                self.members.extend(cases.into_iter().map(Member::single));
-            }
+    pub fn new(members: Vec<Member>, negated: bool, folding: Folding) -> Self {
+        let mut set = Self { members, negated, folding, ascii: 0 };
+        for member in &set.members {
+            let bytes = match member {
+                Member::Range(range) => *range.start()..=127.min(*range.end()),
+                Member::Category { .. } => 0..=127,
+            };
+            let held = bytes.filter_map(char::from_u32).filter(|c| names(member, *c));
+            set.ascii = held.fold(set.ascii, |bits, c| bits | 1 << u32::from(c));
         }
-        Self { folds_unicode: !ascii, ..self }
-    }
-
-    fn lists(&self, code: u32) -> bool {
-        self.members.iter().any(|member| matches!(member, Member::Range(range) if range.contains(&code)))
-    }
-
-    fn holds(&self, byte: u8) -> bool {
-        let listed = self.members.iter().any(|member| match member {
-            Member::Range(range) => range.contains(&byte.into()),
-            Member::Category { category, negated, ascii } => category.holds(byte, *ascii) != *negated,
-        });
-        listed != self.negated
-    }
-
-    /// A Rust class that is right for ASCII text, and needs no Unicode table.
-    pub fn ascii_class(&self) -> String {
-        let held: Vec<u8> = (0..128).filter(|byte| self.holds(*byte)).collect();
-        let mut ranges = String::new();
-        for run in held.chunk_by(|a, b| a + 1 == *b) {
-            let _ = write!(ranges, r"\x{:02X}-\x{:02X}", run[0], run[run.len() - 1]);
-        }
-        // Rust has no empty class, but ASCII text has no such character either.
-        format!("[{}]", if ranges.is_empty() { r"\x80" } else { &ranges })
-    }
-
-    /// A Rust class that is right for any text.
-    pub fn unicode_class(&self) -> String {
-        let mut inside = String::new();
-        for member in &self.members {
-            match member {
-                Member::Range(range) => {
-                    let mut characters = range.clone().filter_map(char::from_u32).map(u32::from);
-                    if let Some(first) = characters.next() {
-                        let _ = write!(inside, r"\x{{{first:X}}}-\x{{{:X}}}", characters.next_back().unwrap_or(first));
-                    }
-                }
-                Member::Category { category, negated, ascii } => {
-                    let _ = write!(inside, "[{}{}]", if *negated { "^" } else { "" }, category.class(*ascii));
+        if folding != Folding::None {
+            let others = ASCII_LOOKALIKES.into_iter().filter(|_| folding == Folding::Unicode);
+            for letter in ('a'..='z').chain('A'..='Z').chain(others) {
+                if set.lists(letter) {
+                    set.ascii |= (1 << 32 | 1) << u32::from(fold_case(letter).to_ascii_uppercase());
                 }
             }
         }
-        let (inside, negated) = if inside.is_empty() { (r"\s\S", !self.negated) } else { (&*inside, self.negated) };
-        let class = format!("[{}{inside}]", if negated { "^" } else { "" });
-        if self.folds_unicode { format!("(?i:{class})") } else { class }
+        set.ascii = if negated { !set.ascii } else { set.ascii };
+        set
+    }
+
+    pub fn holds(&self, c: char) -> bool {
+        if c.is_ascii() {
+            return self.ascii >> u32::from(c) & 1 == 1;
+        }
+        let is_named = self.members.iter().any(|member| names(member, c));
+        (is_named || (self.folding == Folding::Unicode && self.lists_other_case(c))) != self.negated
+    }
+
+    fn lists(&self, c: char) -> bool {
+        self.members.iter().any(|member| matches!(member, Member::Range(_)) && names(member, c))
+    }
+
+    fn lists_other_case(&self, c: char) -> bool {
+        let folded = fold_case(c);
+        let is_alike = |member: &Member| match member {
+            Member::Range(range) => char::from_u32(*range.start()).is_some_and(|first| fold_case(first) == folded),
+            Member::Category { .. } => false,
+        };
+        let upper = Some(folded.to_uppercase()).filter(|upper| upper.len() == 1).into_iter().flatten();
+        self.members.iter().any(is_alike) || upper.chain([folded]).any(|case| self.lists(case))
+    }
+
+    /// Whether it holds some ASCII digits and not others.
+    pub fn tells_digits_apart(&self) -> bool {
+        ('1'..='9').any(|digit| self.holds(digit) != self.holds('0'))
+    }
+}
+
+fn names(member: &Member, c: char) -> bool {
+    match member {
+        Member::Range(range) => range.contains(&c.into()),
+        Member::Category { category, negated, ascii } => category.holds(c, *ascii) != *negated,
     }
 }

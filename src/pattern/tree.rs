@@ -49,20 +49,35 @@ impl Width {
 }
 
 impl Node {
-    fn children(&self) -> Vec<&Self> {
-        match self {
-            Self::Char(_) | Self::Set(_) | Self::Anchor(_) | Self::Reference { .. } => Vec::new(),
-            Self::Sequence(items) | Self::Choice(items) => items.iter().collect(),
+    fn children(&self) -> impl Iterator<Item = &Self> {
+        let (first, last): (&[Self], _) = match self {
+            Self::Char(_) | Self::Set(_) | Self::Anchor(_) | Self::Reference { .. } => (&[], None),
+            Self::Sequence(items) | Self::Choice(items) => (items, None),
             Self::Capture(body) | Self::Atomic(body) | Self::Look { body, .. } | Self::Repeat { body, .. } => {
-                vec![body]
+                (&[], Some(&**body))
             }
-            Self::Condition { yes, no, .. } => vec![yes, no],
-        }
+            Self::Condition { yes, no, .. } => (std::slice::from_ref(&**yes), Some(&**no)),
+        };
+        first.iter().chain(last)
     }
 
     /// Whether this node or one below it passes the test.
-    pub fn any(&self, test: &impl Fn(&Self) -> bool) -> bool {
-        test(self) || self.children().into_iter().any(|child| child.any(test))
+    pub fn any(&self, test: &dyn Fn(&Self) -> bool) -> bool {
+        test(self) || self.children().any(|child| child.any(test))
+    }
+
+    pub fn reads_groups(&self) -> bool {
+        self.any(&|node| matches!(node, Self::Reference { .. } | Self::Condition { .. }))
+    }
+
+    /// Without an opening `.*`, which a search finds anywhere, and would try again from every offset.
+    pub fn without_lead_in(mut self) -> Self {
+        if let Self::Sequence(items) = &mut self
+            && matches!(items.first(), Some(Self::Repeat { least: 0, body, .. }) if matches!(**body, Self::Set(_)))
+        {
+            items.remove(0);
+        }
+        self
     }
 
     pub fn width(&self) -> Width {
@@ -85,8 +100,8 @@ impl Node {
     }
 
     /// How many nodes pass the test once counted repeats are written out.
-    pub fn unrolled(&self, test: &impl Fn(&Self) -> bool) -> u64 {
-        let below = self.children().into_iter().map(|child| child.unrolled(test)).fold(0, u64::saturating_add);
+    pub fn unrolled(&self, test: &dyn Fn(&Self) -> bool) -> u64 {
+        let below = self.children().map(|child| child.unrolled(test)).fold(0, u64::saturating_add);
         let copies = match self {
             Self::Repeat { least, most, .. } => most.unwrap_or(*least).max(1),
             _ => 1,

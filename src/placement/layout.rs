@@ -1,9 +1,11 @@
 //! How one tensor lies across the devices.
 
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::Mesh;
+use crate::model::{elements, times};
 use crate::words;
 
 /// How one dimension is cut. Pieces are `ceil(size / pieces)` long, so late ones may be short or empty.
@@ -27,6 +29,9 @@ impl Split {
 
     /// Which piece a device holds.
     pub fn piece(&self, mesh: &Mesh, device: u64) -> u64 {
+        if device == 0 {
+            return 0;
+        }
         mesh.position(device, &self.axes) / (mesh.extent(&self.axes) / self.pieces.max(1)).max(1)
     }
 
@@ -43,17 +48,36 @@ impl Split {
     }
 
     pub fn length(&self, size: u64, piece: u64) -> u64 {
-        self.ranges(size, piece).map(|range| range.end - range.start).sum()
+        match (self.packs, piece) {
+            (1, 0) => size.div_ceil(self.pieces.max(1)),
+            _ => self.ranges(size, piece).map(|range| range.end - range.start).sum(),
+        }
     }
 }
 
 /// A spec with the mesh that its axes belong to.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Tiling {
     /// Nearly always the placement's mesh, but a Keras `TensorLayout` may bring its own.
     pub mesh: Mesh,
     /// As the plan wrote them: dimensions past the end are whole, and a faulty spec may be too long.
     pub splits: Vec<Split>,
+}
+
+impl Tiling {
+    fn lengths(&self, shape: &[u64], device: u64) -> impl Iterator<Item = u64> {
+        shape.iter().enumerate().map(move |(dimension, size)| match self.splits.get(dimension) {
+            Some(split) => split.length(*size, split.piece(&self.mesh, device)),
+            None => *size,
+        })
+    }
+}
+
+/// The names of the axes are left to the comparison, which is quick for the clones of one layout.
+impl Hash for Tiling {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.splits.iter().for_each(|split| state.write_u64(split.pieces));
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -93,7 +117,7 @@ impl Layout {
     pub fn pieces(&self) -> u64 {
         match self {
             Self::Flat { pieces } => *pieces,
-            _ => self.splits().iter().fold(1, |product, split| product.saturating_mul(split.pieces)),
+            _ => self.splits().iter().fold(1, |product, split| times(product, split.pieces)),
         }
     }
 
@@ -101,14 +125,17 @@ impl Layout {
     pub fn shard_shape(&self, shape: &[u64], device: u64) -> Vec<u64> {
         match self {
             Self::Whole => shape.to_vec(),
-            Self::Flat { pieces } => vec![crate::model::elements(shape).div_ceil((*pieces).max(1))],
-            Self::Tiled(tiling) => {
-                let length = |(dimension, size): (usize, &u64)| {
-                    let split = self.split(dimension);
-                    split.length(*size, split.piece(&tiling.mesh, device))
-                };
-                shape.iter().enumerate().map(length).collect()
-            }
+            Self::Flat { .. } => vec![self.shard_elements(shape, device)],
+            Self::Tiled(tiling) => tiling.lengths(shape, device).collect(),
+        }
+    }
+
+    /// How many elements a device holds.
+    pub fn shard_elements(&self, shape: &[u64], device: u64) -> u64 {
+        match self {
+            Self::Whole => elements(shape),
+            Self::Flat { pieces } => elements(shape).div_ceil((*pieces).max(1)),
+            Self::Tiled(tiling) => tiling.lengths(shape, device).fold(1, times),
         }
     }
 

@@ -4,14 +4,15 @@ pub(crate) mod fold;
 mod layout;
 mod mesh;
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
 pub(crate) use layout::{Layout, Split, Tiling};
 pub(crate) use mesh::{Axis, Mesh};
 
 use crate::finding::Code;
 use crate::input::Span;
-use crate::model::{Model, Variable, elements};
+use crate::maps::HashMap;
+use crate::model::{Model, Variable};
 
 /// The language that the plan was written in. It labels things; costs and numerics read the other fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,7 +92,7 @@ impl Placed {
     pub fn bytes(&self, variable: &Variable, device: u64) -> u64 {
         match (&self.layout, self.fault) {
             (Layout::Whole, _) | (_, Some(_)) => variable.bytes(),
-            (layout, None) => variable.dtype.bytes(elements(&layout.shard_shape(&variable.shape, device))),
+            (layout, None) => variable.dtype.bytes(layout.shard_elements(&variable.shape, device)),
         }
     }
 }
@@ -122,7 +123,7 @@ pub(crate) enum Partitioned {
 pub(crate) struct Placement {
     pub dialect: Dialect,
     /// With its adapters.
-    pub model: Model,
+    pub model: Arc<Model>,
     pub mesh: Mesh,
     /// The axes along which devices see different data.
     pub batch_axes: Vec<String>,
@@ -145,9 +146,9 @@ impl Placement {
             partitioned: Partitioned::Nothing,
             rules: Vec::new(),
             placed: vec![Placed::REPLICATED; model.variables.len()],
-            boundaries: HashMap::new(),
-            slots: HashMap::new(),
-            model,
+            boundaries: HashMap::default(),
+            slots: HashMap::default(),
+            model: Arc::new(model),
             mesh,
         }
     }

@@ -1,7 +1,6 @@
 //! Why a rule reaches a variable, or nearly does.
 
-use std::collections::HashSet;
-
+use crate::maps::{HashMap, HashSet};
 use crate::pattern::Pattern;
 use crate::placement::{Matching, Placement, Rule, fold};
 use crate::words;
@@ -17,15 +16,21 @@ fn names(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// How alike a key and a path are, from 0 to 1; above 1 if the key matches a part of the path.
-fn likeness(rule: &Rule, path: &str) -> f64 {
-    let best = |name: &str, other: &str| {
-        names(other).map(|candidate| strsim::normalized_damerau_levenshtein(name, candidate)).fold(0.0, f64::max)
+fn likeness<'a>(rule: &'a Rule, path: &'a str, known: &mut NameLikeness<'a>) -> f64 {
+    let key = &rule.key[..rule.key.floor_char_boundary(300)];
+    let (in_key, in_path): (Vec<_>, Vec<_>) = (names(key).collect(), names(path).collect());
+    let mut coverage = |from: &[&'a str], to: &[&'a str]| {
+        let mut of = |a: &'a str, b: &'a str| {
+            *known.entry((a.min(b), a.max(b))).or_insert_with(|| strsim::normalized_damerau_levenshtein(a, b))
+        };
+        let best = |name: &&'a str| to.iter().map(|candidate| of(name, candidate)).fold(0.0, f64::max);
+        from.iter().map(best).sum::<f64>() / from.len().max(1) as f64
     };
-    let coverage =
-        |from: &str, to: &str| names(from).map(|name| best(name, to)).sum::<f64>() / names(from).count().max(1) as f64;
-    let key: String = rule.key.chars().take(300).collect();
-    0.8 * coverage(&key, path) + 0.2 * coverage(path, &key) + f64::from(u8::from(found_in(rule, path)))
+    0.8 * coverage(&in_key, &in_path) + 0.2 * coverage(&in_path, &in_key) + f64::from(u8::from(found_in(rule, path)))
 }
+
+/// How alike two names are, for the pairs met so far. A model has few names, in many paths.
+type NameLikeness<'a> = HashMap<(&'a str, &'a str), f64>;
 
 /// Below this, a likeness is chance.
 const ALIKE: f64 = 0.55;
@@ -40,16 +45,18 @@ fn likeliest<T>(scored: impl Iterator<Item = (T, f64)>) -> Option<T> {
 
 /// The variable that a rule comes nearest to matching.
 pub(crate) fn nearest_path<'a>(placement: &'a Placement, rule: &Rule) -> Option<&'a str> {
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     let paths = placement.model.variables.iter().map(|variable| variable.path.as_str());
-    let distinct = paths.filter(|path| seen.insert(fold::template(path))).take(500);
-    likeliest(distinct.map(|path| (path, likeness(rule, path))))
+    let distinct = paths.filter(|path| seen.insert(fold::Template::of_variable(path))).take(500);
+    let mut known = NameLikeness::default();
+    likeliest(distinct.map(|path| (path, likeness(rule, path, &mut known))))
 }
 
 /// For a variable that no rule reaches, the rule that comes nearest.
 pub(crate) fn nearest_rule(placement: &Placement, variable: usize) -> Option<usize> {
     let path = &placement.model.variables.get(variable)?.path;
-    likeliest(placement.rules.iter().take(500).map(|rule| likeness(rule, path)).enumerate())
+    let mut known = NameLikeness::default();
+    likeliest(placement.rules.iter().take(500).map(|rule| likeness(rule, path, &mut known)).enumerate())
 }
 
 /// Why a rule does or does not reach a variable, in a sentence.

@@ -2,6 +2,7 @@
 
 use crate::finding::Code;
 use crate::input::Span;
+use crate::maps::HashSet;
 use crate::model::elements;
 use crate::placement::{Layout, Mesh};
 
@@ -51,7 +52,7 @@ pub(crate) fn unknown_axes(layout: &Layout) -> Vec<&String> {
 }
 
 pub(crate) fn repeated_axis(layout: &Layout) -> Option<&String> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::default();
     layout.splits().iter().flat_map(|split| &split.axes).find(|axis| !seen.insert(*axis))
 }
 

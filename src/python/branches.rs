@@ -1,15 +1,14 @@
 //! Code that may or may not run: both sides are evaluated, and what they disagree on becomes unknown.
 
-use std::collections::HashSet;
 use std::rc::Rc;
 
-use indexmap::IndexMap;
 use ruff_python_ast::{ElifElseClause, Expr, Stmt};
 
 use super::machine::{Flow, Machine, Outcome, Stop};
 use super::scope::Scope;
 use super::{Doubt, Kind, Value};
 use crate::input::Span;
+use crate::maps::{HashSet, IndexMap};
 
 /// Names by their scope's address, each with that scope and a value.
 type Writes = IndexMap<(usize, Rc<str>), (Rc<Scope>, Option<Value>)>;

@@ -1,6 +1,5 @@
 //! The evaluator's state, and its budget.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use ruff_text_size::Ranged;
@@ -11,6 +10,7 @@ use super::{Broken, Host, Kind, Program, SourceMap, Surroundings, Trace, Value};
 use crate::error::Error;
 use crate::input::Span;
 use crate::limits;
+use crate::maps::HashMap;
 
 /// How deep expressions, blocks and calls may go together. It bounds our own stack.
 const DEEPEST: usize = 500;
@@ -85,7 +85,7 @@ pub(crate) fn evaluate(programs: &[Program], host: &mut dyn Host) -> Result<Trac
         frame: Frame::default(),
         at: Surroundings::default(),
         branches: Vec::new(),
-        open_lists: HashMap::new(),
+        open_lists: HashMap::default(),
         handlers: Vec::new(),
         flags,
         functions: Vec::new(),

@@ -4,10 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::rc::Rc;
 
-use indexmap::IndexMap;
 use ruff_python_ast::{Expr, Parameters, Stmt};
 
 use super::{SourceMap, Value};
+use crate::maps::IndexMap;
 
 /// The names of a module, a call, a class body or an object.
 #[derive(Default)]

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::heap::Heap;
 use super::{Broken, External, Value};
 use crate::input::Span;
+use crate::maps::{HashMap, IndexSet};
 
 /// Index into [`Trace::calls`], and so also a point in time.
 pub(crate) type CallId = usize;
@@ -114,11 +115,11 @@ pub(crate) struct Trace {
     /// Environment variables (`$NAME`) and arguments (`--name`) that were read, with the values used.
     pub settings: Vec<(String, Value)>,
     /// The environment variables that the script sets.
-    pub environment: std::collections::HashMap<Rc<str>, Value>,
+    pub environment: HashMap<Rc<str>, Value>,
     /// Statements that are not Python, each with the value of the name that it starts with.
     pub broken: Vec<(Broken, Option<Value>)>,
     /// The blocks of `if` statements that were decided against, at least once.
-    pub untaken: indexmap::IndexSet<Span>,
+    pub untaken: IndexSet<Span>,
     /// What the evaluator passed over, in a sentence each.
     pub skipped: Vec<(String, Span)>,
     /// What evaluating took.

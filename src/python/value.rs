@@ -3,11 +3,10 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use indexmap::IndexMap;
-
 use super::CallId;
 use super::scope::{Function, Object};
 use crate::input::Span;
+use crate::maps::IndexMap;
 use crate::{limits, words};
 
 #[derive(Clone, Debug)]

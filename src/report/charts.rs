@@ -1,12 +1,12 @@
 //! Charts, as SVG. Their text takes the colour of the page around them, so they suit any theme.
 
-use indexmap::IndexMap;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::{Report, escape};
 use crate::cost::{Cost, communication};
+use crate::maps::IndexMap;
 use crate::placement::Placement;
 use crate::words;
 
@@ -33,7 +33,7 @@ pub(crate) struct Chart {
 /// Each chart that the report has figures for: memory, weights by device, communication.
 pub(crate) fn all(report: &Report) -> Vec<Chart> {
     let (placement, cost) = (report.placement.as_ref(), report.cost.as_ref());
-    [cost.and_then(memory), placement.and_then(devices), cost.and_then(traffic)].into_iter().flatten().collect()
+    [cost.and_then(memory), placement.and_then(devices), traffic(&report.traffic())].into_iter().flatten().collect()
 }
 
 /// The weights on the first devices and on the last, which is the emptiest.
@@ -70,11 +70,11 @@ fn memory(cost: &Cost) -> Option<Chart> {
 }
 
 /// The busiest kinds of layer, and the rest together.
-fn traffic(cost: &Cost) -> Option<Chart> {
+fn traffic(step: &[communication::Traffic]) -> Option<Chart> {
     use communication::Collective::{AllGather, AllReduce, ReduceScatter};
     let collectives = [AllReduce, AllGather, ReduceScatter];
-    let mut layers = IndexMap::<&str, Row>::new();
-    for traffic in &cost.traffic {
+    let mut layers = IndexMap::<&str, Row>::default();
+    for traffic in step {
         let row = layers.entry(&traffic.path).or_insert_with(|| Row::empty(&traffic.path, collectives.len()));
         for transfer in &traffic.transfers {
             let bytes = transfer.bytes.saturating_mul(traffic.layers);

@@ -15,6 +15,7 @@ mod wording;
 pub(crate) use locator::{Locator, Place};
 
 use crate::cost::Cost;
+use crate::cost::communication::Traffic;
 use crate::finding::Finding;
 use crate::input::Source;
 use crate::placement::Placement;
@@ -48,6 +49,11 @@ impl Report {
     /// The report as `shardlens check --format json` prints it.
     pub fn to_json(&self) -> String {
         json::write(&json::Document::new(self))
+    }
+
+    /// The communication of one step.
+    pub(crate) fn traffic(&self) -> Vec<Traffic> {
+        self.cost.iter().zip(&self.placement).flat_map(|(cost, placement)| cost.traffic(placement)).collect()
     }
 
     /// The report for a bug tracker.

@@ -1,9 +1,8 @@
 //! The sentences about findings that every format shares.
 
-use indexmap::IndexMap;
-
 use super::Report;
 use crate::finding::{Code, Finding, Fix, Safety, Severity};
+use crate::maps::IndexMap;
 use crate::placement::fold;
 use crate::words;
 
@@ -54,7 +53,7 @@ impl Report {
 /// `None` when its message names them all.
 pub(super) fn affected(finding: &Finding) -> Option<String> {
     const SHOWN: usize = 4;
-    let mut folds = IndexMap::<String, (&str, u64)>::new();
+    let mut folds = IndexMap::<String, (&str, u64)>::default();
     for path in &finding.variables {
         folds.entry(fold::template(path)).or_insert((path, 0)).1 += 1;
     }

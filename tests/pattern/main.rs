@@ -1,10 +1,12 @@
 //! Holds our regular expressions to Python's. The module is private, so it is compiled into this test.
-#![allow(dead_code, reason = "only part of the shared modules is used here")]
+#![allow(dead_code, unused_imports, reason = "only part of the shared modules is used here")]
 
 #[path = "../../src/error.rs"]
 mod error;
 #[path = "../../src/limits.rs"]
 mod limits;
+#[path = "../../src/maps.rs"]
+mod maps;
 #[path = "../../src/pattern/mod.rs"]
 mod pattern;
 #[path = "../../src/words.rs"]
@@ -13,7 +15,7 @@ mod words;
 use std::env;
 use std::process::Command;
 
-use pattern::Pattern;
+use pattern::{Pattern, PatternList};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -34,25 +36,53 @@ fn disagreement(case: &Case) -> Option<String> {
         return Some(format!("{source:?}: we say {refusal:?}, Python says {:?}", case.error));
     }
     let (search, full) = (Pattern::search(source).ok()?, Pattern::full(source).ok()?);
-    case.texts.iter().find_map(|(text, found, whole)| {
-        let ours = (search.is_match(text), full.is_match(text));
-        (ours != (Ok(*found), Ok(*whole)))
-            .then(|| format!("{source:?} on {text:?}: we say {ours:?}, Python says {:?}", (found, whole)))
+    let list = PatternList::new([search.clone(), full.clone()].into_iter().enumerate());
+    let compare = |way: &str, ours: &dyn Fn(&str) -> [bool; 2]| {
+        let (text, found, whole) = case.texts.iter().find(|(text, found, whole)| ours(text) != [*found, *whole])?;
+        Some(format!("{source:?} on {text:?}, {way}: we say {:?}, Python says {:?}", ours(text), [found, whole]))
+    };
+    let alone = |text: &str| [&search, &full].map(|pattern| pattern.is_match(text).unwrap());
+    let listed = |text: &str| [0, 1].map(|index| list.matches(text).unwrap().contains(&index));
+    compare("backtracking", &alone).or_else(|| compare("in a list", &listed)).or_else(|| {
+        [&search, &full].into_iter().for_each(Pattern::stop_backtracking);
+        compare("compiled", &alone)
     })
+}
+
+fn oracle(arguments: &[&str]) -> String {
+    let output = Command::new(env::var("SHARDLENS_PYTHON").unwrap_or_else(|_| "python3".to_owned()))
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/pattern/oracle.py"))
+        .args(arguments)
+        .output()
+        .expect("Python 3.11 or later is on the path, or named by SHARDLENS_PYTHON");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn categories_are_pythons_for_every_character() {
+    let categories: Vec<(String, String, String)> = serde_json::from_str(&oracle(&["categories"])).unwrap();
+    assert_eq!(categories.len(), 3);
+    for (source, held, others) in categories {
+        let pattern = Pattern::full(&source).unwrap();
+        let holds = |c: &char| pattern.is_match(&c.to_string()).unwrap();
+        let wrong: Vec<_> = held.chars().filter(|c| !holds(c)).chain(others.chars().filter(holds)).collect();
+        assert!(
+            wrong.is_empty(),
+            "{source} is wrong about {:X?}",
+            wrong.into_iter().map(u32::from).collect::<Vec<_>>()
+        );
+    }
 }
 
 /// `PATTERN_SEED` and `PATTERN_CASES` make a different or a longer run.
 #[test]
 fn agrees_with_python() {
     let setting = |name: &str, default: &str| env::var(name).unwrap_or_else(|_| default.to_owned());
-    let count = setting("PATTERN_CASES", "1500");
-    let output = Command::new(setting("SHARDLENS_PYTHON", "python3"))
-        .args([concat!(env!("CARGO_MANIFEST_DIR"), "/tests/pattern/oracle.py"), &setting("PATTERN_SEED", "1"), &count])
-        .output()
-        .expect("Python 3.11 or later is on the path, or named by SHARDLENS_PYTHON");
-    let lines = String::from_utf8_lossy(&output.stdout);
+    let count = setting("PATTERN_CASES", "3000");
+    let lines = oracle(&[&setting("PATTERN_SEED", "1"), &count]);
     let cases: Vec<Case> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(cases.len().to_string(), count, "{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(cases.len().to_string(), count);
     let disagreements: Vec<String> = cases.iter().filter_map(disagreement).collect();
     assert!(disagreements.is_empty(), "{} disagreements:\n{}", disagreements.len(), disagreements.join("\n"));
 }

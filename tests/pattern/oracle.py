@@ -1,9 +1,14 @@
-"""Print seeded random patterns with what Python's `re` makes of them, as JSON Lines: oracle.py SEED COUNT."""
+"""Print what Python's `re` says.
+
+oracle.py SEED COUNT   seeded random patterns with their results, as JSON Lines
+oracle.py categories   the characters that each category holds, and those that it does not
+"""
 
 import json
 import random
 import re
 import sys
+import unicodedata
 import warnings
 
 ATOMS = (
@@ -21,7 +26,7 @@ JUNK = (
 {4294967295}""".split()
     + ["\n"]
 )
-LETTERS = "aaaabbbcAB/_1.- \n[]{}&"
+LETTERS = "aaaabbbcAB/_112.- \n[]{}&"
 RARE_LETTERS = "éÉKkſs²٣\x1c\u0301"
 
 
@@ -47,7 +52,7 @@ def pattern(rng):
         return "".join(rng.choices(JUNK, k=rng.randint(1, 6)))
     if roll < 0.45:
         use = rng.choice([r"\1", "(?P=n)", f"(?(n){sound(rng, 0)})", f"(?(1){sound(rng, 0)}|b)", r"(?!\1)"])
-        group = f"(?P<n>{sound(rng, 0)}){rng.choice(['', '?'])}"
+        group = f"(?P<n>{sound(rng, 0)}){rng.choice(['', '', '?', '?', '*', '+?', '{2}'])}"
         return rng.choice(FLAGS) + group + sound(rng, 0) + use + sound(rng, 0)
     return rng.choice(FLAGS) + sound(rng, 2)
 
@@ -64,7 +69,17 @@ def verdict(rng, source):
     return {"texts": [[text, bool(compiled.search(text)), bool(compiled.fullmatch(text))] for text in texts]}
 
 
+def categories():
+    known = [c for c in map(chr, range(sys.maxunicode + 1)) if unicodedata.category(c) not in ("Cn", "Co", "Cs")]
+    # Unicode adds ideographs and syllables by the thousand, and all alike.
+    text = "".join(c for c in known if ord(c) % 64 == 0 or not unicodedata.name(c, "").startswith(("CJK", "HANGUL S")))
+    return [[source, "".join(re.findall(source, text)), re.sub(source, "", text)] for source in (r"\d", r"\s", r"\w")]
+
+
 def main():
+    if sys.argv[1] == "categories":
+        print(json.dumps(categories()))
+        return
     warnings.simplefilter("ignore")
     rng = random.Random(int(sys.argv[1]))
     for _ in range(int(sys.argv[2])):

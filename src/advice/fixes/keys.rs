@@ -1,11 +1,9 @@
 //! Writes regexes that match a given set of paths and no others, on either side of Keras 3.14.
 
-use std::collections::HashSet;
-
-use indexmap::{IndexMap, IndexSet};
-
-use crate::pattern::{self, Pattern};
-use crate::placement::{Matching, Placement, fold};
+use crate::maps::{HashSet, IndexMap, IndexSet};
+use crate::pattern::{self, Pattern, PatternList};
+use crate::placement::fold::{self, Template};
+use crate::placement::{Matching, Placement};
 use crate::words;
 
 pub(super) type Paths<'a> = IndexSet<&'a str>;
@@ -74,20 +72,18 @@ impl<'a> Universe<'a> {
         }
     }
 
-    fn compile(keys: &[String], matching: Matching) -> Option<Vec<Pattern>> {
-        keys.iter()
-            .map(|key| if matching == Matching::Full { Pattern::full(key) } else { Pattern::search(key) }.ok())
-            .collect()
+    fn compile(keys: &[String], matching: Matching) -> Option<PatternList> {
+        let compile = if matching == Matching::Full { Pattern::full } else { Pattern::search };
+        let patterns: Option<Vec<_>> = keys.iter().map(|key| compile(key).ok()).collect();
+        Some(PatternList::new(patterns?.into_iter().enumerate()))
     }
 
     /// Those of `paths` that any of `keys` matches.
     pub fn matched<'p>(paths: &Paths<'p>, keys: &[String], matching: Matching) -> Option<Paths<'p>> {
         let patterns = Self::compile(keys, matching)?;
-        let mut matched = Paths::new();
+        let mut matched = Paths::default();
         for path in paths {
-            for pattern in &patterns {
-                matched.extend(pattern.is_match(path).ok()?.then_some(*path));
-            }
+            matched.extend(patterns.matches(path).ok()?.first().map(|_| *path));
         }
         Some(matched)
     }
@@ -95,8 +91,7 @@ impl<'a> Universe<'a> {
     /// Whether `keys` match the `wanted` paths and nothing else.
     pub fn selects(&self, keys: &[String], wanted: &Paths, matching: Matching) -> bool {
         let Some(patterns) = Self::compile(keys, matching) else { return false };
-        let matches =
-            |path: &str| patterns.iter().try_fold(false, |any, pattern| Some(any || pattern.is_match(path).ok()?));
+        let matches = |path: &str| patterns.matches(path).ok().map(|found| !found.is_empty());
         self.variables.iter().chain(&self.others).all(|path| matches(path) == Some(wanted.contains(path)))
     }
 
@@ -130,8 +125,9 @@ impl<'a> Universe<'a> {
 
     /// A regex that covers these paths: `block_\d+/attention/(key|value)/kernel`.
     fn outline(&self, wanted: &Paths) -> String {
-        let left_out: HashSet<_> = self.variables.difference(wanted).map(|path| fold::template(path)).collect();
-        let mut templates = IndexMap::<String, Vec<&str>>::new();
+        let left_out: HashSet<_> = self.variables.difference(wanted).map(|path| Template::of_variable(path)).collect();
+        let left_out: HashSet<_> = left_out.iter().map(Template::to_string).collect();
+        let mut templates = IndexMap::<String, Vec<&str>>::default();
         wanted.iter().for_each(|path| templates.entry(fold::template(path)).or_default().push(path));
         let regex =
             |(template, paths): (&String, &Vec<&str>)| match template.split_once('*').filter(|_| paths.len() > 1) {
@@ -158,8 +154,8 @@ impl<'a> Universe<'a> {
 
     /// A lookahead that rules out these paths, by the shortest ends that tell them from `kept`.
     pub fn sparing(&self, spared: &Paths, kept: &Paths) -> String {
-        let mut ends = IndexSet::new();
-        let mut rest = Paths::new();
+        let mut ends = IndexSet::default();
+        let mut rest = Paths::default();
         for path in spared {
             let tails = || path.rmatch_indices('/').map(|(at, _)| &path[at..]);
             match tails()

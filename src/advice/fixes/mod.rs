@@ -10,12 +10,11 @@ mod rules;
 mod text;
 mod verify;
 
-use std::collections::HashSet;
-
 use verify::Verifier;
 
 use crate::error::Result;
 use crate::finding::Safety;
+use crate::maps::HashSet;
 use crate::{Input, Options, Report, input, pipeline};
 
 /// The most fixes that one `mend` applies.
@@ -47,7 +46,7 @@ pub(crate) fn mend(inputs: &[Input], options: &Options, allowed: Safety) -> Resu
     let (mut inputs, mut applied) = (inputs.to_vec(), Vec::new());
     let mut report = pipeline::analyse(&inputs, options)?;
     let texts = |report: &Report| report.sources.iter().map(|source| source.text.clone()).collect::<Vec<_>>();
-    let mut seen = HashSet::from([texts(&report)]);
+    let mut seen = HashSet::from_iter([texts(&report)]);
     while applied.len() < MOST_ROUNDS {
         let mut verifier = Verifier::new(&report, &inputs, options);
         // A finding whose best cure needs consent is left alone, not given a lesser one.

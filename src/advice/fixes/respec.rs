@@ -1,5 +1,6 @@
 //! Finds the spec nearest to a faulty one that suits some tensors, keeping them as split as it can.
 
+use crate::maps::IndexSet;
 use crate::model::{Role, Variable};
 use crate::placement::Mesh;
 use crate::plan::spec::Spec;
@@ -12,8 +13,7 @@ const MOST_AXES: usize = 4;
 /// With `may_stack`, a dimension may take several axes, as in JAX.
 pub(super) fn nearest(old: &Spec, mesh: &Mesh, variables: &[&Variable], may_stack: bool) -> Spec {
     let rank = variables.iter().map(|variable| variable.shape.len()).min().unwrap_or(old.len()).min(8);
-    let axes: indexmap::IndexSet<_> =
-        old.iter().flatten().filter(|axis| mesh.size(axis).is_some()).take(MOST_AXES).collect();
+    let axes: IndexSet<_> = old.iter().flatten().filter(|axis| mesh.size(axis).is_some()).take(MOST_AXES).collect();
     let fits = |dimension: usize, axes: &[String]| {
         variables.iter().all(|variable| variable.shape[dimension].is_multiple_of(mesh.extent(axes)))
     };

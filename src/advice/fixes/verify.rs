@@ -1,9 +1,8 @@
 //! Applies a candidate, checks again, and judges the outcome.
 
-use std::collections::HashSet;
-
 use super::{compose, rules};
 use crate::finding::{Code, Finding, Fix, Safety};
+use crate::maps::HashSet;
 use crate::model::Variable;
 use crate::placement::{Dialect, Placed, Placement};
 use crate::{Input, Options, Report, input, pipeline};

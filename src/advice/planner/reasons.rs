@@ -6,7 +6,9 @@ use super::{Checked, Enough, MOST_DEVICES};
 use crate::Report;
 use crate::cost::{Cost, Verdict, communication};
 use crate::finding::Code;
+use crate::maps::IndexSet;
 use crate::placement::Dialect;
+use crate::placement::Placement;
 use crate::words::{self, bytes, count};
 
 pub(super) fn explain(subject: &Subject, plan: &Checked) -> Vec<String> {
@@ -17,12 +19,12 @@ pub(super) fn explain(subject: &Subject, plan: &Checked) -> Vec<String> {
     }
     let times = unevenness(placement, subject.devices);
     reasons.push(match cost.weights {
-        0 => format!("Each device sends {}.", traffic(cost)),
+        0 => format!("Each device sends {}.", traffic(placement, cost)),
         weights => format!(
             "Each device holds {} of weights, {times:.2} times an even split over {}, and sends {}.",
             bytes(weights),
             count(subject.devices, "device"),
-            traffic(cost)
+            traffic(placement, cost)
         ),
     });
     reasons.push(room(cost));
@@ -51,8 +53,8 @@ pub(super) fn shortage(subject: &Subject, plan: &Checked, enough: Option<Enough>
     [devices].into_iter().chain(remedy.map(|remedy| format!("To stay on {present}, {remedy}."))).collect()
 }
 
-fn traffic(cost: &Cost) -> String {
-    format!("{} in a step of {}", bytes(communication::total(&cost.traffic)), count(cost.tokens, "token"))
+fn traffic(placement: &Placement, cost: &Cost) -> String {
+    format!("{} in a step of {}", bytes(cost.sent(placement)), count(cost.tokens, "token"))
 }
 
 fn room(cost: &Cost) -> String {
@@ -71,7 +73,7 @@ fn room(cost: &Cost) -> String {
 
 fn comparison(theirs: &Report) -> Option<String> {
     let errors = theirs.findings.iter().filter(|finding| finding.is_error() && finding.code != Code::OUT_OF_MEMORY);
-    let codes: indexmap::IndexSet<_> = errors.map(|finding| finding.code).collect();
+    let codes: IndexSet<_> = errors.map(|finding| finding.code).collect();
     if !codes.is_empty() {
         return Some(format!("Your own text fails with {}.", words::list(codes.iter().map(words::code), "and")));
     }
@@ -79,5 +81,5 @@ fn comparison(theirs: &Report) -> Option<String> {
     let overflows = cost.fit.as_ref().is_some_and(|fit| fit.verdict == Verdict::OutOfMemory);
     let verdict = if overflows { ", and does not fit" } else { "" };
     (placement.dialect != Dialect::Replicated)
-        .then(|| format!("Your plan holds {} and sends {}{verdict}.", bytes(cost.weights), traffic(cost)))
+        .then(|| format!("Your plan holds {} and sends {}{verdict}.", bytes(cost.weights), traffic(placement, cost)))
 }

@@ -1,13 +1,11 @@
 //! Drafts a `tp_plan` for Transformers from the layers' jobs.
 
-use std::collections::HashMap;
 use std::fmt::Write;
-
-use indexmap::IndexMap;
 
 use super::subject::Subject;
 use super::{Checked, Draft, best_of};
 use crate::error::Result;
+use crate::maps::{HashMap, IndexMap};
 use crate::model::{Job, Layer, LayerKind, Model, Part, Role, Variable, torch};
 use crate::setup::Setup;
 use crate::words::{self, python_string};
@@ -87,7 +85,7 @@ fn entries(model: &Model, stock: &HashMap<String, String>, by_heads: bool) -> En
     let whole: u64 = model.variables.iter().map(Variable::bytes).sum();
     let repeats = model.architecture.blocks.unwrap_or(1);
 
-    let mut entries = Entries::new();
+    let mut entries = Entries::default();
     for (layer, variables) in model.layers.iter().zip(model.variables_by_layer()) {
         let variables = variables.iter().map(|index| &model.variables[*index]);
         let weights: Vec<_> = variables.filter(|variable| variable.part == Part::Weight).collect();

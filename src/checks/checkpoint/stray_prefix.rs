@@ -21,11 +21,10 @@
 //! weights is a whole training state, which `load_state_dict` takes into a model wrapped in the
 //! same way. And PEFT 0.22 copes with `.default`, though Transformers' `load_adapter` does not.
 
-use indexmap::IndexSet;
-
 use super::in_all;
 use crate::checkpoint::key::{Key, Stray};
 use crate::finding::{Code, Finding, Severity};
+use crate::maps::IndexSet;
 use crate::words;
 
 pub(crate) const STRAY_PREFIX: Code = Code("stray-prefix");

@@ -22,12 +22,11 @@
 //! It stays quiet where the heads do not divide by the axis, for splits over the batch axis, which
 //! only store a weight, and where the step sends less than a tenth more than it need.
 
-use indexmap::IndexMap;
-
 use crate::cost::Step;
-use crate::cost::communication::{self, Traffic};
+use crate::cost::communication;
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
 use crate::input::Span;
+use crate::maps::IndexMap;
 use crate::model::{Job, Role};
 use crate::placement::{Dialect, Layout, Placement, fold};
 use crate::setup::Setup;
@@ -43,11 +42,11 @@ struct Turned {
     dimension: usize,
 }
 
-pub(crate) fn check(placement: &Placement, step: &Step, traffic: &[Traffic], setup: &mut Setup) {
+pub(crate) fn check(placement: &Placement, step: &Step, setup: &mut Setup) {
     if !matches!(placement.dialect, Dialect::LayoutMap | Dialect::JaxRules) {
         return;
     }
-    let mut by_rule = IndexMap::<usize, Vec<Turned>>::new();
+    let mut by_rule = IndexMap::<usize, Vec<Turned>>::default();
     for (index, placed) in placement.placed.iter().enumerate() {
         if placed.fault.is_some() {
             return;
@@ -64,8 +63,8 @@ pub(crate) fn check(placement: &Placement, step: &Step, traffic: &[Traffic], set
     for turned in by_rule.values().flatten() {
         better.placed[turned.variable].layout = turned.layout.clone();
     }
-    let sent = communication::total(traffic);
-    let needed = communication::total(&communication::step(&better, step.tokens(), step.activation_bytes()));
+    let [sent, needed] =
+        [placement, &better].map(|each| communication::sent(each, step.tokens(), step.activation_bytes()));
     if sent > needed.saturating_add(needed / 10) {
         let finding = describe(placement, &by_rule, (sent, needed), setup);
         setup.findings.extend(finding);

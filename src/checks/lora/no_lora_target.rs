@@ -21,10 +21,11 @@
 //!
 //! PEFT raises an error when no target matches, and skips a target silently when another one does.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use crate::finding::{Code, Finding};
 use crate::input::Span;
+use crate::maps::HashMap;
 use crate::model::{Job, Layer};
 use crate::words;
 

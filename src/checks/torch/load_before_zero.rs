@@ -21,10 +21,9 @@
 //!
 //! A quantized model is always loaded whole, and is not reported.
 
-use std::collections::HashSet;
-
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
 use crate::input::Span;
+use crate::maps::HashSet;
 use crate::placement::Placement;
 use crate::plan::torch::run::{Run, is_trainer_arguments};
 use crate::plan::torch::{edit, loading};

@@ -1,8 +1,7 @@
 //! Rules of a `tp_plan` that transformers refuses while loading, under the codes that all dialects share.
 
-use std::collections::HashSet;
-
 use crate::finding::{Code, Finding, Fix, Safety};
+use crate::maps::HashSet;
 use crate::placement::fold;
 use crate::plan::torch::edit;
 use crate::plan::torch::tp::style::{self, Style};
@@ -35,7 +34,7 @@ pub(super) fn check(plan: &Plan, setup: &mut Setup) -> Vec<Finding> {
 
 /// Every key that names something. A tied module still has a weight of its own when the plan is read.
 fn names(plan: &Plan) -> HashSet<String> {
-    let mut names = HashSet::new();
+    let mut names = HashSet::default();
     for module in plan.modules.values() {
         names.extend(module.key.match_indices('.').map(|(end, _)| module.key[..end].to_owned()));
         names.extend(module.parameters.iter().map(|parameter| &parameter.key).chain([&module.key]).cloned());

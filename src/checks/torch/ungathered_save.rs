@@ -20,10 +20,9 @@
 //! Without a trainer, save inside `deepspeed.zero.GatheredParameters`, or pass
 //! `state_dict=accelerator.get_state_dict(model)`. A gathering call on one rank alone hangs.
 
-use std::collections::HashSet;
-
 use crate::finding::{Code, Edit, Finding, Fix, Safety, Severity};
 use crate::input::Span;
+use crate::maps::HashSet;
 use crate::placement::Placement;
 use crate::plan::torch::run::Run;
 use crate::plan::torch::zero::Zero;
@@ -41,7 +40,7 @@ pub(super) fn check(zero: &Zero, run: &Run, placement: Option<&Placement>, setup
     let has_adapter = is_adapter_unknown || placement.is_some_and(|placement| adapter::is_on(&placement.model));
     let starts = |call: &Call| STARTS.contains(&call.name()) && (call.name() != "train" || is_on_trainer(run, call));
     let started = run.trace.calls.iter().position(starts);
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     for (id, call) in run.trace.calls.iter().enumerate() {
         let is_partitioned = started.is_none_or(|started| started < id) || call.at.uncalled;
         let finding = match call.name() {

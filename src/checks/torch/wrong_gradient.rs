@@ -19,9 +19,8 @@
 //!
 //! It is a warning because inference is not affected, and it is not given for frozen parameters.
 
-use std::collections::HashMap;
-
 use crate::finding::{Code, Finding, Safety};
+use crate::maps::HashMap;
 use crate::model::{Job, LayerKind, Role};
 use crate::plan::torch::tp::style::Style;
 use crate::plan::torch::tp::{Block, Module, Plan};
@@ -30,7 +29,7 @@ pub(crate) const CODE: Code = Code("wrong-gradient");
 
 pub(super) fn check(plan: &Plan, blocks: &[Block]) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let mut by_key = HashMap::new();
+    let mut by_key = HashMap::default();
     for block in blocks {
         by_key.extend(block.modules().into_iter().map(|module| (&*module.key, block)));
         by_key.entry(block.leader().0.parent()).or_insert(block);

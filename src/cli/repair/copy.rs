@@ -1,6 +1,5 @@
 //! Compares and copies tensors' bytes through buffers of a fixed size.
 
-use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, Write};
 use std::ops::Range;
@@ -8,6 +7,7 @@ use std::ops::Range;
 use super::source::Sources;
 use crate::checkpoint::repair::{Output, Piece, Plan, Refusal};
 use crate::error::{Error, Result};
+use crate::maps::{HashMap, IndexMap};
 use crate::model::elements;
 use crate::words::code;
 
@@ -53,7 +53,7 @@ fn differing_copy<'a>(output: &'a Output, sources: &mut Sources) -> io::Result<O
 
 /// Two files whose shards all start alike are one rank twice, unless those are an untrained B's zeros.
 fn repeated_rank(plan: &Plan, sources: &mut Sources) -> io::Result<Option<Refusal>> {
-    let mut digests = indexmap::IndexMap::<u32, (&Piece, DefaultHasher)>::new();
+    let mut digests = IndexMap::<u32, (&Piece, DefaultHasher)>::default();
     for output in plan.outputs.iter().filter(|output| output.join.is_some()) {
         for piece in &output.pieces {
             let mut sample = vec![0; piece.tensor.bytes().min(SAMPLE) as usize];
@@ -63,7 +63,7 @@ fn repeated_rank(plan: &Plan, sources: &mut Sources) -> io::Result<Option<Refusa
             }
         }
     }
-    let mut seen = HashMap::new();
+    let mut seen = HashMap::default();
     Ok(digests.values().find_map(|(piece, digest)| {
         let (earlier, later) = (code(sources.name(seen.insert(digest.finish(), *piece)?)), code(sources.name(piece)));
         let reason = format!("{earlier} and {later} hold the same shards, so a rank is missing");

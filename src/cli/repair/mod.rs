@@ -105,7 +105,7 @@ impl Setting {
     fn plan<'a>(&self, ranks: &'a [Checkpoint], sources: &mut Sources) -> Result<Outcome<'a>> {
         let before =
             (!self.inputs.is_empty() || self.options.model.is_some()).then(|| self.analyse(None)).transpose()?;
-        let model = before.as_ref().and_then(|report| Some(&report.placement.as_ref()?.model));
+        let model = before.as_ref().and_then(|report| Some(&*report.placement.as_ref()?.model));
         let model = model.filter(|model| model.framework == Framework::Torch);
         let plan = match Plan::new(ranks, model) {
             Ok(plan) => plan,

@@ -1,6 +1,5 @@
 //! Reads any stretch of a tensor's bytes, in row-major order, from the file that holds it.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
@@ -10,6 +9,7 @@ use crate::checkpoint::tensor::{Storage, Tensor};
 use crate::checkpoint::{Checkpoint, zip};
 use crate::cli::files;
 use crate::error::{Error, Result};
+use crate::maps::HashMap;
 
 /// The checkpoints, open for reading only, by the index of their input.
 pub(super) struct Sources(HashMap<u32, Source>);

@@ -16,12 +16,13 @@ pub(crate) mod weight;
 
 use std::hash::Hash;
 
-use indexmap::IndexMap;
-
+use self::program::Program;
 use self::projection::Projection;
 use self::schedule::{Edges, Load};
 use self::units::Site;
-use crate::placement::{Placement, fold};
+use crate::maps::{HashMap, IndexMap, IndexSet};
+use crate::placement::Placement;
+use crate::placement::fold::Template;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Collective {
@@ -68,53 +69,76 @@ pub(crate) struct Traffic {
 /// Layers that move nothing are left out. The sum of an input's gradient that several layers share is charged to the
 /// first of them.
 pub(crate) fn step(placement: &Placement, tokens: u64, activation_bytes: u64) -> Vec<Traffic> {
-    if placement.mesh.devices() == 1 {
-        return Vec::new();
-    }
-    let model = &placement.model;
-    let load = Load { tokens, activation_bits: activation_bytes.saturating_mul(8) };
-    let mut by_layer = vec![Vec::new(); model.layers.len()];
-    let mut is_lone = vec![true; model.variables.len()];
+    let layers = &placement.model.layers;
+    let mut by_layer = vec![Vec::new(); layers.len()];
+    let transfers = each_transfer(placement, tokens, activation_bytes, &mut |layer, id| by_layer[layer].push(id));
 
-    let mut of_units = IndexMap::new();
-    for unit in units::units(placement) {
-        let key: Vec<_> = unit.iter().map(|site| (site.job, likeness(placement, site))).collect();
-        let transfers = of_units.entry(key).or_insert_with(|| {
-            let layers: Vec<_> = unit.iter().map(|site| Projection::new(placement, site)).collect();
-            schedule::unit(placement, &layers, Edges::Whole, load).transfers(&placement.mesh)
-        });
-        for (member, transfer) in transfers {
-            by_layer[unit[*member].layer].push(transfer.clone());
-        }
-        unit.iter().flat_map(Site::variables).for_each(|variable| is_lone[variable] = false);
+    let mut rows = IndexMap::<_, (&str, u64)>::default();
+    for (layer, ids) in layers.iter().zip(by_layer).filter(|(_, ids)| !ids.is_empty()) {
+        rows.entry((Template::of_layer(&layer.path), ids)).or_insert((&layer.path, 0)).1 += 1;
     }
-
-    let mut of_variables = IndexMap::new();
-    for (index, variable) in model.variables.iter().enumerate().filter(|(index, _)| is_lone[*index]) {
-        let Some(layer) = model.layers.get(variable.layer) else { continue };
-        let transfers = of_variables
-            .entry((layer.kind, variable_likeness(placement, index)))
-            .or_insert_with(|| schedule::lone_variable(placement, index).transfers(&placement.mesh));
-        by_layer[variable.layer].extend(transfers.iter().map(|(_, transfer)| transfer.clone()));
-    }
-
-    let mut rows = IndexMap::<_, (&str, u64)>::new();
-    for (layer, transfers) in model.layers.iter().zip(by_layer).filter(|(_, transfers)| !transfers.is_empty()) {
-        // The slash lets a block's own number, at the end of its path, fold too.
-        rows.entry((fold::template(&format!("{}/", layer.path)), transfers)).or_insert((&layer.path, 0)).1 += 1;
-    }
-    let row = |((mut template, transfers), (first, layers)): ((String, _), (&str, _))| {
-        template.pop();
-        Traffic { path: if layers == 1 { first.to_owned() } else { template }, layers, transfers }
+    let row = |((template, ids), (first, layers)): ((Template, Vec<usize>), (&str, _))| Traffic {
+        path: if layers == 1 { first.to_owned() } else { template.to_string() },
+        layers,
+        transfers: ids.into_iter().map(|id| transfers[id].clone()).collect(),
     };
     rows.into_iter().map(row).collect()
 }
 
+/// The [`total`] of a [`step`], without naming its layers.
+pub(crate) fn sent(placement: &Placement, tokens: u64, activation_bytes: u64) -> u64 {
+    let mut ids = Vec::new();
+    let transfers = each_transfer(placement, tokens, activation_bytes, &mut |_, id| ids.push(id));
+    ids.into_iter().fold(0, |sum, id| sum.saturating_add(transfers[id].bytes))
+}
+
+/// Tells `visit` the layer of each transfer, and its index among the distinct ones, which it returns.
+fn each_transfer(
+    placement: &Placement,
+    tokens: u64,
+    activation_bytes: u64,
+    visit: &mut dyn FnMut(usize, usize),
+) -> IndexSet<Transfer> {
+    let mut distinct = IndexSet::default();
+    if placement.mesh.devices() == 1 {
+        return distinct;
+    }
+    let model = &placement.model;
+    let load = Load { tokens, activation_bits: activation_bytes.saturating_mul(8) };
+    let mut number = |program: Program| -> Vec<_> {
+        let transfers = program.transfers(&placement.mesh).into_iter();
+        transfers.map(|(member, transfer)| (member, distinct.insert_full(transfer).0)).collect()
+    };
+    let mut is_lone = vec![true; model.variables.len()];
+
+    let units = units::units(placement);
+    let mut of_units = HashMap::default();
+    for unit in &units {
+        let key: Vec<_> = unit.iter().map(|site| (site.job, likeness(placement, site))).collect();
+        let transfers = of_units.entry(key).or_insert_with(|| {
+            let layers: Vec<_> = unit.iter().map(|site| Projection::new(placement, site)).collect();
+            number(schedule::unit(placement, &layers, Edges::Whole, load))
+        });
+        transfers.iter().for_each(|(member, id)| visit(unit[*member].layer, *id));
+        unit.iter().flat_map(Site::variables).for_each(|variable| is_lone[variable] = false);
+    }
+
+    let mut of_variables = HashMap::default();
+    for (index, variable) in model.variables.iter().enumerate().filter(|(index, _)| is_lone[*index]) {
+        let Some(layer) = model.layers.get(variable.layer) else { continue };
+        let transfers = of_variables
+            .entry((layer.kind, variable_likeness(placement, index)))
+            .or_insert_with(|| number(schedule::lone_variable(placement, index)));
+        transfers.iter().for_each(|(_, id)| visit(variable.layer, *id));
+    }
+    distinct
+}
+
 /// Equal for two sites that compute alike, wherever they are in the model.
-pub(crate) fn likeness<'a>(placement: &'a Placement, site: &Site) -> impl Hash + Eq + use<'a> {
+pub(crate) fn likeness<'a>(placement: &'a Placement, site: &'a Site) -> impl Hash + Eq + use<'a> {
     let factors = site.factors.map(|factors| factors.map(|factor| variable_likeness(placement, factor)));
     let boundary = placement.boundaries.get(&site.layer);
-    (variable_likeness(placement, site.kernel), factors, site.contracts.clone(), site.looks_up, site.tied, boundary)
+    (variable_likeness(placement, site.kernel), factors, &site.contracts, site.looks_up, site.tied, boundary)
 }
 
 fn variable_likeness(placement: &Placement, index: usize) -> impl Hash + Eq {

@@ -1,8 +1,7 @@
 //! Finds a model's matrix products, and groups those that feed one another: an MLP, an attention block.
 
-use std::collections::HashMap;
-
-use crate::model::{Framework, Job, LayerKind, Model, Part, Role, Variable};
+use crate::maps::HashMap;
+use crate::model::{Framework, Job, LayerKind, Model, Part, Role, Variable, split_path};
 use crate::placement::{Placement, Split};
 
 /// One use of a weight in a product or a look-up.
@@ -57,7 +56,7 @@ pub(crate) fn units(placement: &Placement) -> Vec<Unit> {
             let layer = &model.layers[site.layer];
             if layer.kind == LayerKind::Experts { layer.path.as_str() } else { ancestor(&layer.path, levels) }
         };
-        let mut waiting = HashMap::<_, Vec<usize>>::new();
+        let mut waiting = HashMap::<_, Vec<usize>>::default();
         for (index, slot) in slots.iter().enumerate() {
             if let [site] = &slot[..]
                 && let Some(job) = site.feeds()
@@ -95,7 +94,7 @@ fn chains(placement: &Placement, first: &[Site], second: &[Site]) -> bool {
 }
 
 fn ancestor(path: &str, levels: usize) -> &str {
-    (0..levels).fold(path, |path, _| path.rfind(['/', '.']).map_or("", |end| &path[..end]))
+    (0..levels).fold(path, |path, _| split_path(path).0)
 }
 
 fn sites(model: &Model) -> Vec<Site> {

@@ -1,7 +1,5 @@
 //! A checkpoint that does not load. The shapes in the message are judged as those in a file are.
 
-use indexmap::IndexMap;
-
 use super::{Cause, Scene, naming, of_all, of_one};
 use crate::checkpoint::inventory::Inventory;
 use crate::checkpoint::key::Key;
@@ -11,6 +9,7 @@ use crate::checks::checkpoint::{missing_key, of_misfits, stray_prefix, unexpecte
 use crate::finding::{Code, Finding};
 use crate::log::transcript::Hit;
 use crate::log::values::{quoted, sizes};
+use crate::maps::IndexMap;
 use crate::words;
 
 const FILE: &str = "the checkpoint";
@@ -33,7 +32,7 @@ pub(super) const CAUSES: &[Cause] = &[
 /// `holes` says which hold the name, the shape in the file and the shape in the model.
 fn size_mismatches(hits: &[Hit], holes: [usize; 3], scene: &Scene) -> Vec<Finding> {
     let inventory = scene.model().map(Inventory::new);
-    let mut tensors = IndexMap::new();
+    let mut tensors = IndexMap::default();
     for hit in hits {
         let [name, found, expected] = holes.map(|hole| hit.hole(hole));
         let (Some(found), Some(expected)) = (sizes(found), sizes(expected)) else { continue };

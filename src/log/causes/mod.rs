@@ -8,11 +8,10 @@ mod sharding;
 mod tensor_parallel;
 mod zero;
 
-use indexmap::IndexSet;
-
 use super::transcript::Hit;
 use super::values;
 use crate::finding::{Code, Finding};
+use crate::maps::IndexSet;
 use crate::model::{Model, Variable};
 use crate::placement::{Placed, Placement, fold};
 use crate::words;
@@ -121,7 +120,7 @@ impl<'a> Scene<'a> {
     }
 
     fn model(&self) -> Option<&'a Model> {
-        self.placement.map(|placement| &placement.model)
+        self.placement.map(|placement| &*placement.model)
     }
 
     /// The paths of the variables that pass the test.

@@ -1,11 +1,10 @@
 //! What PEFT refuses when it wraps a model.
 
-use indexmap::IndexSet;
-
 use super::{Cause, Scene, fixed, of_one};
 use crate::finding::{Code, Finding};
 use crate::log::transcript::Hit;
 use crate::log::values::respace;
+use crate::maps::IndexSet;
 use crate::model::LayerKind;
 use crate::words;
 

@@ -1,6 +1,5 @@
 //! Evaluates the small part of Python that family files use, with checked arithmetic.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use ruff_python_ast::{BoolOp, CmpOp, Comprehension, Expr, ExprCall, Number, Operator, UnaryOp};
@@ -9,6 +8,7 @@ use super::value::{self, Value};
 use super::{Config, syntax};
 use crate::error::{Error, Result};
 use crate::limits;
+use crate::maps::HashMap;
 
 /// What expressions can see.
 #[derive(Default)]

@@ -11,12 +11,18 @@ mod run;
 mod syntax;
 mod value;
 
+use std::cell::RefCell;
+use std::collections::hash_map::Entry;
+use std::rc::Rc;
+
 pub(crate) use line::Line;
 pub(crate) use property::Property;
+use syntax::Statement;
 pub(crate) use value::Value;
 
 use super::Architecture;
 use crate::error::Result;
+use crate::maps::HashMap;
 
 /// A model's config, as JSON gives it.
 pub(crate) type Config = serde_json::Map<String, serde_json::Value>;
@@ -68,6 +74,7 @@ pub(crate) trait Builder {
 }
 
 /// What running a family gives, apart from its layers.
+#[derive(Clone)]
 pub(crate) struct Built {
     /// The config, each field under its present name and with its default filled in.
     pub config: Config,
@@ -91,13 +98,22 @@ impl Family {
 
     /// Runs the statements against `config`.
     pub fn build(self, config: Config, builder: &mut dyn Builder) -> Result<Built> {
-        run::run(&syntax::parse(self)?, config, builder)
+        run::run(&self.statements()?, config, builder)
+    }
+
+    /// Parsed when first used.
+    fn statements(self) -> Result<Rc<[Statement]>> {
+        thread_local!(static PARSED: RefCell<HashMap<*const str, Rc<[Statement]>>> = RefCell::default());
+        PARSED.with_borrow_mut(|parsed| match parsed.entry(self.text) {
+            Entry::Occupied(known) => Ok(known.get().clone()),
+            Entry::Vacant(place) => Ok(place.insert(syntax::parse(self)?.into()).clone()),
+        })
     }
 
     /// Every spelling of every config field that the family reads.
     pub fn fields(self) -> Result<Vec<&'static str>> {
         let mut names = Vec::new();
-        syntax::collect_fields(&syntax::parse(self)?, &mut names);
+        syntax::collect_fields(&self.statements()?, &mut names);
         Ok(names)
     }
 }

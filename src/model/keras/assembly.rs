@@ -27,7 +27,7 @@ pub(crate) struct Note {
 }
 
 /// What the layers added next inherit.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Inherited {
     pub policy: Policy,
     pub own_dtype: bool,
@@ -42,6 +42,7 @@ pub(super) struct Pending {
     pub adapter: Option<lora::Adapter>,
 }
 
+#[derive(Clone)]
 pub(super) struct Assembly {
     pub model: Model,
     pub inherited: Inherited,
@@ -66,6 +67,11 @@ impl Assembly {
             unknown: Vec::new(),
             seeds: Vec::new(),
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let Model { layers, variables, transients, .. } = &self.model;
+        layers.len() + variables.len() + transients.len() + self.unknown.len() + self.seeds.len() == 0
     }
 
     /// Adds a layer, which owns the variables added next.
@@ -177,5 +183,5 @@ pub(super) fn edit_layers(model: &mut Model, mut change: impl FnMut(usize, &mut 
 
 /// The last part of a variable's path.
 pub(super) fn name_of(variable: &Variable) -> &str {
-    variable.path.rsplit('/').next().unwrap_or_default()
+    &variable.path[variable.path.bytes().rposition(|byte| byte == b'/').map_or(0, |at| at + 1)..]
 }

@@ -2,11 +2,12 @@
 
 use serde_json::{Value as Json, json};
 
-use super::assembly::Assembly;
+use super::assembly::{Assembly, Inherited};
 use super::lines::Lines;
 use super::policy::Policy;
 use crate::error::{Error, Result};
 use crate::model::family::{Config, Family, KERAS};
+use crate::model::recent::Recent;
 use crate::pattern::Pattern;
 
 /// What follows a family's prefix in the name of a model class.
@@ -47,6 +48,21 @@ pub(super) fn unknown_family(class: &str) -> Error {
 
 /// Adds a backbone. It is a functional model, so its paths have no prefix wherever it is used.
 pub(super) fn add(assembly: &mut Assembly, family: Family, config: Config) -> Result<()> {
+    thread_local!(static RECENT: Recent<(&'static str, Config, Inherited), Assembly> = const { Recent::new() });
+    if !assembly.is_empty() {
+        return build(assembly, family, config);
+    }
+    let alone = |(_, config, inherited): &(_, Config, _)| {
+        let mut alone = Assembly { inherited: *inherited, ..Assembly::new("") };
+        build(&mut alone, family, config.clone()).map(|()| alone)
+    };
+    let key = (family.name, config, assembly.inherited);
+    let built = RECENT.with(|recent| recent.get(key, alone, |built| built.model.variables.len()))?;
+    assembly.model.name = std::mem::replace(assembly, built).model.name;
+    Ok(())
+}
+
+fn build(assembly: &mut Assembly, family: Family, config: Config) -> Result<()> {
     let (outer, first_layer) = (assembly.inherited, assembly.model.layers.len());
     let dtype = config.get("dtype").cloned().unwrap_or_default();
     assembly.inherited.policy = Policy::read(&dtype)?.unwrap_or(outer.policy);

@@ -1,13 +1,12 @@
 //! What `enable_lora` does, on a backbone and on single layers.
 
-use std::collections::HashSet;
-
 use super::assembly::{Note, edit_layers, join, name_of};
 use super::quantize::dimensions;
 use crate::checks::lora::no_lora_target;
 use crate::error::Result;
 use crate::input::Span;
 use crate::limits;
+use crate::maps::HashSet;
 use crate::model::family::KERAS;
 use crate::model::{DType, Layer, LayerKind, Model, Part, Role, Variable};
 use crate::setup::Setup;

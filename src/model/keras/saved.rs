@@ -1,12 +1,11 @@
 //! Models as Keras saves them: a backbone's or task's config, or `model.to_json()`.
 
-use std::collections::HashSet;
-
 use serde_json::Value as Json;
 
 use super::assembly::{Assembly, Shape, join};
 use super::{backbone, layers};
 use crate::error::{Error, Result};
+use crate::maps::HashSet;
 use crate::model::family::Config;
 use crate::model::{LayerKind, Model};
 use crate::setup::Setup;
@@ -15,7 +14,7 @@ use crate::words;
 
 /// A saved backbone or task config, `model.to_json()`, or a Hugging Face config that KerasHub converts.
 pub(crate) fn from_config(json: &Json, setup: &mut Setup) -> Result<Model> {
-    let mut reader = Reader { assembly: Assembly::new(""), shared: HashSet::new(), setup };
+    let mut reader = Reader { assembly: Assembly::new(""), shared: HashSet::default(), setup };
     match (json["class_name"].as_str(), json["model_type"].as_str().zip(json.as_object())) {
         (Some(class), _) => {
             if !reader.model(class, json, "", None)? {

@@ -1,9 +1,8 @@
 //! Groups the rows of a listing into layers.
 
-use std::collections::{HashMap, HashSet};
-
 use super::{LONGEST_PATH, Listing, Row, meaning, names};
 use crate::error::{Error, Result};
+use crate::maps::{HashMap, HashSet};
 use crate::model::{DType, Framework, Job, Layer, LayerKind, Model, Part, Role, Variable};
 use crate::{limits, words};
 
@@ -26,7 +25,7 @@ pub(super) fn framework(listing: &Listing) -> Framework {
 /// `dtype` is for the rows that give none.
 pub(super) fn model(listing: Listing, framework: Framework, dtype: DType) -> Result<Model> {
     let mut assembly =
-        Assembly { model: Model::new("listing", framework), layers: HashMap::new(), names: HashSet::new() };
+        Assembly { model: Model::new("listing", framework), layers: HashMap::default(), names: HashSet::default() };
     for (path, class) in &listing.modules {
         assembly.module(path, class)?;
     }

@@ -13,11 +13,10 @@ mod shape;
 mod table;
 mod tokens;
 
-use std::collections::HashMap;
-
 use super::{DType, Framework, Model, torch};
 use crate::error::{Error, Result};
 use crate::input::Span;
+use crate::maps::HashMap;
 use crate::setup::{Origin, Setup};
 use crate::words;
 
@@ -161,7 +160,7 @@ fn review_torch_rows(rows: &mut Vec<Row>, setup: &mut Setup) -> Result<()> {
         setup.skip("the real shapes of 4-bit weights, which the listing shows packed: `print(model)` has them", None);
     }
     // Every rank prints the same rows.
-    let mut shapes = HashMap::new();
+    let mut shapes = HashMap::default();
     let mut conflict = None;
     rows.retain(|row| match shapes.insert(row.path.clone(), row.shape.clone()) {
         None => true,

@@ -1,10 +1,10 @@
 //! Turns the layer lines of a torch family into modules and parameters.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::ModelClass;
 use crate::error::{Error, Result};
+use crate::maps::HashSet;
 use crate::model::family::{Builder, Line, Value};
 use crate::model::{DType, Layer, LayerKind, Part, Role, Variable};
 
@@ -34,7 +34,7 @@ const ACTIVATIONS: &[(&str, &str)] = &[
     ("tanh", "Tanh"),
 ];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Modules {
     pub layers: Vec<Layer>,
     pub variables: Vec<Variable>,

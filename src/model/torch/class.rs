@@ -1,7 +1,6 @@
 //! A Transformers model class: its head, and what it declares about sharding and precision.
 
-use indexmap::IndexMap;
-
+use crate::maps::IndexMap;
 use crate::model::family::{Family, TORCH};
 use crate::model::{Job, Model};
 use crate::setup::{Origin, Setup};

@@ -6,7 +6,8 @@ use super::builder::Modules;
 use super::class::{self, ModelClass};
 use super::{LISTING_HELP, storage};
 use crate::error::{Error, Result};
-use crate::model::family::{Config, Family, TORCH};
+use crate::model::family::{Built, Config, Family, TORCH};
+use crate::model::recent::Recent;
 use crate::model::{DType, Framework, Model};
 use crate::setup::{Origin, Setup};
 use crate::versions::TRANSFORMERS_5;
@@ -136,8 +137,7 @@ fn build(family: Family, class: &'static str, mut config: Config, setup: &mut Se
     config.insert("transformers_5".to_owned(), transformers_5.into());
     config.insert("head".to_owned(), class::head_of(class).into());
     config.insert("named_labels".to_owned(), labels.into());
-    let mut modules = Modules::default();
-    let mut built = family.build(config, &mut modules)?;
+    let (mut built, modules) = modules(family, config)?;
     built.config.retain(|name, _| !matches!(name.as_str(), "transformers_5" | "head" | "named_labels"));
     built.config.insert("num_labels".to_owned(), given_labels.into());
     built.config.entry("id2label").or_insert(Json::Null);
@@ -155,4 +155,13 @@ fn build(family: Family, class: &'static str, mut config: Config, setup: &mut Se
         layers: modules.layers,
         ..Model::new(class, Framework::Torch)
     })
+}
+
+fn modules(family: Family, config: Config) -> Result<(Built, Modules)> {
+    thread_local!(static RECENT: Recent<(&'static str, Config), (Built, Modules)> = const { Recent::new() });
+    let build = |(_, config): &(_, Config)| {
+        let mut modules = Modules::default();
+        Ok((family.build(config.clone(), &mut modules)?, modules))
+    };
+    RECENT.with(|recent| recent.get((family.name, config), build, |(_, modules)| modules.variables.len()))
 }

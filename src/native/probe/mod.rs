@@ -2,9 +2,6 @@
 //!
 //! The script is fixed text. All that comes from the user goes into one literal, `PLAN`, as data.
 
-use std::collections::HashSet;
-
-use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
 use super::cutting::shows_in_cut;
@@ -12,6 +9,7 @@ use super::trial::TOLERANCE;
 use super::{selection, validation};
 use crate::error::Result;
 use crate::finding::Code;
+use crate::maps::{HashSet, IndexSet};
 use crate::model::Framework;
 use crate::placement::{Layout, Mesh, Partitioned, Placement};
 use crate::words;
@@ -25,7 +23,7 @@ const SLOT: &str = "PLAN: dict[str, Any] = {}";
 pub(crate) fn script(placement: &Placement, tokens: Option<u64>, layer: Option<&str>) -> Result<String> {
     let choices = selection::choose(placement, layer)?;
     let sites = choices.iter().filter(|choice| choice.sites.len() == 1).map(|choice| &choice.sites[0]);
-    let mut variables = IndexSet::new();
+    let mut variables = IndexSet::default();
     let mut layers = Vec::new();
     for site in sites {
         let scale =
@@ -37,7 +35,7 @@ pub(crate) fn script(placement: &Placement, tokens: Option<u64>, layer: Option<&
             "scale": scale.unwrap_or(1.0),
         }));
     }
-    let mut kinds = HashSet::new();
+    let mut kinds = HashSet::default();
     let kind = |index: usize| (&placement.model.variables[index].shape, &placement.placed[index]);
     kinds.extend(variables.iter().map(|index| kind(*index)));
     let is_wanted = |index: &usize| layer.is_none() || placement.placed[*index].fault.is_some();

@@ -1,7 +1,5 @@
 //! Random models, meshes and specs, against the reference and against the predicted traffic.
 
-use std::collections::HashSet;
-
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
@@ -10,6 +8,7 @@ use super::{cramped_gpu, gpu};
 use crate::cost::communication::projection::Projection;
 use crate::cost::communication::schedule::Edges;
 use crate::cost::communication::{self, Transfer, units};
+use crate::maps::HashSet;
 use crate::model::Role::*;
 use crate::model::{Framework, Job, LayerKind, Model, Part, Role};
 use crate::native::Cpu;
@@ -157,7 +156,7 @@ fn sorted(transfers: impl Iterator<Item = (String, Transfer)>) -> Vec<String> {
 }
 
 fn try_seeds(backend: &impl Backend, seeds: std::ops::Range<u64>) {
-    let mut kinds = HashSet::new();
+    let mut kinds = HashSet::default();
     for seed in seeds {
         let mut dice = Dice(Xoshiro256PlusPlus::seed_from_u64(seed));
         let (placement, tokens) = (dice.placement(), dice.pick(&[1, 5, 8]));

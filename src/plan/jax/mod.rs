@@ -12,6 +12,7 @@ use super::spec::{self, Written, rule_span};
 use crate::checks::{dead_rule, faults, invalid_layout, needs_input, unmatched_variable};
 use crate::error::Result;
 use crate::limits;
+use crate::maps::IndexSet;
 use crate::model::{Framework, Model, listing};
 use crate::pattern::Pattern;
 use crate::placement::{Dialect, Layout, Matching, Mesh, Placed, Placement, Rule};
@@ -75,7 +76,7 @@ fn mesh(script: &Script, rules: &Value, setup: &mut Setup) -> Option<Mesh> {
 /// How to give a mesh with the axes that these rules name.
 fn give_mesh(rules: &Value, script: &Script) -> String {
     let pairs = rules::read(rules, Matching::Search, script).unwrap_or_default();
-    let axes: indexmap::IndexSet<_> = pairs.iter().flat_map(|pair| pair.spec.iter().flatten()).collect();
+    let axes: IndexSet<_> = pairs.iter().flat_map(|pair| pair.spec.iter().flatten()).collect();
     let sizes = crate::words::join(axes.iter().take(8).map(|axis| format!("{axis}=SIZE")), ",");
     format!("give it as {}", crate::words::code(format_args!("--mesh {sizes}")))
 }

@@ -1,11 +1,12 @@
 //! Device arrays, meshes and partition specs, built call by call as the script is evaluated.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use crate::checks::{invalid_call, needs_input};
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::input::Span;
+use crate::maps::HashMap;
 use crate::model::elements;
 use crate::placement::Mesh;
 use crate::plan::libraries::Event;

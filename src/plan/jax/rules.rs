@@ -2,6 +2,7 @@
 
 use super::is_partition_spec;
 use crate::input::Span;
+use crate::maps::HashSet;
 use crate::placement::Matching;
 use crate::plan::Script;
 use crate::plan::spec::Spec;
@@ -45,7 +46,7 @@ pub(super) fn lists(trace: &Trace) -> Vec<&Value> {
     let named = trace.returned.iter().chain(&trace.globals).map(|(_, value)| value);
     let passed =
         trace.calls.iter().flat_map(|call| call.arguments.iter().chain(call.keywords.iter().map(|(_, value)| value)));
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::default();
     let mut lists: Vec<_> = trace
         .bare
         .iter()
@@ -55,9 +56,7 @@ pub(super) fn lists(trace: &Trace) -> Vec<&Value> {
         .filter(|value| !value.is_opaque() && seen.insert(value.span) && is_rule_list(value, trace))
         .take(16)
         .collect();
-    let keys = |list: &Value| {
-        pairs(list).unwrap_or_default().iter().map(|(key, _)| key.span).collect::<std::collections::HashSet<_>>()
-    };
+    let keys = |list: &Value| pairs(list).unwrap_or_default().iter().map(|(key, _)| key.span).collect::<HashSet<_>>();
     let all: Vec<_> = lists.iter().map(|list| keys(list)).collect();
     let mut own = all.iter().enumerate();
     lists.retain(|_| {

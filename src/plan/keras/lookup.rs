@@ -1,13 +1,13 @@
 //! How a `LayoutMap` answers for a path.
 
 use std::cell::Cell;
-use std::collections::HashMap;
 
 use super::map::Entry;
 use crate::error::Result;
 use crate::finding::Code;
 use crate::limits;
-use crate::pattern::Pattern;
+use crate::maps::HashMap;
+use crate::pattern::{Pattern, PatternList};
 use crate::placement::{Layout, Matching, Mesh, Placed, Rule};
 use crate::plan::spec;
 use crate::python::CallId;
@@ -18,6 +18,7 @@ pub(super) struct Table<'a> {
     matching: Matching,
     /// For each entry; the error is `re`'s own.
     pub patterns: Vec<Result<Pattern>>,
+    valid: PatternList,
     pub layouts: Vec<Layout>,
     own_faults: Vec<Option<Code>>,
     exact: HashMap<&'a str, Vec<usize>>,
@@ -38,13 +39,16 @@ impl<'a> Table<'a> {
             Layout::tiled(entry.mesh.as_ref().and_then(|own| own.mesh.as_ref()).unwrap_or(mesh), entry.spec.clone())
         };
         let layouts: Vec<_> = entries.iter().map(layout).collect();
-        let mut exact = HashMap::<_, Vec<_>>::new();
+        let mut exact = HashMap::<_, Vec<_>>::default();
         for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.is_text) {
             exact.entry(entry.key.as_str()).or_default().push(index);
         }
         Ok(Self {
             entries,
             matching,
+            valid: PatternList::new(
+                patterns.iter().enumerate().filter_map(|(index, pattern)| Some((index, pattern.clone().ok()?))),
+            ),
             patterns,
             own_faults: layouts.iter().map(spec::own_fault).collect(),
             layouts,
@@ -62,12 +66,8 @@ impl<'a> Table<'a> {
         }
         self.comparisons.set(self.comparisons.get() + self.entries.len() as u64);
         limits::COMPARISONS.check(self.comparisons.get(), "trying every rule on every variable")?;
-        let mut claims = Vec::new();
-        for (index, (entry, pattern)) in self.entries.iter().zip(&self.patterns).enumerate() {
-            if entry.is_live_at(time) && pattern.as_ref().map_or(Ok(false), |pattern| pattern.is_match(path))? {
-                claims.push(index);
-            }
-        }
+        let mut claims = self.valid.matches(path)?;
+        claims.retain(|index| self.entries[*index].is_live_at(time));
         Ok(claims)
     }
 

@@ -1,12 +1,11 @@
 //! `LayoutMap`: making one, and what it does with keys and values.
 
-use std::collections::HashMap;
-
 use super::mesh::{opaque_part, sequence};
 use super::objects::{DeviceMesh, Objects};
 use crate::checks::{invalid_call, invalid_layout, needs_input};
 use crate::error::Result;
 use crate::input::Span;
+use crate::maps::HashMap;
 use crate::plan::libraries::Event;
 use crate::plan::spec::{Spec, Written, rule_span};
 use crate::python::{CallId, Kind, Reply, Trace, Value};
@@ -61,7 +60,7 @@ pub(super) struct LayoutMap {
 
 impl LayoutMap {
     pub fn new(mesh: DeviceMesh) -> Self {
-        Self { mesh, entries: Vec::new(), index: HashMap::new(), is_partial: false }
+        Self { mesh, entries: Vec::new(), index: HashMap::default(), is_partial: false }
     }
 
     pub fn live(&self) -> impl Iterator<Item = &Entry> {

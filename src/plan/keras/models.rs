@@ -3,6 +3,7 @@
 use super::objects::is_keras;
 use crate::checks::needs_input;
 use crate::error::Result;
+use crate::maps::HashSet;
 use crate::model::Model;
 use crate::model::keras::{self, HandBuilt};
 use crate::python::{Call, CallId, Trace};
@@ -45,7 +46,7 @@ pub(super) fn creations(trace: &Trace) -> Vec<CallId> {
                 .collect::<Vec<_>>()
         };
         let nests = |call: &&Call| builds_by_hand(call) || matches!(call.name(), "add" | "");
-        let mut parts: std::collections::HashSet<_> = trace.calls.iter().filter(nests).flat_map(passed).collect();
+        let mut parts: HashSet<_> = trace.calls.iter().filter(nests).flat_map(passed).collect();
         parts.extend(
             trace
                 .calls

@@ -5,6 +5,7 @@ use super::distribution::Active;
 use super::runs::{Run, USES};
 use super::training;
 use crate::checks::mixed_placement::{self, Strays};
+use crate::maps::HashMap;
 use crate::model::Model;
 use crate::python::{Call, CallId};
 use crate::setup::Setup;
@@ -36,7 +37,7 @@ pub(super) fn times(
     let first_use = calls.iter().find(|(_, call)| USES[..5].contains(&call.name())).map(|(id, _)| *id);
 
     let mut strays: Vec<Strays> = Vec::new();
-    let mut verdicts = std::collections::HashMap::new();
+    let mut verdicts = HashMap::default();
     let mut time = |(created, variable): (&Option<CallId>, &crate::model::Variable)| {
         let Some(id) = created.or(first_use) else { return Some(CallId::MAX) };
         let call = &trace.calls[id];

@@ -1,12 +1,11 @@
 //! Places one model by one layout map, and checks the result.
 
-use std::collections::HashSet;
-
 use super::lookup::Table;
 use super::map::LayoutMap;
 use crate::checks::{dead_rule, faults, invalid_layout, version_dependent};
 use crate::error::Result;
 use crate::finding::Severity;
+use crate::maps::{HashMap, HashSet};
 use crate::placement::{Dialect, Layout, Matching, Placed, Placement};
 use crate::plan::spec::Written;
 use crate::python::CallId;
@@ -98,7 +97,7 @@ fn other_tensors(
         .map(|name| (format!("{}/{name}", optimizer.name), Vec::new(), optimizer.is_certain));
     let transients =
         placement.model.transients.iter().map(|transient| (transient.path.clone(), transient.shape.clone(), true));
-    let (mut reached, mut reported) = (HashSet::new(), HashSet::new());
+    let (mut reached, mut reported) = (HashSet::default(), HashSet::default());
     for (path, shape, is_certain) in transients.chain(scalars) {
         let claims = table.claims(&path, CallId::MAX)?;
         // Zero stands for a size that the data decides: every axis divides it.
@@ -125,8 +124,8 @@ fn other_tensors(
 
 /// Old Keras looks a slot up by its own path, in which the variable's slashes have become underscores.
 fn slots(table: &Table, placement: &mut Placement, optimizer: &Optimizer, setup: &mut Setup) -> Result<Vec<usize>> {
-    let (mut reached, mut reported) = (Vec::new(), HashSet::new());
-    let mut slots = std::collections::HashMap::new();
+    let (mut reached, mut reported) = (Vec::new(), HashSet::default());
+    let mut slots = HashMap::default();
     for (index, (variable, own)) in
         placement.iter().enumerate().filter(|(_, (variable, own))| variable.trainable && own.fault.is_none())
     {

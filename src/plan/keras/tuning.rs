@@ -1,9 +1,8 @@
 //! The dtype policy, quantization and LoRA that a script or the options give a model.
 
-use std::collections::HashSet;
-
 use crate::checks::{invalid_call, needs_input};
 use crate::error::Result;
+use crate::maps::{HashMap, HashSet};
 use crate::model::keras::{self, HandBuilt, Lora, LoraTargets};
 use crate::model::{DType, Quantization};
 use crate::python::{Call, CallId, Trace, Value};
@@ -99,7 +98,7 @@ pub(super) fn apply(
 
 /// Makes a change, and dates the variables that it adds.
 fn dated(built: &mut HandBuilt, time: Option<CallId>, change: impl FnOnce(&mut HandBuilt) -> Result<()>) -> Result<()> {
-    let before: std::collections::HashMap<_, _> =
+    let before: HashMap<_, _> =
         built.model.variables.iter().map(|variable| variable.path.clone()).zip(built.created.iter().copied()).collect();
     change(built)?;
     built.created =

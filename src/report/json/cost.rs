@@ -57,37 +57,38 @@ pub(super) fn memory(cost: &Cost) -> Memory<'_> {
 }
 
 #[derive(Default, Serialize)]
-pub(super) struct Communication<'a> {
+pub(super) struct Communication {
     total: u64,
-    layers: Vec<Traffic<'a>>,
+    layers: Vec<Traffic>,
 }
 
 #[derive(Serialize)]
-struct Traffic<'a> {
-    path: &'a str,
+struct Traffic {
+    path: String,
     count: u64,
-    transfers: Vec<Transfer<'a>>,
+    transfers: Vec<Transfer>,
 }
 
 #[derive(Serialize)]
-struct Transfer<'a> {
+struct Transfer {
     collective: &'static str,
-    axis: &'a str,
+    axis: String,
     tensor: &'static str,
     pass: &'static str,
     bytes: u64,
 }
 
-pub(super) fn communication(cost: &Cost) -> Communication<'_> {
-    let layers = cost.traffic.iter().map(|traffic| {
-        let transfers = traffic.transfers.iter().map(|transfer| Transfer {
+pub(super) fn communication(step: Vec<communication::Traffic>) -> Communication {
+    let total = communication::total(&step);
+    let layers = step.into_iter().map(|traffic| {
+        let transfers = traffic.transfers.into_iter().map(|transfer| Transfer {
             collective: transfer.collective.name(),
-            axis: &transfer.axis,
+            axis: transfer.axis,
             tensor: transfer.tensor,
             pass: if transfer.backward { "backward" } else { "forward" },
             bytes: transfer.bytes,
         });
-        Traffic { path: &traffic.path, count: traffic.layers, transfers: transfers.collect() }
+        Traffic { path: traffic.path, count: traffic.layers, transfers: transfers.collect() }
     });
-    Communication { total: communication::total(&cost.traffic), layers: layers.collect() }
+    Communication { total, layers: layers.collect() }
 }

@@ -27,7 +27,7 @@ pub(crate) struct Document<'a> {
     findings: Vec<finding::Finding<'a>>,
     unchecked: Vec<Unchecked<'a>>,
     memory: cost::Memory<'a>,
-    communication: cost::Communication<'a>,
+    communication: cost::Communication,
 }
 
 #[derive(Serialize)]
@@ -71,7 +71,7 @@ impl<'a> Document<'a> {
             findings: report.findings.iter().map(|found| finding::Finding::new(found, &locator)).collect(),
             unchecked: unchecked.collect(),
             memory: cost.map(cost::memory).unwrap_or_default(),
-            communication: cost.map(cost::communication).unwrap_or_default(),
+            communication: cost::communication(report.traffic()),
         }
     }
 }

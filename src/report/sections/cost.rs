@@ -1,11 +1,10 @@
 //! Memory by kind, the fit, and communication.
 
-use indexmap::IndexMap;
-
 use super::Column::{Left, Right};
 use super::{Cell, Section, Tone, Topic};
 use crate::cost::communication::{self, Traffic};
 use crate::cost::{Cost, Fit, Verdict};
+use crate::maps::IndexMap;
 use crate::words;
 
 pub(super) fn memory(cost: &Cost) -> Section {
@@ -47,7 +46,7 @@ fn room(fit: &Fit) -> Option<String> {
 
 pub(super) fn communication(traffic: &[Traffic]) -> Section {
     let rows = traffic.iter().map(|layer| {
-        let mut tensors = IndexMap::<_, Vec<_>>::new();
+        let mut tensors = IndexMap::<_, Vec<_>>::default();
         for transfer in &layer.transfers {
             let names = tensors.entry((transfer.collective, &transfer.axis)).or_default();
             if !names.contains(&transfer.tensor) {

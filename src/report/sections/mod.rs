@@ -110,7 +110,7 @@ pub(super) fn all(report: &Report, locator: &Locator) -> Vec<Section> {
         sections.push(placement::devices(placement, &folds));
     }
     if let Some(cost) = &report.cost {
-        sections.extend([cost::memory(cost), cost::communication(&cost.traffic)]);
+        sections.extend([cost::memory(cost), cost::communication(&report.traffic())]);
     }
     sections.extend([assumptions(report, locator), unchecked(report, locator)]);
     sections.retain(|section| section.table.is_some() || !section.remarks.is_empty());

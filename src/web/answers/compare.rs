@@ -1,14 +1,12 @@
 //! The same workspace under two versions of a library.
 
-use std::collections::HashMap;
-
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::summary::{self, Summary};
 use crate::Report;
 use crate::error::Result;
+use crate::maps::{HashMap, IndexMap};
 use crate::placement::fold;
 use crate::web::workspace::Workspace;
 
@@ -40,7 +38,7 @@ pub(super) fn compare(workspace: &Workspace, library: &str, versions: [String; 2
         fates.each_ref().map(|fates| fates.iter().map(|(path, fate)| (*path, fate)).collect::<HashMap<_, _>>());
     let only_right = fates[1].iter().filter(|(path, _)| !by_path[0].contains_key(path));
 
-    let mut counts = IndexMap::<_, u64>::new();
+    let mut counts = IndexMap::<_, u64>::default();
     for (path, _) in fates[0].iter().chain(only_right) {
         let pair = by_path.each_ref().map(|side| side.get(path).map_or("absent", |fate| fate.as_str()));
         if pair[0] != pair[1] {

@@ -1,6 +1,5 @@
 //! Verified fixes, each with the text that it leaves behind.
 
-use std::collections::HashSet;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -8,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Session;
 use super::summary::MOST_FINDINGS;
 use crate::finding::{Fix, Safety};
+use crate::maps::HashSet;
 use crate::web::workspace::Document;
 use crate::{advice, input};
 

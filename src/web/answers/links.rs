@@ -1,8 +1,8 @@
 //! What ties a rule to its variables, and a variable to its rule.
 
-use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
+use crate::maps::IndexSet;
 use crate::placement::{Placement, fold};
 use crate::{Report, plan, words};
 

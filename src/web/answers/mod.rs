@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::share;
 use super::workspace::Workspace;
 use crate::advice::planner::{self, Target};
+use crate::cost::communication;
 use crate::error::{Error, Result};
 use crate::model::{keras, torch};
 use crate::report::charts;
@@ -39,6 +40,15 @@ pub(super) struct Suggestion {
     pub fits: bool,
 }
 
+/// What is shown of a step apart from its memory, which the summary has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Charts {
+    /// Bytes that each device sends.
+    pub sent: u64,
+    /// Titles and SVG.
+    pub figures: Vec<(String, String)>,
+}
+
 /// Each comment names the type of the answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Question {
@@ -48,7 +58,7 @@ pub(super) enum Question {
     Table(table::Query, Range<usize>, Option<usize>),
     /// [`links::Link`]
     Link(links::Subject),
-    /// `Vec<(String, String)>`: titles and SVG.
+    /// [`Charts`]
     Charts,
     /// [`fixes::Offers`]
     Fixes,
@@ -73,8 +83,8 @@ impl Question {
     /// Milliseconds to wait before asking, in case the user types on.
     pub fn delay(&self) -> u32 {
         match self {
-            Self::Charts => 80,
-            Self::Fixes | Self::Share { .. } => 150,
+            Self::Fixes => 250,
+            Self::Share { .. } => 150,
             _ => 0,
         }
     }
@@ -122,9 +132,11 @@ fn inputs(workspace: &Workspace) -> (Vec<usize>, Vec<Input>) {
 }
 
 /// What a worker keeps between questions.
+#[derive(Default)]
 struct Memory {
     workspace: Workspace,
     session: Option<Result<Session>>,
+    outdated: Option<Result<Session>>,
 }
 
 impl Memory {
@@ -139,8 +151,9 @@ impl Memory {
             Question::Table(query, rows, cursor) => encode(table::page(self.session()?, query, rows, cursor)),
             Question::Link(subject) => encode(links::explain(&self.session()?.report, &subject)),
             Question::Charts => {
-                let charts = charts::all(&self.session()?.report).into_iter();
-                encode(charts.map(|chart| (chart.title, chart.svg)).collect::<Vec<_>>())
+                let report = &self.session()?.report;
+                let figures = charts::all(report).into_iter().map(|chart| (chart.title.to_owned(), chart.svg));
+                encode(Charts { sent: communication::total(&report.traffic()), figures: figures.collect() })
             }
             Question::Fixes => encode(fixes::offers(self.session()?)),
             Question::Compare(library, versions) => encode(compare::compare(&self.workspace, &library, versions)?),
@@ -169,8 +182,12 @@ pub(super) fn respond(request: &[u8]) -> Vec<u8> {
     let Ok((workspace, question)) = postcard::from_bytes::<(Option<Workspace>, Question)>(request) else {
         return Vec::new();
     };
-    let kept = MEMORY.take().filter(|_| workspace.is_none());
-    let mut memory = kept.unwrap_or_else(|| Memory { workspace: workspace.unwrap_or_default(), session: None });
+    let mut memory = MEMORY.take().unwrap_or_default();
+    // Freeing a large report takes a while, so it waits for a question that is not about the verdict.
+    memory.outdated = workspace.and_then(|workspace| {
+        memory.workspace = workspace;
+        memory.session.take()
+    });
     let answer = memory.answer(question);
     MEMORY.set(Some(memory));
     answer.unwrap_or_else(|error| postcard::to_extend(&Err::<(), _>(error.to_string()), Vec::new()).unwrap_or_default())

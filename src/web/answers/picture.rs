@@ -3,11 +3,10 @@
 //! The last dimension runs across and all the others run down, so any rank can be drawn. A piece
 //! is known by the first device that holds it: a kernel and its LoRA factors then agree in colour.
 
-use std::collections::HashMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::links;
+use crate::maps::HashMap;
 use crate::model::{Part, Role, Variable};
 use crate::placement::{Layout, Mesh, Placed, Placement, Split};
 use crate::words;
@@ -64,7 +63,7 @@ pub(super) fn picture(placement: &Placement, index: usize) -> Picture {
 
     let lead = &placement.placed[shown[0]];
     let mesh = if let Layout::Tiled(tiling) = &lead.layout { &tiling.mesh } else { &placement.mesh };
-    let mut first_holders = HashMap::new();
+    let mut first_holders = HashMap::default();
     let twin = |device| *first_holders.entry(held(lead, mesh, device)).or_insert(device);
     Picture {
         path: chosen.path.clone(),
@@ -116,7 +115,7 @@ fn tensor(variable: &Variable, placed: &Placed, mesh: &Mesh, selected: bool) -> 
 
 fn tile(tensor: &mut Tensor, variable: &Variable, placed: &Placed, mesh: &Mesh) {
     let rank = variable.shape.len();
-    let mut holders = HashMap::new();
+    let mut holders = HashMap::default();
     for device in 0..mesh.devices().min(MOST_SEARCHED) {
         let mut pieces = held(placed, mesh, device);
         pieces.resize(rank, 0);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Session;
-use crate::cost::{self, Cost, communication};
+use crate::cost::{self, Cost};
 use crate::finding::{self, Code, Severity};
 use crate::input::Span;
 use crate::placement::Placement;
@@ -97,7 +97,6 @@ pub(in crate::web) struct Plan {
 pub(in crate::web) struct Step {
     pub exact: u64,
     pub estimated: u64,
-    pub sent: u64,
     pub host: Option<u64>,
     pub fit: Option<Fit>,
 }
@@ -192,8 +191,7 @@ fn step(cost: &Cost) -> Step {
         let shares = cost.shares.iter().filter(|share| share.exact == exact);
         shares.fold(0, |sum, share| share.bytes.saturating_add(sum))
     };
-    let sent = communication::total(&cost.traffic);
-    Step { exact: sum(true), estimated: sum(false), sent, host: cost.host, fit: cost.fit.as_ref().map(fit) }
+    Step { exact: sum(true), estimated: sum(false), host: cost.host, fit: cost.fit.as_ref().map(fit) }
 }
 
 fn fit(fit: &cost::Fit) -> Fit {

@@ -1,14 +1,14 @@
 //! The table of variables: folded, filtered and sorted here, and sent a screenful at a time.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
-use regex::RegexBuilder;
 use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::picture::{self, Picture};
+use crate::maps::HashSet;
 use crate::model::Part;
+use crate::pattern::{self, Pattern};
 use crate::placement::Placement;
 use crate::placement::fold::Fold;
 use crate::{Report, words};
@@ -120,10 +120,9 @@ fn order(report: &Report, placement: &Placement, query: Query) -> Order {
 
 /// A path passes if it holds the text, or if the text is a regex that is found in it. Case is ignored.
 fn matcher(text: &str) -> impl Fn(&str) -> bool + use<> {
-    let plain = regex::escape(text);
-    let build = |pattern: &str| RegexBuilder::new(pattern).case_insensitive(true).size_limit(1 << 20).build().ok();
-    let regex = (!text.is_empty()).then(|| build(&format!("{plain}|{text}")).or_else(|| build(&plain)));
-    move |path| regex.as_ref().is_none_or(|regex| regex.as_ref().is_some_and(|regex| regex.is_match(path)))
+    let compile = |source: &str| Pattern::search(&format!("(?i){source}")).ok();
+    let patterns = (!text.is_empty()).then(|| [compile(&pattern::escape(text)), compile(text)]);
+    move |path| patterns.iter().all(|both| both.iter().flatten().any(|pattern| pattern.is_match(path) == Ok(true)))
 }
 
 fn sort_key(placement: &Placement, fold: &Fold, column: Column) -> (u64, String) {

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::bytes::{Regex, RegexBuilder};
 
 /// Names that hold a secret. A bare `key` is left to [`PATTERNS`], since attention layers have that name too.
 const NAMES: &str = concat!(
@@ -17,8 +17,8 @@ const PATTERNS: [&str; 11] = [
     r#"(<NAME>(?:["']?\]?(?:: *str)? *[=:]|["'],) *[rbfu]?["']+)[^"'\n]+"#,
     r#"(\blogin\( *(?:\w+ *= *)?["'])[^"'\n]+"#,
     // On a command line, in the environment, or in a URL.
-    r#"((?:--[\w-]*<NAME>[ =]|[?&](?:\w*<NAME>|key|sig)=|(?:wandb|hf) login |Bearer )["']?)[\w.+/=~%@!$*-]+"#,
-    r#"(\b[A-Z_]*(?:TOKEN|SECRET|PASSWORD|_KEY|_USERNAME)=["']?)[\w.+/=~%@!$*-]+"#,
+    r#"((?:--[\w-]*<NAME>[ =]|[?&](?:\w*<NAME>|key|sig)=|(?:wandb|hf) login |Bearer )["']?)[\w\x80-\xFF.+/=~%@!$*-]+"#,
+    r#"(\b[A-Z_]*(?:TOKEN|SECRET|PASSWORD|_KEY|_USERNAME)=["']?)[\w\x80-\xFF.+/=~%@!$*-]+"#,
     r#"(?m:(^ *[\w-]*<NAME>: +)[^\s"'{\[]+$)"#,
     r"(://)[^/\s@]+(@)",
     // Tokens that tell what they are.
@@ -30,10 +30,14 @@ const PATTERNS: [&str; 11] = [
 ];
 
 static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    let compile = |pattern: &&str| Regex::new(&pattern.replace("<NAME>", NAMES)).expect("the patterns are constants");
+    // On bytes, since the page carries no Unicode tables for `regex`.
+    let compile = |pattern: &&str| {
+        RegexBuilder::new(&pattern.replace("<NAME>", NAMES)).unicode(false).build().expect("the patterns are constants")
+    };
     PATTERNS.iter().map(compile).collect()
 });
 
 pub(in crate::web) fn redact(text: &str) -> String {
-    SECRETS.iter().fold(text.to_owned(), |text, secret| secret.replace_all(&text, "${1}REDACTED${2}").into_owned())
+    let blank = |text: Vec<u8>, secret: &Regex| secret.replace_all(&text, b"${1}REDACTED${2}").into_owned();
+    String::from_utf8_lossy(&SECRETS.iter().fold(text.into(), blank)).into_owned()
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::cost::Cost;
 use crate::finding::{Code, Severity};
+use crate::maps::HashSet;
 use crate::model::Variable;
 use crate::placement::{Mesh, Placed};
 use crate::web::answers::Session;
@@ -38,7 +39,9 @@ pub(super) fn outcome(workspace: &Workspace) -> Result<Outcome, String> {
         assumptions: report.assumptions.into_iter().map(|assumed| (assumed.name, assumed.value)).collect(),
         unchecked: report.unchecked.len(),
         rules: rules.map(|rule| (rule.key.clone(), rule.value.clone())).collect(),
-        placement: report.placement.map(|placement| (placement.mesh, placement.model.variables, placement.placed)),
+        placement: report
+            .placement
+            .map(|placement| (placement.mesh, placement.model.variables.clone(), placement.placed)),
         cost: report.cost,
     })
 }
@@ -176,7 +179,7 @@ impl Draft {
     /// Brings back the imports of names still in use, which the engine can do without but a reader cannot.
     fn restore_imports(&mut self) {
         let text = self.text();
-        let words = |text: &str| -> std::collections::HashSet<String> {
+        let words = |text: &str| -> HashSet<String> {
             text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned).collect()
         };
         let used = words(&text);

@@ -4,6 +4,7 @@ use super::{Doctor, Family, fix};
 use crate::advice::fixes::keys::{self, Change, Paths};
 use crate::advice::fixes::respec;
 use crate::finding::{Edit, Fix, Safety};
+use crate::maps::{HashSet, IndexMap};
 use crate::placement::{Dialect, Matching};
 use crate::plan::spec::Spec;
 use crate::{plan, words};
@@ -75,7 +76,7 @@ impl Doctor<'_> {
         {
             return None;
         }
-        let (mut edits, mut seen) = (Vec::new(), std::collections::HashSet::new());
+        let (mut edits, mut seen) = (Vec::new(), HashSet::default());
         for index in (0..self.placement.rules.len()).filter(|index| !self.report.written[*index].is_removed) {
             let Some(rule) =
                 self.family(index).filter(|rule| rule.text.written.key.is_none() || seen.insert(rule.text.written.key))
@@ -96,7 +97,7 @@ impl Doctor<'_> {
     pub(super) fn shard(&self, last: &Family) -> Option<Vec<Fix>> {
         let axes = self.placement.mesh.axes().iter().filter(|axis| axis.size > 1);
         let axis = axes.max_by_key(|axis| (!self.placement.batch_axes.contains(&axis.name), axis.size))?;
-        let mut groups = indexmap::IndexMap::<Spec, Paths>::new();
+        let mut groups = IndexMap::<Spec, Paths>::default();
         for (variable, _) in self
             .placement
             .iter()

@@ -1,7 +1,6 @@
 //! Which dimension of each variable to split, from the dimensions' roles, or else from their sizes.
 
-use indexmap::IndexMap;
-
+use crate::maps::IndexMap;
 use crate::model::{Job, Model, Part, Role, Variable};
 use crate::placement::{Axis, Layout, Mesh};
 
@@ -107,7 +106,7 @@ impl<'a> Kinds<'a> {
         for variable in model.variables.iter().rev().filter(|variable| variable.part == Part::Weight) {
             kernels.get_mut(variable.layer).into_iter().for_each(|kernel| *kernel = Some(variable));
         }
-        let mut kinds = IndexMap::new();
+        let mut kinds = IndexMap::default();
         let kind_of = |variable: &'a Variable| {
             let job = model.layers.get(variable.layer).map_or(Job::Other, |layer| layer.job);
             let kernel = kernels.get(variable.layer).copied().flatten().filter(|_| variable.part.is_adapter());

@@ -3,12 +3,10 @@
 //! Every key is anchored at both ends, so it reaches the same variables under `re.search` and `re.fullmatch`, and a
 //! kernel's rule never reaches the adapters or scales beside it.
 
-use std::collections::HashMap;
 use std::fmt::Write;
 
-use indexmap::{IndexMap, IndexSet};
-
 use super::roles::{Grid, Spec, Why};
+use crate::maps::{HashMap, IndexMap, IndexSet};
 use crate::model::Model;
 use crate::pattern::escape;
 use crate::words::{self, python_string};
@@ -66,7 +64,7 @@ fn endings(path: &str) -> impl Iterator<Item = &str> {
 /// Keys with their specs. Each variable is named by its shortest ending that only variables placed like it have.
 fn rules<'a>(variables: Vec<(&'a str, &'a Spec)>) -> Vec<(String, &'a Spec)> {
     // `None` where the variables with this ending, or this whole path, differ.
-    let mut shared = HashMap::<(&str, bool), Option<&Spec>>::new();
+    let mut shared = HashMap::<(&str, bool), Option<&Spec>>::default();
     let names = |path: &'a str| endings(path).map(|ending| (ending, false)).chain([(path, true)]);
     for (path, spec) in &variables {
         for name in names(path) {
@@ -76,7 +74,7 @@ fn rules<'a>(variables: Vec<(&'a str, &'a Spec)>) -> Vec<(String, &'a Spec)> {
     }
 
     // Keys that differ only before their last slash are written as one.
-    let mut merged = IndexMap::<_, IndexSet<&str>>::new();
+    let mut merged = IndexMap::<_, IndexSet<&str>>::default();
     for (path, spec) in variables.iter().filter(|(_, spec)| !spec.is_whole()) {
         let Some((text, is_whole_path)) = names(path).find(|name| shared[name].is_some()) else { continue };
         let (layer, name) = text.split_at(text.rfind('/').unwrap_or(text.len()));

@@ -3,9 +3,8 @@
 pub(crate) mod refusal;
 pub(crate) mod unmatched;
 
-use indexmap::IndexSet;
-
 use crate::finding::{Fix, Safety};
+use crate::maps::IndexSet;
 use crate::model::torch::{Entry, is_linear};
 use crate::model::{Job, Model};
 use crate::setup::Setup;

@@ -1,10 +1,9 @@
 //! Entries of a `LoraConfig` that match nothing, which PEFT passes over as long as another matches.
 
-use std::collections::HashSet;
-
 use super::{choices, linear_names, rewrite};
 use crate::error::Result;
 use crate::finding::{Code, Finding};
+use crate::maps::HashSet;
 use crate::model::torch::{Entry, LoraConfig, Selector, ends_in, tails};
 use crate::model::{Job, LayerKind, Model};
 use crate::pattern::Pattern;

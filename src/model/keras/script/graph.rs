@@ -1,9 +1,10 @@
 //! The layers, models and symbolic tensors of a script, each known by the call that made it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use crate::error::{Error, Result};
 use crate::limits;
+use crate::maps::HashMap;
 use crate::model::family::Config;
 use crate::model::keras::assembly::{Assembly, Shape, join};
 use crate::model::keras::layers::{self, Spec};
@@ -117,7 +118,7 @@ impl Graph {
 
     /// The layers that `outputs` come from, as Keras orders them: the furthest from an output first.
     pub fn layers_behind(&self, outputs: &[CallId]) -> Result<Vec<CallId>> {
-        let mut reached = HashMap::new();
+        let mut reached = HashMap::default();
         let mut pending: Vec<CallId> = outputs.iter().rev().copied().collect();
         while let Some(id) = pending.pop() {
             let Some(tensor) = self.tensors.get(&id).filter(|_| !reached.contains_key(&id)) else { continue };

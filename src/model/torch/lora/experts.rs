@@ -1,11 +1,10 @@
 //! Converts the targets of Transformers 4's separate experts to the fused parameters of 5, as PEFT does.
 
-use indexmap::IndexSet;
-
 use super::matching::{self, Matcher, Verdict, ends_in};
 use super::tree::{Tree, own_name};
 use super::{Entry, LoraConfig, Selector, Stop};
 use crate::checks::lora::peft::refusal;
+use crate::maps::IndexSet;
 use crate::model::torch::storage::is_linear;
 
 /// The parameter in which two of the old modules are fused.
@@ -76,7 +75,7 @@ fn names_behind_regex(config: &LoraConfig, tree: &Tree, renames: &[(&str, &str)]
         paths.push(key);
     }
     let matcher = Matcher::new(config, tree)?;
-    let mut names = IndexSet::new();
+    let mut names = IndexSet::default();
     for path in &paths {
         if matcher.verdict(path)? == Verdict::Targeted {
             names.insert(last_segment(path).to_owned());

@@ -1,11 +1,10 @@
 //! Whether a module's path is one that a `LoraConfig` targets.
 
-use std::collections::HashSet;
-
 use super::tree::Tree;
 use super::{Entry, LoraConfig, Selector, Stop};
 use crate::checks::lora::peft::refusal;
 use crate::error::Result;
+use crate::maps::HashSet;
 use crate::model::Job;
 use crate::model::torch::storage::is_linear;
 use crate::pattern::Pattern;
@@ -44,7 +43,7 @@ enum Paths<'a> {
 impl<'a> Paths<'a> {
     fn new(selector: Option<&'a Selector>, tree: &Tree<'a>) -> Result<Self, Stop> {
         Ok(match selector {
-            None => Self::Names(HashSet::new()),
+            None => Self::Names(HashSet::default()),
             Some(Selector::Names(names)) => Self::Names(names.iter().map(|name| name.text.as_str()).collect()),
             Some(Selector::Regex(regex)) => Self::Regex(compile(regex, "", "")?),
             Some(Selector::AllLinear) => Self::Names(all_linear(tree).collect()),

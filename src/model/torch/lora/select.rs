@@ -1,12 +1,11 @@
 //! Decides what PEFT does to each module, and refuses in the order in which PEFT does.
 
-use std::collections::HashSet;
-
 use super::config::Tying;
 use super::matching::{self, Matcher, Verdict, ends_in, tails};
 use super::tree::{Tree, own_name};
 use super::{LoraConfig, Stop};
 use crate::checks::lora::peft::refusal::{self, Misses};
+use crate::maps::HashSet;
 use crate::model::family::Family;
 use crate::model::torch::storage::is_linear;
 use crate::model::{Job, Layer, LayerKind, Variable};

@@ -1,7 +1,6 @@
 //! A model's modules as a tree, with the parameters that each holds or shares.
 
-use std::collections::HashMap;
-
+use crate::maps::HashMap;
 use crate::model::{Job, Layer, LayerKind, Model, Part, Variable};
 
 pub(super) struct Tree<'a> {
@@ -24,7 +23,7 @@ impl<'a> Tree<'a> {
         let owned = model.variables_by_layer().into_iter();
         let mut nodes: Vec<_> = owned.map(|variables| Node { variables, ..Node::default() }).collect();
         let mut roots = Vec::new();
-        let mut known = HashMap::with_capacity(model.layers.len());
+        let mut known = HashMap::with_capacity_and_hasher(model.layers.len(), Default::default());
         for (index, layer) in model.layers.iter().enumerate() {
             let parent = layer.path.rsplit_once('.').and_then(|(parent, _)| known.get(parent).copied());
             parent

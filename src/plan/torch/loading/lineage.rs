@@ -1,7 +1,6 @@
 //! Which calls build a model, and which values are that model under its wrappers.
 
-use std::collections::HashSet;
-
+use crate::maps::HashSet;
 use crate::plan::torch::run::Run;
 use crate::python::{Call, CallId, Trace, Value};
 
@@ -48,7 +47,7 @@ pub(in crate::plan::torch) fn main_load(trace: &Trace) -> Option<CallId> {
 
 /// The load that the result of a call goes back to, through receivers and through models passed as arguments.
 fn origin(trace: &Trace, id: Option<CallId>) -> Option<CallId> {
-    let (mut pending, mut seen) = (Vec::from_iter(id), HashSet::new());
+    let (mut pending, mut seen) = (Vec::from_iter(id), HashSet::default());
     while let Some(id) = pending.pop().filter(|_| seen.len() < REACH) {
         let call = trace.calls.get(id)?;
         if is_load(call) {

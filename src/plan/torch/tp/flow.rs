@@ -1,11 +1,8 @@
 //! How activations pass through a sharded model: what each module takes and gives, and which feeds which.
 
-use std::collections::HashMap;
-
-use indexmap::IndexMap;
-
 use super::plan::{Module, Parameter, Plan};
 use super::style::{Cut, Style};
+use crate::maps::{HashMap, IndexMap};
 use crate::model::{Job, LayerKind, Role};
 
 /// How a module's input must be cut, and how its output then is.
@@ -172,7 +169,7 @@ impl<'a> Plan<'a> {
 
     /// The attentions and MLPs, as modules: each input projection with the nearest output projection of its kind.
     fn groups(&self) -> IndexMap<&str, Vec<&Module<'a>>> {
-        let mut outputs = HashMap::new();
+        let mut outputs = HashMap::default();
         let is_output = |module: &&Module| matches!(module.layer.job, Job::AttentionOutput | Job::Down);
         // BERT keeps its output projections one level down, so an output also answers for its grandparent.
         for levels in [2, 1] {
@@ -182,7 +179,7 @@ impl<'a> Plan<'a> {
                 );
             }
         }
-        let mut groups = IndexMap::<_, Vec<_>>::new();
+        let mut groups = IndexMap::<_, Vec<_>>::default();
         for module in self.modules.values() {
             let output_job = match module.layer.job {
                 Job::Query | Job::Key | Job::Value | Job::FusedQkv => Job::AttentionOutput,

@@ -8,8 +8,6 @@ mod restyle;
 mod rules;
 pub(crate) mod style;
 
-use std::collections::HashMap;
-
 pub(crate) use flow::{Block, Flow, Misfit, is_per_head};
 use place::Grid;
 pub(crate) use plan::{Module, Plan};
@@ -25,6 +23,7 @@ use crate::error::Result;
 use crate::finding::{Code, Finding};
 use crate::input::Span;
 use crate::limits;
+use crate::maps::HashMap;
 use crate::model::Model;
 use crate::placement::{Dialect, Partitioned, Placement};
 use crate::python::Value;
@@ -52,7 +51,7 @@ pub(super) fn lower(
     checks::tp_call::check(request, run, size, setup);
     let Some(model) = model else { return Ok(None) };
 
-    let mut rules = rules::Rules::new();
+    let mut rules = rules::Rules::default();
     if let Some(unknown) = request.unknown() {
         setup.report(unknown_plan(&unknown, run));
     } else if size > 1 {

@@ -1,10 +1,9 @@
 //! From a plan to the layout of each variable, PEFT's included.
 
-use std::collections::HashMap;
-
 use super::plan::{Module, Plan};
 use super::request::Route;
 use super::style::{Cut, Stored, Style};
+use crate::maps::HashMap;
 use crate::model::{LayerKind, Part, Variable};
 use crate::placement::{Boundary, Layout, Matching, Mesh, Placed, Rule, Split};
 
@@ -38,7 +37,7 @@ impl Grid {
 impl Plan<'_> {
     pub(super) fn placed(&self, grid: &Grid) -> Vec<Placed> {
         let mut placed = vec![Placed::REPLICATED; self.model.variables.len()];
-        let mut layouts = HashMap::new();
+        let mut layouts = HashMap::default();
         let mut put = |index: usize, rule, stored: Option<Stored>| {
             if let Some((variable, placed)) = self.model.variables.get(index).zip(placed.get_mut(index)) {
                 let key = (stored, variable.shape.len());
@@ -98,7 +97,7 @@ impl Plan<'_> {
     }
 
     pub(super) fn boundaries(&self) -> HashMap<usize, Boundary> {
-        let mut boundaries = HashMap::new();
+        let mut boundaries = HashMap::default();
         for module in self.modules.values() {
             let is_table = module.layer.kind == LayerKind::Embedding;
             let boundary = match (module.style, is_table) {

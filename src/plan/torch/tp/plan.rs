@@ -1,13 +1,10 @@
 //! A plan laid over a model. Modules that differ only in their numbers share a key, and are looked at once.
 
-use std::collections::HashMap;
-
-use indexmap::IndexMap;
-
 use super::request::Request;
 use super::rules::{Entry, Rules, starred};
 use super::style::{Stored, Style};
 use crate::input::{Source, Span};
+use crate::maps::{HashMap, IndexMap};
 use crate::model::{Job, Layer, LayerKind, Model, Part, Role, Variable};
 use crate::words;
 
@@ -91,8 +88,8 @@ pub(crate) struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub(super) fn new(model: &'a Model, request: &'a Request, rules: Rules, size: u64, sources: &'a [Source]) -> Self {
         let mut plan =
-            Self { model, request, sources, size, rules, modules: IndexMap::new(), children: HashMap::new() };
-        let mut modules = IndexMap::new();
+            Self { model, request, sources, size, rules, modules: IndexMap::default(), children: HashMap::default() };
+        let mut modules = IndexMap::default();
         for ((index, layer), owned) in model.layers.iter().enumerate().zip(model.variables_by_layer()) {
             plan.add(&mut modules, index, layer, &owned);
         }

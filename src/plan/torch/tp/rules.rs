@@ -1,9 +1,8 @@
 //! The rules in force: the user's, and those of the model's own plan that they leave standing.
 
-use indexmap::IndexMap;
-
 use super::request::{Request, Route};
 use super::style::{self, Style};
+use crate::maps::IndexMap;
 use crate::model::{self, Job, Model};
 use crate::python::Value;
 use crate::setup::Setup;
