@@ -88,8 +88,9 @@ class Lens:
         self.rows = self.root.locator(".rows .row")
 
     def settle(self) -> None:
-        """Waits for the verdict on the text as it stands."""
+        """Waits for the verdict, and the details, on the text as it stands."""
         expect(self.root.locator(".app")).to_have_attribute("data-busy", "false")
+        expect(self.root.locator('.detail[data-busy="true"]')).to_have_count(0)
 
     def button(self, name: str) -> Locator:
         return self.root.get_by_role("button", name=name, exact=True)

@@ -10,6 +10,7 @@ use super::editor::Editor;
 use super::embed::EmbedFooter;
 use super::files::Files;
 use super::findings::Findings;
+use super::lag::use_lagging;
 use super::memory::Memory;
 use super::next::Next;
 use super::notice::Toast;
@@ -50,6 +51,8 @@ pub(in crate::web) fn App(props: &Props) -> Html {
     let link = link.and_then(|link| link.value().cloned()).unwrap_or_default();
     let checked: Checked = answered.filter(|_| !settled.is_blank());
     let summary = checked.as_ref().and_then(|checked| checked.value()).cloned();
+    let lagging = use_lagging(&checked, &state.workspace);
+    let detailed = lagging.as_ref().and_then(|lagging| Some((&lagging.workspace, lagging.value()?)));
 
     let (compact, readonly) = match props.mode {
         Mode::Page => (false, false),
@@ -78,15 +81,16 @@ pub(in crate::web) fn App(props: &Props) -> Html {
                 <p class="reason" role="status">{ sentence(&link.reason) }</p>
             </section>
             if !compact && !readonly {
-                <Setup workspace={workspace} summary={summary.clone()} dispatch={&dispatch} />
+                <Setup workspace={workspace} summary={detailed.map(|(_, summary)| summary.clone())}
+                    dispatch={&dispatch} />
             }
         </div>
-        if let Some(summary) = summary.as_ref().filter(|_| !compact) {
-            <div class="detail">
+        if let Some((about, summary)) = detailed.filter(|_| !compact) {
+            <div class="detail" data-busy={(about != workspace).to_string()}>
                 if summary.plan.is_some() {
-                    <Variables workspace={&settled} summary={summary} finding={state.finding} lit={lit_rules}
+                    <Variables workspace={about} summary={summary} finding={state.finding} lit={lit_rules}
                         dispatch={&dispatch} />
-                    <Memory workspace={&settled} summary={summary} />
+                    <Memory workspace={about} summary={summary} />
                 }
                 if props.mode == Mode::Page {
                     <Next workspace={&settled} has_plan={summary.plan.is_some()} dispatch={&dispatch} />

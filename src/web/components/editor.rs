@@ -73,13 +73,15 @@ impl Notes {
 #[component]
 pub(super) fn Editor(props: &Props) -> Html {
     let (scroller, area) = (use_node_ref(), use_node_ref());
-    let first = use_state_eq(|| 0);
+    let view = use_state_eq(View::default);
     let shown = props.workspace.text(props.open).cloned();
     let editable = shown.as_ref().is_some_and(|text| text.len() <= MOST_EDITED);
     use_reveal(props.reveal.clone(), shown.clone(), scroller.clone(), area.clone());
-    let (element, setter) = (scroller.clone(), first.setter());
+    let (element, setter) = (scroller.clone(), view.setter());
     // Another file may be in another element, which has not said where it is scrolled to.
-    use_effect_with((props.open, shown.is_some()), move |_| setter.set(element.cast().map_or(0, first_drawn)));
+    use_effect_with((props.open, shown.is_some()), move |_| {
+        setter.set(element.cast().map(View::of).unwrap_or_default())
+    });
     use_undo_menu(area.clone(), editable, props.dispatch.clone());
 
     let Some(file) = props.workspace.files.get(props.open) else { return Html::default() };
@@ -93,14 +95,14 @@ pub(super) fn Editor(props: &Props) -> Html {
     let notes = Rc::new(Notes::new(props, text).unwrap_or_default());
     let (count, width) =
         text.split('\n').fold((0, 0), |(count, width), line| (count + 1, text::columns(line).max(width)));
-    let from = count.min(*first);
-    let onscroll = Callback::from(move |event: Event| first.set(first_drawn(event.target_unchecked_into())));
+    let (from, panned) = (count.min(view.first), view.is_panned.then_some("panned"));
+    let onscroll = Callback::from(move |event: Event| view.set(View::of(event.target_unchecked_into())));
     html! {
         <>
         <div class="editor" ref={scroller} {onscroll} tabindex={(!editable).then_some("0")}>
             <div class="sheet" style={format!("--lines:{count};--columns:{width};--first:{from}")}>
-                <div class="drawing" aria-hidden={editable.then_some("true")}>
-                    { for lines(props, text, &notes, from) }
+                <div class={classes!("drawing", panned)} aria-hidden={editable.then_some("true")}>
+                    { for blocks(lines(props, text, &notes, from), from) }
                 </div>
                 if editable {
                     { text_area(props, &file.name, text, notes.clone(), area) }
@@ -114,8 +116,27 @@ pub(super) fn Editor(props: &Props) -> Html {
     }
 }
 
-fn first_drawn(scroller: Element) -> usize {
-    (scroller.scroll_top().max(0) as usize / LINE_HEIGHT / BLOCK).saturating_sub(1) * BLOCK
+/// Where the editor is scrolled to.
+#[derive(Default, PartialEq)]
+struct View {
+    /// The first line to draw.
+    first: usize,
+    is_panned: bool,
+}
+
+impl View {
+    fn of(scroller: Element) -> Self {
+        let first = (scroller.scroll_top().max(0) as usize / LINE_HEIGHT / BLOCK).saturating_sub(1) * BLOCK;
+        Self { first, is_panned: scroller.scroll_left() != 0 }
+    }
+}
+
+/// The browser paints a block again only when one of its lines has changed.
+fn blocks(lines: Vec<Html>, from: usize) -> impl Iterator<Item = Html> {
+    let (count, mut lines) = (lines.len().div_ceil(BLOCK), lines.into_iter());
+    (0..count).map(
+        move |block| html! { <div key={from / BLOCK + block} class="block">{ for lines.by_ref().take(BLOCK) }</div> },
+    )
 }
 
 fn lines(props: &Props, text: &str, notes: &Notes, from: usize) -> Vec<Html> {

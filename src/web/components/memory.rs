@@ -5,8 +5,8 @@ use std::rc::Rc;
 use yew::prelude::*;
 
 use super::widgets::{answer, fact, prose, sign, tag};
-use crate::web::answers::Question;
 use crate::web::answers::summary::{Fit, Step, Summary};
+use crate::web::answers::{Charts, Question};
 use crate::web::client::use_answer;
 use crate::web::workspace::Workspace;
 use crate::words;
@@ -19,7 +19,7 @@ pub(super) struct Props {
 
 #[component]
 pub(super) fn Memory(props: &Props) -> Html {
-    let charts = use_answer::<Vec<(String, String)>>(&props.workspace, Question::Charts);
+    let charts = use_answer::<Charts>(&props.workspace, Question::Charts);
     // The charts escape every label, so their markup is ours alone.
     let chart = |(title, svg): &(String, String)| {
         html! { <figure>{ tag("figcaption", "", title) }{ Html::from_html_unchecked(svg.clone().into()) }</figure> }
@@ -29,9 +29,9 @@ pub(super) fn Memory(props: &Props) -> Html {
             { tag("h2", "", "Will it fit?") }
             if let Some(step) = &props.summary.step {
                 { step.fit.as_ref().map_or_else(|| tag("p", "muted", "Name an accelerator to get an answer."), fit) }
-                { figures(step) }
+                { figures(step, charts.as_ref().and_then(|charts| charts.value()).map(|charts| charts.sent)) }
             }
-            <div class="charts">{ answer(charts.as_deref(), |charts| charts.iter().map(chart).collect()) }</div>
+            <div class="charts">{ answer(charts.as_deref(), |charts| charts.figures.iter().map(chart).collect()) }</div>
         </section>
     }
 }
@@ -49,7 +49,7 @@ fn fit(fit: &Fit) -> Html {
     }
 }
 
-fn figures(step: &Step) -> Html {
+fn figures(step: &Step, sent: Option<u64>) -> Html {
     let estimate = |name: &str, figure: String| fact(name, &format!("≈ {figure}"), "estimated");
     let fit = step.fit.as_ref();
     html! {
@@ -59,7 +59,7 @@ fn figures(step: &Step) -> Html {
             { for fit.and_then(|fit| fit.largest_batch).map(|n| estimate("Largest batch", words::number(n))) }
             { for fit.and_then(|fit| fit.longest_sequence).map(|n| estimate("Longest sequence", words::number(n))) }
             { for step.host.map(|bytes| estimate("Host RAM to load", words::bytes(bytes))) }
-            { fact("Sent per step", &words::bytes(step.sent), "") }
+            { for sent.map(|sent| fact("Sent per step", &words::bytes(sent), "")) }
         </dl>
     }
 }

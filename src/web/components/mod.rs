@@ -8,6 +8,7 @@ mod embed;
 mod files;
 mod findings;
 mod gallery;
+mod lag;
 mod line;
 mod manual;
 mod memory;

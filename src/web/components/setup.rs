@@ -45,11 +45,19 @@ const MORE: [Field; 10] = [
     ("value", "Script's values", Control::Text("RANK=8; TP=2")),
 ];
 
-#[derive(PartialEq, Properties)]
+#[derive(Properties)]
 pub(super) struct Props {
     pub workspace: Rc<Workspace>,
     pub summary: Option<Rc<Summary>>,
     pub dispatch: Dispatch,
+}
+
+/// Typing in a file changes nothing here.
+impl PartialEq for Props {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.workspace.options, &self.summary, &self.dispatch)
+            == (&other.workspace.options, &other.summary, &other.dispatch)
+    }
 }
 
 /// The libraries that the verdict rests on, the one that matters most first.
