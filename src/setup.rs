@@ -51,6 +51,8 @@ pub(crate) struct Training {
     pub optimizer: Option<Found<String>>,
     /// The dtype of activations, where it is not that of the weights.
     pub compute_dtype: Option<Found<DType>>,
+    /// Whether the text freezes variables that could not be told, and that still count as trained.
+    pub may_be_frozen: bool,
     pub offload_optimizer: bool,
     pub offload_parameters: bool,
 }

@@ -101,6 +101,9 @@ changes! {
     SEQUENTIAL_KEEPS_PREFIX: Keras 3 16 0 "a Sequential model loaded from JSON keeps its name in its paths";
     STRICT_STOCK_GEMMA: KerasHub 0 14 0 "Gemma's stock rules end in `.kernel`, not `.*kernel`";
     STOCK_LLAMA: KerasHub 0 16 1 "Gemma is no longer the only backbone with `get_layout_map`";
+    TARGET_NAMES: KerasHub 0 20 0 "`Backbone.enable_lora` takes `target_names`";
+    TARGET_LAYER_NAMES: KerasHub 0 22 0 "`target_names` is called `target_layer_names`";
+    GENERATE_SPLITS_BATCH: KerasHub 0 30 0 "`generate` splits its prompts over the batch axis";
     INT4: Keras 3 11 0 "`quantize` takes `int4`";
     GROUPED_INT4: Keras 3 14 0 "int4 kernels are flattened to a matrix, and scaled in groups of 128 rows";
     INT4_ZERO_POINT: Keras 3 16 0 "an int4 kernel's `kernel_zero` is called `zero_point`";

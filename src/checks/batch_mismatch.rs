@@ -15,7 +15,8 @@
 //! model.fit(data, batch_size=4)
 //! ```
 //!
-//! The last batch of an epoch must divide too; its size depends on the data, and is not checked.
+//! The last batch of an epoch must divide too, which is checked only where the text shows how many
+//! samples there are. From KerasHub 0.30, so must the number of prompts given to `generate`.
 //! Under DeepSpeed, the code means that `train_batch_size` is not the micro-batch times the
 //! accumulation steps times the devices, or that the config and the `TrainingArguments` disagree.
 
@@ -24,31 +25,49 @@ use crate::placement::Placement;
 use crate::setup::{Found, Setup};
 use crate::words;
 
-/// Checks the batch sizes that the script feeds to the model, or the one that the options give instead.
-pub(crate) fn check(placement: &Placement, sizes: impl Iterator<Item = Found<u64>>, setup: &mut Setup) {
+pub(crate) enum Batch {
+    /// A size that the script asks for.
+    Asked(Found<u64>),
+    /// One that follows from the data given to a call.
+    Samples(Found<u64>),
+}
+
+/// Checks the batches that the script feeds to the model, or the size that the options give instead.
+pub(crate) fn check(placement: &Placement, batches: &[Batch], setup: &mut Setup) {
     let pieces = placement.mesh.extent(&placement.batch_axes);
-    let sizes: Vec<_> = match setup.options.batch_size {
-        Some(size) => vec![(size, None)],
-        None => sizes.take(100).map(|size| (size.value, Some(size.span))).collect(),
-    };
-    for (size, span) in sizes {
-        if size.is_multiple_of(pieces) {
-            if pieces > 1 && span.is_some() {
-                setup.skip(format!("the last batch of an epoch, whose size must be a multiple of {pieces} too"), span);
-            }
-            continue;
-        }
+    let refused = |size: u64| {
         let axes = words::list(placement.batch_axes.iter().map(words::code), "and");
-        let larger = size.checked_next_multiple_of(pieces).unwrap_or(pieces);
-        let finding = Finding::error(Code::BATCH_MISMATCH, format!("a batch of {size} cannot be split over the {pieces} devices of the batch axis {axes}"))
-            .at(span)
+        Finding::error(Code::BATCH_MISMATCH, format!("a batch of {size} cannot be split over the {pieces} devices of the batch axis {axes}"))
             .raises(format!("IndivisibleError: Sharding … implies that array axis 0 is partitioned {pieces} times, but the dimension size is {size}"))
-            .help(format!("use a multiple of {pieces}, such as {larger}"));
-        let literal = span.filter(|span| setup.text(*span) == size.to_string());
-        setup.report(
-            finding.propose(literal.map(|span| {
-                Fix::replace(format!("use a batch of {larger}"), Safety::Unsafe, span, larger.to_string())
-            })),
-        );
+    };
+    let larger = |size: u64| size.checked_next_multiple_of(pieces).unwrap_or(pieces);
+    let asked = |size: u64| refused(size).help(format!("use a multiple of {pieces}, such as {}", larger(size)));
+    if let Some(size) = setup.options.batch_size {
+        return setup.findings.extend((!size.is_multiple_of(pieces)).then(|| asked(size)));
+    }
+    let mut is_refused = false;
+    for (index, batch) in batches.iter().enumerate().take(100) {
+        match *batch {
+            Batch::Asked(Found { value: size, span }) if !size.is_multiple_of(pieces) => {
+                let fix = (setup.text(span) == size.to_string()).then(|| {
+                    let size = larger(size).to_string();
+                    Fix::replace(format!("use a batch of {size}"), Safety::Unsafe, span, size)
+                });
+                setup.report(asked(size).at(span).propose(fix));
+                is_refused = true;
+            }
+            Batch::Asked(Found { span, .. }) => {
+                if pieces > 1 && !matches!(batches.get(index + 1), Some(Batch::Samples(_))) {
+                    let what = format!("the last batch of an epoch, whose size must be a multiple of {pieces} too");
+                    setup.skip(what, Some(span));
+                }
+            }
+            // Another batch size leaves another remainder, so one finding at a time.
+            Batch::Samples(Found { value: size, span }) if !size.is_multiple_of(pieces) && !is_refused => {
+                let help = format!("the data of this call leaves such a batch: give it a multiple of {pieces} samples");
+                setup.report(refused(size).at(span).help(help));
+            }
+            Batch::Samples(_) => {}
+        }
     }
 }

@@ -19,9 +19,9 @@
 //! earlier rule takes everything that it matches.
 
 use crate::finding::{Code, Finding};
-use crate::maps::IndexMap;
+use crate::maps::{HashSet, IndexMap};
 use crate::pattern::Pattern;
-use crate::placement::{Dialect, Matching, Placement, fold};
+use crate::placement::{Dialect, Matching, Placement, Rule, fold};
 use crate::setup::Setup;
 use crate::{plan, words};
 
@@ -52,6 +52,14 @@ pub(crate) fn check(placement: &Placement, dead: &[usize], setup: &mut Setup) {
     for (count, rules) in lines.values().enumerate() {
         setup.report(finding(placement, rules, count < EXPLAINED));
     }
+}
+
+/// Takes back the findings on rules that are idle in one model but reach another. `rules` are those of all.
+pub(crate) fn spare_shared(rules: &[Rule], setup: &mut Setup) {
+    let alive: HashSet<_> = rules.iter().filter(|rule| rule.matches > 0).map(|rule| (rule.span, &rule.key)).collect();
+    let dead: HashSet<_> =
+        rules.iter().filter(|rule| !alive.contains(&(rule.span, &rule.key))).map(|rule| rule.span).collect();
+    setup.findings.retain(|finding| finding.code != Code::DEAD_RULE || dead.contains(&finding.span));
 }
 
 fn finding(placement: &Placement, rules: &[usize], explain: bool) -> Finding {

@@ -264,3 +264,19 @@ pub(crate) fn lora_rank(call: &Call, rank: Option<&Value>) -> Finding {
         }
     }
 }
+
+pub(crate) fn lora_on_model(call: &Call, class: &str, is_task: bool, setup: &Setup) -> Finding {
+    let at = setup.text(call.span).find(".enable_lora").filter(|_| is_task).map(|at| call.span.start + at as u32);
+    let fix = at.map(|at| {
+        Fix::replace("call it on the backbone", Safety::Safe, Span { start: at, end: at, ..call.span }, ".backbone")
+    });
+    finding(format!("a {} has no `enable_lora`: only backbones and single layers do", words::code(class)), call.span)
+        .raises(format!("AttributeError: '{class}' object has no attribute 'enable_lora'"))
+        .propose(fix)
+}
+
+pub(crate) fn lora_twice(call: &Call, first: &Call) -> Finding {
+    finding("LoRA is enabled a second time on the same layers", call.span)
+        .see(first.span, "it is enabled here first")
+        .raises("ValueError: lora is already enabled. This can only be done once per layer.")
+}

@@ -20,11 +20,12 @@
 //!     model.backbone.enable_lora(rank=4)
 //! ```
 //!
-//! Cells are taken in the order in which they stand. It is a warning when the distribution is built
-//! but never set in the text given.
+//! Cells are taken in the order in which they stand. It is a warning where nothing raises and the
+//! variables just stay on one device: when the distribution is never set, or is unset again as by
+//! `clear_session()`, when `fit` too runs outside it, or when the model only generates.
 
 use super::faults;
-use crate::finding::{Code, Edit, Finding, Fix, Safety};
+use crate::finding::{Code, Edit, Finding, Fix, Safety, Severity};
 use crate::input::{Source, Span};
 use crate::python::{Call, Trace};
 use crate::setup::Setup;
@@ -126,4 +127,21 @@ pub(crate) fn never_set(distribution: &Call) -> Finding {
     )
     .at(distribution.span)
     .help("pass it to `keras.distribution.set_distribution` before the model is made")
+}
+
+/// The distribution is no longer in force when the only model is made.
+pub(crate) fn ended(model: &Call, switch: &Call) -> Finding {
+    let message = "the distribution is no longer in force here, so as written the model stays on one device; \
+                   it was checked as if it were";
+    let cause = if switch.name() == "scope" { "it holds only inside this block" } else { "this unsets it" };
+    Finding::warning(Code::MIXED_PLACEMENT, message)
+        .at(model.span)
+        .see(switch.span, cause)
+        .help("call `set_distribution` just before the model is made")
+}
+
+/// Strays that no step on the mesh meets.
+pub(crate) fn in_silence(strays: Finding) -> Finding {
+    Finding { severity: Severity::Warning, raises: None, ..strays }
+        .help("nothing raises until `fit`, `evaluate` or `predict` runs under the distribution")
 }

@@ -146,7 +146,10 @@ fn compare(placement: &Placement, memory: &Memory, accelerator: &Accelerator, se
         Verdict::Fits => {}
         Verdict::Tight => setup.report(tight_memory::finding(&shortage)),
         // JAX's share of a GPU may be raised where we cannot see it.
-        Verdict::OutOfMemory => setup.report(out_of_memory::finding(&shortage, memory.certain() > accelerator.usable)),
+        Verdict::OutOfMemory => {
+            let least = if setup.training.may_be_frozen { memory.weights() } else { memory.certain() };
+            setup.report(out_of_memory::finding(&shortage, least > accelerator.usable));
+        }
         Verdict::Unknown => setup.skip("whether activations fit, which is estimated only for transformers", None),
     }
     fit

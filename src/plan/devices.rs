@@ -41,7 +41,7 @@ impl Devices {
         Ok(Self { count, origin, known: known.is_some(), wanted: None })
     }
 
-    /// Takes a count that the script sets for simulated devices.
+    /// Takes a count that the script sets, of simulated or visible devices.
     pub fn simulate(&mut self, count: Option<u64>, span: Span) -> Result<()> {
         if let Some(count) = count.filter(|count| !self.known && *count > 0) {
             limits::DEVICES.check(count, "the number of devices")?;
@@ -56,6 +56,10 @@ impl Devices {
             let after = flags.as_str().and_then(|flags| flags.split_once("host_platform_device_count="));
             self.simulate(after.and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok()), flags.span)?;
         }
+        if let Some(visible) = trace.environment.get("CUDA_VISIBLE_DEVICES") {
+            let ids = visible.as_str().filter(|ids| ids.split(',').all(|id| id.trim().parse::<u16>().is_ok()));
+            self.simulate(ids.map(|ids| ids.split(',').count() as u64), visible.span)?;
+        }
         Ok(Value::new(Kind::Range { start: 0, stop: self.count.cast_signed(), step: 1 }, span))
     }
 
@@ -68,9 +72,14 @@ impl Devices {
         self.known || self.origin == Origin::Text(span)
     }
 
-    /// The count to evaluate the script with once more, if a mesh asked for one.
-    pub fn retry(&self) -> Option<Self> {
-        let (count, span) = self.wanted.filter(|_| !self.known)?;
+    /// The count to evaluate the script with once more, if an `assert` or a mesh asked for one.
+    pub fn retry(&self, trace: &Trace, setup: &Setup) -> Option<Self> {
+        let asserted = trace.asserted.iter().find_map(|(found, wanted)| {
+            let is_count = found.as_u64() == Some(self.count) && setup.text(found.span).contains("device");
+            let count = wanted.as_u64().filter(|count| (1..=limits::DEVICES.most).contains(count))?;
+            (is_count && count != self.count).then_some((count, wanted.span))
+        });
+        let (count, span) = asserted.or(self.wanted).filter(|_| !self.known)?;
         Some(Self { count, origin: Origin::Text(span), known: false, wanted: None })
     }
 

@@ -46,7 +46,7 @@ fn evaluate(documents: &Documents, devices: Devices, setup: &mut Setup) -> Resul
 /// Finds the model and the plan, and places one by the other. `None` when there is no model.
 pub(crate) fn lower(documents: &Documents, setup: &mut Setup) -> Result<Option<Placement>> {
     let mut script = evaluate(documents, Devices::given(documents, setup)?, setup)?;
-    if let Some(devices) = script.devices.retry() {
+    if let Some(devices) = script.devices.retry(&script.trace, setup) {
         script = evaluate(documents, devices, setup)?;
     }
     checks::syntax_error::check(documents, &script.trace, setup);

@@ -8,6 +8,7 @@ use super::arguments::Arguments;
 use super::machine::{Machine, Outcome};
 use super::scope::{Binding, Function, Object, Sort};
 use super::statements::last_name;
+use super::trace::Instance;
 use super::{Kind, Value};
 use crate::input::Span;
 use crate::{limits, words};
@@ -38,6 +39,10 @@ impl Machine<'_> {
         limits::NESTING.check(base.as_ref().map_or(0, |base| base.ancestry().count() as u64), "inheritance")?;
         let attributes = self.trace.heap.scope(Some(self.scope.clone()));
         self.inside(attributes.clone(), |machine| machine.block(&definition.body))?;
+
+        if let Some(library) = bases.iter().find(|base| base.as_external().is_some()) {
+            attributes.define("__base__", library.clone());
+        }
 
         let mut fields = base.as_ref().map(|base| base.fields.clone()).unwrap_or_default();
         if definition
@@ -122,7 +127,12 @@ impl Machine<'_> {
         let (name, arguments) =
             if class.fields.is_empty() { ("__init__", arguments) } else { ("__post_init__", Arguments::default()) };
         let initialiser = self.attribute(&instance, name, span)?;
+        let start = self.trace.calls.len();
         self.call(&initialiser, arguments, span)?;
+        let library = class.ancestry().find_map(|class| class.attributes.own("__base__"));
+        if let Some(base) = library.as_ref().and_then(Value::as_external) {
+            self.trace.instances.push(Instance { base: base.clone(), calls: start..self.trace.calls.len(), span });
+        }
         Ok(instance)
     }
 

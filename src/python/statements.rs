@@ -101,9 +101,23 @@ impl Machine<'_> {
             }
             Stmt::Break(_) => return Ok(Flow::Break),
             Stmt::Continue(_) => return Ok(Flow::Continue),
-            Stmt::AnnAssign(_) | Stmt::Assert(_) | Stmt::Pass(_) | Stmt::TypeAlias(_) | Stmt::IpyEscapeCommand(_) => {}
+            Stmt::Assert(statement) => self.assert(&statement.test)?,
+            Stmt::AnnAssign(_) | Stmt::Pass(_) | Stmt::TypeAlias(_) | Stmt::IpyEscapeCommand(_) => {}
         }
         Ok(Flow::Next)
+    }
+
+    /// An assertion stops nothing here, but tells what its author expects of the machine.
+    fn assert(&mut self, test: &Expr) -> Outcome<()> {
+        if let Expr::Compare(test) = test
+            && let ([ast::CmpOp::Eq], [right], true) = (&*test.ops, &*test.comparators, self.at.doubts.is_empty())
+            && self.active.len() <= 1
+            && self.trace.asserted.len() < 100
+        {
+            let sides = (self.expression(&test.left)?, self.expression(right)?);
+            self.trace.asserted.push(sides);
+        }
+        Ok(())
     }
 
     /// A `raise` that nothing catches would hide the rest of the script, so we say so and go on.

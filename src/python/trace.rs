@@ -1,5 +1,6 @@
 //! What a script asked of its libraries, in the order that it asked.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use super::heap::Heap;
@@ -96,6 +97,22 @@ pub(crate) struct Store {
     pub at: Surroundings,
 }
 
+/// An object of a class of the script's own that extends a library's.
+#[derive(Clone, Debug)]
+pub(crate) struct Instance {
+    pub base: External,
+    /// The calls that its `__init__` made.
+    pub calls: Range<CallId>,
+    pub span: Span,
+}
+
+impl Instance {
+    /// Whether the library's class has this name.
+    pub fn is_a(&self, class: &str) -> bool {
+        self.base.path.rsplit('.').next() == Some(class)
+    }
+}
+
 /// The record of evaluating all scripts, one after another.
 ///
 /// A name that was never defined counts as imported, so `LoraConfig(...)` is found without its import.
@@ -104,6 +121,9 @@ pub(crate) struct Store {
 pub(crate) struct Trace {
     pub calls: Vec<Call>,
     pub stores: Vec<Store>,
+    pub instances: Vec<Instance>,
+    /// The two sides of each `assert a == b` that is certain to run.
+    pub asserted: Vec<(Value, Value)>,
     /// The final value of each top-level name.
     pub globals: Vec<(Rc<str>, Value)>,
     /// Dicts that stand alone as a statement, as when a plan is pasted without a name.

@@ -60,3 +60,27 @@ fn what_is_missing_is_asked_for() {
     );
     assert_eq!(run("rules = [('.*', P(axis()))]").codes("error"), ["needs-input"]);
 }
+
+#[test]
+fn the_scripts_own_matcher_tells_how_rules_are_read() {
+    for (key, matcher) in [
+        (r"wq\.kernel", "re.search(rule, '.'.join(path))"),
+        (r"wq\.kernel", "flax.traverse_util.flatten_dict(path, sep='.')"),
+        (r"\[.wq.\]\[.kernel.\]", "re.search(rule, jax.tree_util.keystr(path))"),
+        ("*/[0-9]/w?/kernel", "fnmatch.fnmatch(path, rule)"),
+        ("wq/kernel", "re.match('step_[0-9]+', path)"),
+    ] {
+        let all = if key.starts_with('*') { "*" } else { ".*" };
+        let report = run(&format!(
+            "import re, fnmatch\nrules = [(r'{key}', P(None, 'tp')), ('{all}', P())]\ndef f(rule, path):\n    return {matcher}"
+        ));
+        assert_eq!(report.variable(KERNEL)["shard_shape"], json!([16, 16]), "{matcher}");
+    }
+}
+
+#[test]
+fn the_layout_of_a_batch_and_a_mesh_for_data_are_left_aside() {
+    let report = run("rules = [('kernel', P(None, 'tp')), ('.*', P())]\nhosts = jax.make_mesh((8,), ('data',))\n\
+                      batch = {'input_ids': P('data'), 'labels': P('data')}");
+    assert!(report.list("findings").is_empty(), "{:#}", report.json["findings"]);
+}

@@ -11,6 +11,7 @@ mod order;
 mod pastes;
 mod python;
 mod rules;
+mod tuning;
 
 use common::{Checked, check, fixture};
 

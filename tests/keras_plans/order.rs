@@ -8,7 +8,7 @@ use crate::{HEAD, QUERY};
 const LOAD: &str = "model = keras_hub.models.GemmaCausalLM.from_preset('gemma_7b_en')";
 
 /// `lines` after a distribution `d` that splits query heads. `LOAD` in them loads Gemma 7B.
-fn script(lines: &str) -> Checked {
+pub fn script(lines: &str) -> Checked {
     let text = format!(
         "{HEAD}rules['.*(kernel|embeddings)'] = ('model',)\nd = ModelParallel(layout_map=rules)\n{}\n",
         lines.replace("LOAD", LOAD)
@@ -57,6 +57,124 @@ fn sound_orders_stay_quiet() {
 #[test]
 fn a_distribution_that_is_never_set_earns_a_warning() {
     assert_eq!(script("LOAD").finding("mixed-placement")["severity"], "warning");
+}
+
+#[test]
+fn strays_are_an_error_only_where_a_step_meets_the_mesh() {
+    let late = "with d.scope():\n    LOAD\nmodel.backbone.enable_lora(4)";
+    for (lines, severity) in [
+        (format!("{late}\nwith d.scope():\n    model.fit(x)"), "error"),
+        (format!("{late}\nmodel.fit(x)"), "warning"),
+        ("LOAD\nset_distribution(d)\nmodel.generate('a')".to_owned(), "warning"),
+        ("LOAD\nset_distribution(d)\nmodel.save_to_preset('a')".to_owned(), "warning"),
+        ("set_distribution(d)\nkeras.backend.clear_session()\nLOAD\nmodel.fit(x)".to_owned(), "warning"),
+    ] {
+        assert_eq!(script(&lines).finding("mixed-placement")["severity"], severity, "{lines}");
+    }
+    for lines in [
+        "keras.backend.clear_session()\nset_distribution(d)\nLOAD\nmodel.fit(x)",
+        "set_distribution(d)\nif again():\n    keras.backend.clear_session()\nLOAD\nmodel.fit(x)",
+        "LOAD\nset_distribution(d)\nkeras.models.clone_model(model).fit(x)",
+        "LOAD\nmodel.save('m.keras')\nset_distribution(d)\nmodel = keras.saving.load_model('m.keras')\nmodel.fit(x)",
+    ] {
+        assert!(!script(lines).has("mixed-placement"), "{lines}");
+    }
+}
+
+#[test]
+fn a_rule_is_not_dead_if_it_reaches_another_model() {
+    let layer =
+        |name| format!("keras.Sequential([keras.Input((8,)), keras.layers.LayerNormalization(name='{name}')]).fit(x)");
+    let report = script(&format!(
+        "del rules['.*(kernel|embeddings)']\nrules['.*a/gamma'] = ('model',)\nrules['.*b/gamma'] = ('model',)\n\
+         rules['.*c/gamma'] = ('model',)\nset_distribution(d)\n{}\n{}",
+        layer("a"),
+        layer("b")
+    ));
+    let messages: Vec<_> = report.list("findings").iter().map(|finding| &finding["message"]).collect();
+    assert_eq!(messages, ["`.*c/gamma` matches no variable"]);
+}
+
+#[test]
+fn a_part_of_a_subclassed_model_is_not_taken_for_the_whole() {
+    let class = |part: &str| {
+        script(&format!(
+            "set_distribution(d)\nclass M(keras.Model):\n    def __init__(self):\n        {part}\nM().fit(x)"
+        ))
+    };
+    assert!(
+        class("self.part = keras.Sequential([keras.layers.Embedding(8, 8)])")
+            .message("needs-input")
+            .contains("subclass")
+    );
+    assert!(class("LOAD").json["unchecked"].to_string().contains("apart from the backbone's own"));
+}
+
+#[test]
+fn the_script_may_say_how_many_devices_it_has() {
+    for (line, devices) in [
+        ("import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '0,1'", "2"),
+        ("import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '-1'", "8"),
+        ("assert len(keras.distribution.list_devices()) == 4, 'wrong machine'", "4"),
+        ("heads = 8\nassert heads == 4", "8"),
+    ] {
+        let text =
+            format!("import keras\n{line}\nkeras.distribution.set_distribution(keras.distribution.DataParallel())");
+        assert_eq!(crate::on_tiny(&text, &[]).assumption("devices")["value"], devices, "{line}");
+    }
+}
+
+#[test]
+fn every_batch_of_a_known_size_is_checked() {
+    for (call, fails) in [
+        ("generate('one prompt')", true),
+        ("generate(['a prompt'] * 8)", false),
+        ("generate(prompts)", false),
+        ("train_on_batch(np.ones((3, 5)), y)", true),
+        ("fit(['text'] * 36)", true),
+        ("fit(['text'] * 8, batch_size=12)", false),
+        ("fit(x, batch_size=8, validation_data=(x, y), validation_batch_size=3)", true),
+        ("fit(rows().map(f, batched=True, batch_size=100), batch_size=8)", false),
+        ("fit(rows().batch(3).rebatch(8))", false),
+        ("fit(DataLoader(rows, batch_size=3))", true),
+    ] {
+        let report = script(&format!("set_distribution(DataParallel())\nLOAD\nmodel.{call}"));
+        assert_eq!(report.has("batch-mismatch"), fails, "{call}");
+    }
+    let old = script("!pip install keras-hub==0.29.0\nset_distribution(DataParallel())\nLOAD\nmodel.generate('one')");
+    assert!(!old.has("batch-mismatch"));
+}
+
+#[test]
+fn shapes_follow_pop_concatenate_mean_and_the_data_format() {
+    for (lines, path, shape) in [
+        (
+            "m = keras.Sequential([keras.Input((8,)), L.Dense(16), L.Dense(24)])\nm.pop()\nm.add(L.Dense(8, name='o'))",
+            "sequential/o/kernel",
+            json!([16, 8]),
+        ),
+        (
+            "x = keras.Input((3, 8))\nkeras.Model(x, L.Dense(8, name='o')(keras.ops.mean(keras.ops.concatenate([x, x], axis=-1), axis=1)))",
+            "o/kernel",
+            json!([16, 8]),
+        ),
+        (
+            "keras.config.set_image_data_format('channels_first')\nx = keras.Input((3, 9, 9))\nkeras.Model(x, L.Conv2D(4, 8, name='o')(x))",
+            "o/kernel",
+            json!([8, 8, 3, 4]),
+        ),
+        (
+            "keras_hub.models.GemmaCausalLM.from_preset(kagglehub.model_download('keras/gemma/keras/gemma_7b_en'))",
+            QUERY,
+            json!([16, 3072, 256]),
+        ),
+    ] {
+        assert_eq!(
+            script(&format!("L = keras.layers\nset_distribution(d)\n{lines}")).variable(path)["shape"],
+            shape,
+            "{lines}"
+        );
+    }
 }
 
 #[test]

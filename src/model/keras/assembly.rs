@@ -21,7 +21,7 @@ pub(crate) struct Note {
     /// Whether the script gave it a dtype, which no global policy overrides.
     pub(super) own_dtype: bool,
     /// Whether it is part of a KerasHub backbone, all of which `Backbone.enable_lora` freezes.
-    pub(super) in_backbone: bool,
+    pub in_backbone: bool,
     /// The dimensions that its weight had before it was quantized, which its adapter follows.
     pub(super) unpacked: Option<Vec<(u64, Role)>>,
 }

@@ -35,7 +35,7 @@ pub(super) fn classify(class: &str) -> Option<(Family, &'static str)> {
 }
 
 /// Which of the [`KINDS`] a class is, whatever its family: `TextClassifier` has none.
-pub(super) fn kind_of(class: &str) -> Option<&'static str> {
+pub(crate) fn kind_of(class: &str) -> Option<&'static str> {
     KINDS.into_iter().find(|kind| class.ends_with(kind))
 }
 

@@ -19,13 +19,13 @@ mod stock;
 mod tests;
 
 pub(crate) use assembly::Note;
-pub(crate) use backbone::family_of;
+pub(crate) use backbone::{family_of, kind_of};
 pub(crate) use lora::{Lora, LoraTargets, enable_lora};
 pub(crate) use policy::set_dtype;
 pub(crate) use presets::{knows, preset, presets};
 pub(crate) use quantize::quantize;
 pub(crate) use saved::from_config;
-pub(crate) use script::{HandBuilt, from_script};
+pub(crate) use script::{HandBuilt, from_script, preset_handle, samples};
 pub(crate) use stock::{StockRule, stock_rules};
 
 use crate::error::Error;

@@ -18,13 +18,13 @@ pub(super) enum Scheme {
 
 const DEFAULT_BLOCK: u64 = 128;
 
-/// Does what `model.quantize(mode)` does.
-pub(crate) fn quantize(model: &mut Model, mode: Quantization, setup: &mut Setup) -> Result<()> {
+/// Does what `model.quantize(mode)` does, to the layers marked in `reached`.
+pub(crate) fn quantize(model: &mut Model, mode: Quantization, reached: &[bool], setup: &mut Setup) -> Result<()> {
     let scheme = match mode {
         Quantization::Int8 => Scheme::Int8,
         Quantization::Int4 => Scheme::Int4 { block: Some(DEFAULT_BLOCK) },
     };
-    apply(model, |_| Some(scheme), setup)
+    apply(model, |layer| (reached.get(layer) == Some(&true)).then_some(scheme), setup)
 }
 
 /// Quantizes each layer that has a scheme and supports one.

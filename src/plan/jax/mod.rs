@@ -1,10 +1,12 @@
 //! JAX partition rules: ordered (pattern, `PartitionSpec`) pairs, of which the first that matches wins.
 
+mod matcher;
 mod objects;
 mod rules;
 
 pub(super) use objects::{Objects, is_partition_spec};
 
+use matcher::{Habit, Matcher};
 use rules::Pair;
 
 use super::Script;
@@ -14,7 +16,6 @@ use crate::error::Result;
 use crate::limits;
 use crate::maps::IndexSet;
 use crate::model::{Framework, Model, listing};
-use crate::pattern::Pattern;
 use crate::placement::{Dialect, Layout, Matching, Mesh, Placed, Placement, Rule};
 use crate::python::{Trace, Value};
 use crate::setup::{Origin, Setup};
@@ -26,6 +27,15 @@ pub(super) fn has_plan(trace: &Trace) -> bool {
 pub(super) fn lower(script: &Script, given: Option<Model>, setup: &mut Setup) -> Result<Option<Placement>> {
     let trace = &script.trace;
     let mut lists = rules::lists(trace);
+    // A dict of specs is as often the layout of a batch, so beside other rules it counts only if it holds a pattern.
+    let is_plain = |list: &Value| {
+        let is_word =
+            |key: &Value| key.as_str().is_some_and(|key| key.chars().all(|c| c.is_alphanumeric() || c == '_'));
+        list.entries().is_some_and(|entries| entries.iter().all(|(key, _)| is_word(key)))
+    };
+    if !lists.iter().all(|list| is_plain(list)) {
+        lists.retain(|list| !is_plain(list));
+    }
     let Some(main) = lists.pop() else {
         let first = trace.calls.iter().find(|call| is_partition_spec(call)).map(|call| call.span);
         let message = "there are partition specs here, but no list of (pattern, spec) rules could be worked out";
@@ -50,7 +60,10 @@ pub(super) fn lower(script: &Script, given: Option<Model>, setup: &mut Setup) ->
 }
 
 fn mesh(script: &Script, rules: &Value, setup: &mut Setup) -> Option<Mesh> {
-    let (mesh, span) = match (&setup.options.mesh, script.jax.meshes.values().next_back()) {
+    let (mut meshes, axes) = (script.jax.meshes.values(), axes(rules, script));
+    let suits = |mesh: &Mesh| axes.iter().all(|axis| mesh.size(axis).is_some());
+    let chosen = meshes.clone().rfind(|(mesh, _)| mesh.as_ref().map_or(true, suits)).or(meshes.next_back());
+    let (mesh, span) = match (&setup.options.mesh, chosen) {
         (Some(mesh), _) => (mesh.clone(), None),
         (None, Some((Ok(mesh), span))) => {
             setup.findings.extend(script.jax.faults.iter().cloned());
@@ -60,7 +73,7 @@ fn mesh(script: &Script, rules: &Value, setup: &mut Setup) -> Option<Mesh> {
             let absent = || {
                 needs_input::missing(
                     "these rules name axes, but there is no mesh to give their sizes",
-                    &give_mesh(rules, script),
+                    &give_mesh(&axes),
                 )
                 .at(rules.span.start())
             };
@@ -73,10 +86,13 @@ fn mesh(script: &Script, rules: &Value, setup: &mut Setup) -> Option<Mesh> {
     Some(mesh)
 }
 
-/// How to give a mesh with the axes that these rules name.
-fn give_mesh(rules: &Value, script: &Script) -> String {
+/// The axes that these rules name.
+fn axes(rules: &Value, script: &Script) -> IndexSet<String> {
     let pairs = rules::read(rules, Matching::Search, script).unwrap_or_default();
-    let axes: IndexSet<_> = pairs.iter().flat_map(|pair| pair.spec.iter().flatten()).collect();
+    pairs.into_iter().flat_map(|pair| pair.spec.into_iter().flatten()).collect()
+}
+
+fn give_mesh(axes: &IndexSet<String>) -> String {
     let sizes = crate::words::join(axes.iter().take(8).map(|axis| format!("{axis}=SIZE")), ",");
     format!("give it as {}", crate::words::code(format_args!("--mesh {sizes}")))
 }
@@ -97,44 +113,9 @@ fn model(trace: &Trace, setup: &mut Setup) -> Result<Option<Model>> {
     Ok(Some(model))
 }
 
-/// A rule's patterns, compiled.
-struct Matcher(Vec<Pattern>, Matching);
-
-impl Matcher {
-    fn new(pair: &Pair, anchored: bool) -> Result<Self> {
-        let compile = |source: &String| match pair.matching {
-            Matching::Search if anchored => {
-                Pattern::search(source).and_then(|_| Pattern::search(&format!("^(?:{source})")))
-            }
-            Matching::Search => Pattern::search(source),
-            _ => Pattern::full(source),
-        };
-        Ok(Self(pair.patterns.iter().map(compile).collect::<Result<_>>()?, pair.matching))
-    }
-
-    fn matches(&self, path: &str) -> Result<bool> {
-        let parts: Vec<_> = if self.1 == Matching::Parts { path.split('/').collect() } else { vec![path] };
-        for window in parts.windows(self.0.len().max(1)) {
-            if self
-                .0
-                .iter()
-                .zip(window)
-                .try_fold(true, |all, (pattern, part)| Ok::<_, crate::Error>(all && pattern.is_match(part)?))?
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-}
-
 fn place(list: &Value, script: &Script, mut placement: Placement, setup: &mut Setup) -> Result<Placement> {
-    // Where the script has its own matcher, it tells which function of `re` applies.
-    let only = |name: &str| {
-        script.trace.calls.iter().any(|call| call.callee.is(name))
-            && !script.trace.calls.iter().any(|call| call.callee.is("re.search"))
-    };
-    let pairs = match rules::read(list, if only("re.fullmatch") { Matching::Full } else { Matching::Search }, script) {
+    let habit = Habit::of(list, &script.trace, setup);
+    let pairs = match rules::read(list, habit.matching(), script) {
         Ok(pairs) => pairs,
         Err(unknown) => {
             setup.report(needs_input::unknown(
@@ -172,7 +153,7 @@ fn place(list: &Value, script: &Script, mut placement: Placement, setup: &mut Se
 
     let mut matchers = Vec::new();
     for (index, pair) in pairs.iter().enumerate() {
-        match Matcher::new(pair, only("re.match")) {
+        match Matcher::new(pair, &habit) {
             Ok(matcher) => matchers.push((index, matcher)),
             Err(error) if error.is_limit() => return Err(error),
             Err(error) => {
@@ -185,10 +166,10 @@ fn place(list: &Value, script: &Script, mut placement: Placement, setup: &mut Se
     for (index, variable) in
         placement.model.variables.iter().enumerate().filter(|(_, variable)| variable.elements() > 1)
     {
-        let mut winner = None;
+        let (mut winner, spelled) = (None, habit.spell(&variable.path));
         for (rule, matcher) in &matchers {
             if (winner.is_none() || shadowed[*rule].is_none())
-                && matcher.matches(&variable.path)?
+                && matcher.matches(&variable.path, &spelled)?
                 && *winner.get_or_insert(*rule) != *rule
             {
                 shadowed[*rule] = Some(index);

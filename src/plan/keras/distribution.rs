@@ -116,7 +116,7 @@ pub(super) enum Active {
     Unknown,
 }
 
-/// The calls of `set_distribution` and `scope`, in order.
+/// The calls of `set_distribution`, `scope` and `clear_session`, in order.
 pub(super) struct Timeline<'a> {
     trace: &'a Trace,
     pub switches: Vec<(CallId, Active)>,
@@ -128,6 +128,7 @@ impl<'a> Timeline<'a> {
         let switch = |(id, call): (CallId, &Call)| match call.callee.path.as_str() {
             "scope" => Some((id, known(call.callee.root)?)),
             "?.scope" if !objects.distributions.is_empty() => Some((id, Active::Unknown)),
+            _ if call.name() == "clear_session" => Some((id, Active::Nothing)),
             _ if call.name() == "set_distribution" && is_keras(call) => {
                 let value = call.argument(0, "value")?;
                 Some((
@@ -137,7 +138,8 @@ impl<'a> Timeline<'a> {
             }
             _ => None,
         };
-        Self { trace, switches: trace.calls.iter().enumerate().filter_map(switch).collect() }
+        let switches = trace.calls.iter().enumerate().filter_map(switch);
+        Self { trace, switches: switches.skip_while(|(id, _)| trace.calls[*id].name() == "clear_session").collect() }
     }
 
     /// What is in force during the call `id`, and the call that put it there.
@@ -149,6 +151,7 @@ impl<'a> Timeline<'a> {
                 "scope" => call.at.within.iter().any(|manager| {
                     manager.result_of() == Some(*switch) || (manager.is_unknown() && other.callee.root.is_none())
                 }),
+                "clear_session" => other.at.entry == call.at.entry && other.at.doubt_beyond(&call.at).is_none(),
                 _ => !other.at.excludes(&call.at),
             }
         };

@@ -1,7 +1,10 @@
 //! Keras layout maps: `keras.distribution`, followed through a script, or bare rules with a mesh.
 
+mod adapters;
 mod bare;
+mod batches;
 mod distribution;
+mod freezing;
 mod lookup;
 mod map;
 mod mesh;
@@ -23,15 +26,30 @@ use map::LayoutMap;
 use runs::Run;
 
 use super::{Script, torch};
-use crate::checks::{batch_mismatch, faults, invalid_call, needs_input};
+use crate::checks::{batch_mismatch, dead_rule, faults, invalid_call, needs_input};
 use crate::error::Result;
 use crate::finding::{Code, Severity};
 use crate::input::Documents;
 use crate::model::Model;
-use crate::placement::{Layout, Mesh, Placement};
+use crate::placement::{Layout, Mesh, Placement, Rule};
 use crate::python::{Call, CallId};
 use crate::setup::{Origin, Setup};
 use crate::versions::Library;
+
+/// The methods of a model that bear on a run.
+const METHODS: [&str; 11] = [
+    "fit",
+    "evaluate",
+    "predict",
+    "generate",
+    "train_on_batch",
+    "enable_lora",
+    "quantize",
+    "compile",
+    "save",
+    "save_weights",
+    "save_to_preset",
+];
 
 /// What all runs of a script share.
 struct Context<'a> {
@@ -76,8 +94,12 @@ pub(super) fn lower(
         );
     }
     let placement = context.check(main, setup)?;
+    let mut rules: Vec<_> = placement.iter().flat_map(|placement| placement.rules.clone()).collect();
     for run in runs.iter().rev().take(runs::MOST) {
-        context.check_other(*run, setup)?;
+        rules.extend(context.check_other(*run, setup)?);
+    }
+    if !runs.is_empty() {
+        dead_rule::spare_shared(&rules, setup);
     }
     context.report_calls(&runs, setup);
     Ok(placement)
@@ -133,10 +155,10 @@ impl Context<'_> {
         }
     }
 
-    /// Checks a plan other than the main one, keeping only its findings.
-    fn check_other(&self, run: Run, setup: &mut Setup) -> Result<()> {
+    /// Checks a plan other than the main one, keeping only its findings and its rules.
+    fn check_other(&self, run: Run, setup: &mut Setup) -> Result<Vec<Rule>> {
         let mut own = Setup { findings: Vec::new(), ..setup.clone() };
-        self.check(run, &mut own)?;
+        let placement = self.check(run, &mut own)?;
         for mut finding in own.findings {
             // Its rules are not those of the main placement.
             finding.rule = None;
@@ -149,7 +171,7 @@ impl Context<'_> {
             setup.report(finding);
         }
         setup.unchecked = own.unchecked;
-        Ok(())
+        Ok(placement.map(|placement| placement.rules).unwrap_or_default())
     }
 
     fn check(&self, run: Run, setup: &mut Setup) -> Result<Option<Placement>> {
@@ -177,10 +199,10 @@ impl Context<'_> {
             }
             return Ok(None);
         };
-        const METHODS: [&str; 8] =
-            ["fit", "evaluate", "predict", "generate", "train_on_batch", "enable_lora", "quantize", "compile"];
         let calls: Vec<_> = models::methods(trace, run.made, &self.creations, &METHODS).collect();
+        freezing::apply(&mut built, run.made, &self.creations, trace, setup);
         tuning::apply(&mut built, run.made, &calls, trace, setup)?;
+        models::follow_copies(&mut built, &calls, trace);
         training::read(&calls, trace, &mut setup.training);
 
         let count = if self.script.devices.known { self.script.devices.count } else { 1 };
@@ -201,11 +223,11 @@ impl Context<'_> {
                 None => setup.report(invalid_call::batch_axis(axis, &placement.mesh, trains, setup)),
             }
         }
-        let fed = calls.iter().filter(|(id, call)| {
-            matches!(call.name(), "fit" | "evaluate" | "predict")
-                && run.distribution.is_some_and(|own| self.timeline.at(*id).0 == Active::Known(own))
-        });
-        batch_mismatch::check(&placement, fed.filter_map(|(_, call)| training::batch_size(call, trace)), setup);
+        let is_under = |id: CallId| run.distribution.is_some_and(|own| self.timeline.at(id).0 == Active::Known(own));
+        let is_split = placement.mesh.extent(&placement.batch_axes) > 1;
+        let fed = calls.iter().filter(|(id, _)| is_split && is_under(*id)).take(100);
+        let fed: Vec<_> = fed.flat_map(|(_, call)| batches::fed(call, trace, setup)).collect();
+        batch_mismatch::check(&placement, &fed, setup);
 
         let times = order::times(self, run, &placement.model, &built.created, &calls, setup);
         if let Some(map) = map {

@@ -88,10 +88,29 @@ pub(super) fn methods<'a>(
     })
 }
 
+/// Dates the variables from the copy that the script goes on with, if it makes one.
+pub(super) fn follow_copies(built: &mut HandBuilt, calls: &[(CallId, &Call)], trace: &Trace) {
+    let copies = |id: &CallId| {
+        matches!(trace.calls[*id].name(), "clone_model" | "from_config" | "load_model" | "model_from_json")
+    };
+    let copy = calls.iter().rev().find_map(|(_, call)| trace.lineage(call.callee.root).take(50).find(copies));
+    built.created.iter_mut().for_each(|created| *created = copy.max(*created));
+}
+
 /// The model that `made` makes, or `None` with a finding that says what is missing.
 pub(super) fn build(made: CallId, trace: &Trace, setup: &mut Setup) -> Result<Option<HandBuilt>> {
     let call = &trace.calls[made];
-    let preset = call.argument(0, "preset").or(call.hidden.as_ref()).filter(|_| loads_preset(call));
+    let preset = keras::preset_handle(call, trace).or(call.hidden.as_ref()).filter(|_| loads_preset(call));
+    if let Some(outer) = trace.instances.iter().rfind(|made_in| made_in.calls.contains(&made) && made_in.is_a("Model"))
+    {
+        // A backbone's paths are fixed when it is made; other layers' follow from how `call` uses them.
+        if preset.is_none() && !call.name().ends_with("Backbone") {
+            let message = "this model is a subclass of `keras.Model`, whose variables depend on its `call`";
+            setup.report(needs_input::missing(message, GIVE_MODEL).at(outer.span));
+            return Ok(None);
+        }
+        setup.skip("the layers of this model, apart from the backbone's own", Some(outer.span));
+    }
     if let Some(unknown) = preset.filter(|preset| preset.is_opaque()) {
         setup.report(needs_input::unknown("the model", unknown, trace, GIVE_MODEL));
         return Ok(None);
@@ -125,4 +144,22 @@ pub(super) fn no_model(trace: &Trace, setup: &mut Setup) {
         needs_input::missing("there is a plan, but no model to check it against", GIVE_MODEL)
             .at(loaded.map(|call| call.span)),
     );
+}
+
+/// The layers at and below what the attributes `path` of a call's result name, if that can be told.
+pub(super) fn layers_of(root: CallId, path: &str, built: &HandBuilt, trace: &Trace) -> Option<Vec<usize>> {
+    let (call, model) = (trace.calls.get(root)?, &built.model);
+    let all = 0..model.layers.len();
+    let named = |name: &str| all.clone().find(|layer| model.layers[*layer].name() == name);
+    let top = match path.rsplit('.').next()? {
+        "backbone" => {
+            return Some(all.filter(|layer| model.notes.get(*layer).is_some_and(|note| note.in_backbone)).collect());
+        }
+        "" if call.name() == "get_layer" => named(call.argument(0, "name")?.as_str()?)?,
+        "" if loads_preset(call) || builds_by_hand(call) || call.name() == "load_model" => return Some(all.collect()),
+        "" => built.constructed.iter().position(|made| *made == Some(root))?,
+        attribute => named(attribute)?,
+    };
+    let prefix = format!("{}/", model.layers[top].path);
+    Some(all.filter(|layer| *layer == top || model.layers[*layer].path.starts_with(&prefix)).collect())
 }

@@ -25,6 +25,13 @@ pub(super) fn times(
         if let (Some(distribution), Some(_), true) = (run.distribution, run.made, timeline.switches.is_empty()) {
             setup.report(mixed_placement::never_set(&trace.calls[distribution]));
         }
+        if let Some((made, activation)) = run.made.zip(activation).filter(|(made, activation)| made > activation)
+            && let (Active::Nothing, switch) = timeline.at(made)
+            && trace.calls[made].at.entry == trace.calls[activation].at.entry
+            && !trace.calls[made].at.excludes(&trace.calls[activation].at)
+        {
+            setup.report(mixed_placement::ended(&trace.calls[made], &trace.calls[switch.unwrap_or(activation)]));
+        }
         return vec![Some(CallId::MAX); created.len()];
     };
     // Another `ModelParallel` of the same map places variables just the same.
@@ -60,8 +67,19 @@ pub(super) fn times(
     {
         strays.push(Strays { call: &trace.calls[id], is_early: id < activation, paths: Vec::new() });
     }
+    let fails = meets_the_mesh(context, calls);
     for group in strays.into_iter().take(20) {
-        setup.report(mixed_placement::strays(group, &trace.calls[activation], trace, setup));
+        let finding = mixed_placement::strays(group, &trace.calls[activation], trace, setup);
+        setup.report(if fails { finding } else { mixed_placement::in_silence(finding) });
     }
     times
+}
+
+/// Whether a step is compiled for the mesh, which local variables then fail. Outside a distribution none is,
+/// nor by `generate`. A script that shows no use of its model is taken to train it next.
+fn meets_the_mesh(context: &Context, calls: &[(CallId, &Call)]) -> bool {
+    let is_use = |call: &Call| USES[..5].contains(&call.name()) || call.name().starts_with("save");
+    let mut uses = calls.iter().filter(|(_, call)| is_use(call)).peekable();
+    uses.peek().is_none()
+        || uses.any(|(id, call)| USES[..4].contains(&call.name()) && context.timeline.at(*id).0 != Active::Nothing)
 }

@@ -9,7 +9,7 @@ use crate::python::{CallId, Trace};
 pub(super) const MOST: usize = 16;
 
 /// The methods that need a model's variables to be where the distribution is.
-pub(super) const USES: [&str; 6] = ["fit", "evaluate", "predict", "generate", "train_on_batch", "enable_lora"];
+pub(super) const USES: [&str; 6] = ["fit", "evaluate", "predict", "train_on_batch", "generate", "enable_lora"];
 
 /// One model under one plan.
 #[derive(Clone, Copy, Debug, PartialEq)]

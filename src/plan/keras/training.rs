@@ -1,9 +1,10 @@
 //! What a Keras script says about its training step.
 
+use super::batches;
 use crate::python::{Call, CallId, Trace, Value};
 use crate::setup::{Found, Training};
 
-fn number(value: &Value) -> Option<Found<u64>> {
+pub(super) fn number(value: &Value) -> Option<Found<u64>> {
     Some(Found { value: value.as_u64().filter(|number| *number > 0)?, span: value.span })
 }
 
@@ -30,28 +31,13 @@ pub(super) fn optimizer<'a>(calls: &[(CallId, &'a Call)], trace: &'a Trace) -> O
     }
 }
 
-/// The size of the batches that a call is fed: its own `batch_size`, or that of a batched dataset.
-pub(super) fn batch_size(call: &Call, trace: &Trace) -> Option<Found<u64>> {
-    let batched = |id: CallId| {
-        let source = trace.calls.get(id)?;
-        let size = if matches!(source.name(), "batch" | "padded_batch") {
-            source.argument(0, "batch_size")
-        } else {
-            source.keyword("batch_size")
-        };
-        size.or((source.name() == "unbatch").then_some(&call.arguments[..]).and_then(<[Value]>::first))
-    };
-    let of_dataset = || trace.lineage(call.argument(0, "x")?.result_of()).take(50).find_map(batched);
-    number(of_dataset().or(call.argument(if call.name() == "predict" { 1 } else { 2 }, "batch_size"))?)
-}
-
 pub(super) fn read(calls: &[(CallId, &Call)], trace: &Trace, training: &mut Training) {
     let optimizer = optimizer(calls, trace);
     training.accumulation =
         optimizer.as_ref().and_then(|(id, _)| number(trace.calls.get(*id)?.keyword("gradient_accumulation_steps")?));
     training.optimizer = optimizer.map(|(_, name)| name);
     training.batch_size =
-        calls.iter().filter(|(_, call)| call.name() == "fit").rev().find_map(|(_, call)| batch_size(call, trace));
+        calls.iter().filter(|(_, call)| call.name() == "fit").rev().find_map(|(_, call)| batches::asked(call, trace));
 
     let stored =
         trace.stores.iter().rfind(|store| store.target.path.ends_with("sequence_length")).map(|store| &store.value);

@@ -49,9 +49,10 @@ pub(super) fn best(subject: &Subject) -> Result<Checked> {
     }
     candidates.sort_by_key(|candidate| candidate.score);
 
+    let needs_mesh = !Setup::new(&subject.options, &[]).has(&crate::versions::KEYWORD_MODEL_PARALLEL);
     let mut tried = Vec::new();
     for Candidate { grid, specs, .. } in candidates.iter().take(ATTEMPTS) {
-        let source = source::write(&subject.model, grid, kinds.of_variables().map(|kind| &specs[kind]));
+        let source = source::write(&subject.model, grid, kinds.of_variables().map(|kind| &specs[kind]), needs_mesh);
         match subject.check(Draft { file: "layout.py", source, reason: reason(subject, grid), spread: grid.spread() }) {
             Ok(plan) if plan.warnings.is_empty() => return Ok(plan),
             other => tried.push(other),

@@ -11,8 +11,13 @@ use crate::model::Model;
 use crate::pattern::escape;
 use crate::words::{self, python_string};
 
-/// `specs` has one entry for each variable.
-pub(super) fn write<'a>(model: &'a Model, grid: &Grid, specs: impl Iterator<Item = &'a Spec>) -> String {
+/// `specs` has one entry for each variable. Old Keras `needs_mesh` beside the map.
+pub(super) fn write<'a>(
+    model: &'a Model,
+    grid: &Grid,
+    specs: impl Iterator<Item = &'a Spec>,
+    needs_mesh: bool,
+) -> String {
     let axes = grid.mesh.axes();
     let mut source = format!(
         "# A layout for {}. Run it before the model is built.\n\
@@ -35,8 +40,9 @@ pub(super) fn write<'a>(model: &'a Model, grid: &Grid, specs: impl Iterator<Item
     let _ = writeln!(
         source,
         "# {rest}\n\n\
-         distribution = keras.distribution.ModelParallel(layout_map=layout_map, batch_dim_name={})\n\
+         distribution = keras.distribution.ModelParallel({}layout_map=layout_map, batch_dim_name={})\n\
          keras.distribution.set_distribution(distribution)",
+        if needs_mesh { "device_mesh=mesh, " } else { "" },
         python_string(&grid.batch_axis().name, '"')
     );
     source

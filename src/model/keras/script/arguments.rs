@@ -88,17 +88,28 @@ pub(super) fn input_shape(call: &Call) -> Option<Shape> {
     })
 }
 
-/// The shape of a batch from an array that the script makes up, as with `np.zeros((128, 28))`.
+/// The shape of a batch from an array that the script makes up.
 pub(super) fn array_shape(trace: &Trace, value: &Value) -> Option<Shape> {
+    let mut shape = made_up(trace, value)?;
+    *shape.first_mut()? = None;
+    Some(shape)
+}
+
+/// How many samples there are in a list of texts, or in an array that the script makes up.
+pub(crate) fn samples(trace: &Trace, value: &Value) -> Option<u64> {
+    let texts = value.items().filter(|items| items.iter().all(|item| item.as_str().is_some()));
+    texts.map(|texts| texts.len() as u64).or_else(|| *made_up(trace, value)?.first()?).filter(|count| *count > 0)
+}
+
+/// The shape of an array such as `np.zeros((128, 28))`.
+fn made_up(trace: &Trace, value: &Value) -> Option<Shape> {
     let call = trace.call_of(value)?;
-    let mut shape = match call.name() {
+    Some(match call.name() {
         "rand" | "randn" => call.arguments.iter().map(Value::as_u64).collect(),
         "zeros" | "ones" | "random" | "normal" | "uniform" | "randint" => {
             let positional = call.arguments.iter().find(|argument| argument.items().is_some());
             shape(call.keyword("size").or(call.keyword("shape")).or(positional)?)?
         }
         _ => return None,
-    };
-    *shape.first_mut()? = None;
-    Some(shape)
+    })
 }

@@ -26,6 +26,8 @@ pub(super) struct Node {
     pub created: Option<CallId>,
     /// For a model that is built, its path and what it gives.
     pub built: Option<(String, Option<Shape>)>,
+    /// The input that it was last called on.
+    pub fed: Option<Shape>,
     pub frozen: bool,
     /// Why it cannot be read, which matters only if the model has it.
     pub problem: Option<Error>,
@@ -33,7 +35,7 @@ pub(super) struct Node {
 
 impl Node {
     pub fn new(kind: Kind, name: String) -> Self {
-        Self { kind, name, part: None, created: None, built: None, frozen: false, problem: None }
+        Self { kind, name, part: None, created: None, built: None, fed: None, frozen: false, problem: None }
     }
 }
 
@@ -79,6 +81,7 @@ impl Graph {
     pub fn call(&mut self, id: CallId, inputs: &[Shape], site: Site) -> Result<Option<Shape>> {
         limits::NESTING.check(site.depth, "a model inside other models")?;
         let Some(node) = self.nodes.get_mut(&id) else { return Ok(None) };
+        node.fed = inputs.first().cloned();
         match (&node.kind, &node.built) {
             (_, Some((_, output))) => Ok(output.clone()),
             (Kind::Layer { class, config }, _) => {

@@ -7,8 +7,15 @@ use crate::error::{Error, Result};
 use crate::model::family::Config;
 use crate::model::keras::assembly::Assembly;
 use crate::model::keras::{backbone, presets};
-use crate::python::{Call, CallId};
+use crate::python::{Call, CallId, Trace, Value};
 use crate::words;
+
+/// What `from_preset` is given, or for a folder that was just downloaded, its name on the hub.
+pub(crate) fn preset_handle<'a>(call: &'a Call, trace: &'a Trace) -> Option<&'a Value> {
+    let given = call.argument(0, "preset")?;
+    let download = trace.call_of(given).filter(|call| call.name() == "model_download");
+    download.and_then(|call| call.argument(0, "handle")).or(Some(given))
+}
 
 impl Replay<'_, '_> {
     pub(super) fn backbone(&mut self, id: CallId, call: &Call) {
@@ -53,7 +60,7 @@ impl Replay<'_, '_> {
 
     /// A backbone's `from_preset` takes any field of its config; a task's passes on only the image's shape.
     fn preset(&mut self, call: &Call) -> Result<Assembly> {
-        let handle = call.argument(0, "preset").ok_or_else(|| Error::new("`from_preset` is given no preset"))?;
+        let handle = preset_handle(call, self.trace).ok_or_else(|| Error::new("`from_preset` is given no preset"))?;
         let unknown = || Error::new(format!("the preset depends on {}", self.trace.cause(handle)));
         let mut changes = Config::new();
         for (name, value) in &call.keywords {

@@ -17,7 +17,9 @@ use crate::limits;
 use crate::model::Model;
 use crate::python::{CallId, Trace};
 use crate::setup::Setup;
+pub(crate) use arguments::samples;
 use graph::{Graph, Kind};
+pub(crate) use hub::preset_handle;
 
 /// A model that a script builds by hand.
 #[derive(Clone, Debug)]

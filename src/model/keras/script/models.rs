@@ -47,6 +47,17 @@ impl Replay<'_, '_> {
         layer.map_or(Ok(()), |layer| self.graph.extend(model, layer, site(Some(id))))
     }
 
+    /// Takes the last layer off a Sequential, whose output is then that of the layer before.
+    pub(super) fn pop(&mut self, model: CallId) {
+        let Some(Kind::Sequential(layers)) = self.graph.nodes.get_mut(&model).map(|node| &mut node.kind) else {
+            return;
+        };
+        let input = layers.pop().and_then(|layer| self.graph.nodes.get(&layer)?.fed.clone());
+        if let Some((_, output)) = self.graph.nodes.get_mut(&model).and_then(|node| node.built.as_mut()) {
+            *output = input;
+        }
+    }
+
     /// The input shape with which a first layer makes its Sequential build at once.
     fn declared_input(&self, layer: CallId) -> Option<Shape> {
         let call = self.trace.calls.get(layer)?;

@@ -17,7 +17,7 @@ const MERGES: [&str; 7] = ["Add", "Subtract", "Multiply", "Average", "Maximum", 
 /// Replays every call that can run together with `model`, the call that makes the model of interest.
 pub(super) fn replay(trace: &Trace, model: CallId, setup: &mut Setup) -> Result<Graph> {
     let made = trace.calls.get(model).map(|call| call.at.clone()).unwrap_or_default();
-    let mut replay = Replay { trace, setup, graph: Graph::default() };
+    let mut replay = Replay { trace, setup, graph: Graph::default(), data_format: None };
     for (id, call) in trace.calls.iter().enumerate() {
         if !call.at.excludes(&made) && [0, made.entry].contains(&call.at.entry) {
             replay.step(id, call)?;
@@ -36,6 +36,8 @@ pub(super) struct Replay<'a, 'b> {
     pub trace: &'a Trace,
     pub setup: &'a mut Setup<'b>,
     pub graph: Graph,
+    /// What image layers take when they are given none.
+    data_format: Option<Value>,
 }
 
 pub(super) fn site(call: Option<CallId>) -> Site<'static> {
@@ -58,6 +60,10 @@ impl Replay<'_, '_> {
         match (call.callee.path.as_str(), call.arguments.first().or(call.keywords.first().map(|(_, value)| value))) {
             ("", _) => self.apply(id, receiver, call),
             ("add", Some(layer)) => self.add(receiver, layer, id),
+            ("pop", _) => {
+                self.pop(receiver);
+                Ok(())
+            }
             ("build", Some(shape)) => {
                 self.graph.call(receiver, arguments::shape(shape).as_slice(), site(Some(id))).map(drop)
             }
@@ -72,6 +78,7 @@ impl Replay<'_, '_> {
         let merge = MERGES.into_iter().find(|class| in_layers && class.to_lowercase() == name);
         match name {
             "clear_session" => self.graph.forget_names(),
+            "set_image_data_format" => self.data_format = call.argument(0, "data_format").cloned(),
             "Input" | "InputLayer" => {
                 self.graph.tensors.insert(id, Tensor { shape: arguments::input_shape(call), ..Tensor::default() });
             }
@@ -130,6 +137,11 @@ impl Replay<'_, '_> {
                 _ => arguments::to_json(self.trace, name, value),
             };
             config.insert(name.to_owned(), json);
+        }
+        if let Some(format) = &self.data_format
+            && config.get("data_format").is_none_or(|own| own.is_null())
+        {
+            config.insert("data_format".into(), arguments::to_json(self.trace, "data_format", format));
         }
         self.construct(id, call, class, Kind::Layer { class: class.to_owned(), config });
     }

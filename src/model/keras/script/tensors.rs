@@ -78,9 +78,33 @@ impl Replay<'_, '_> {
             ("add" | "radd" | "sub" | "rsub" | "mul" | "rmul" | "truediv" | "subtract" | "multiply", _) => {
                 layers::broadcast(&self.shapes(&tensor))
             }
+            ("concatenate", _) => concatenated(self.shapes(&tensor), axis(call).unwrap_or(Some(0))),
+            ("mean" | "sum" | "max" | "min", _) if call.keyword("keepdims").is_none() && receiver.is_none() => {
+                first.shape.clone().zip(axis(call).flatten()).and_then(|(mut shape, axis)| {
+                    shape.remove(dimension(axis, &shape)?);
+                    Some(shape)
+                })
+            }
             ("relu" | "gelu" | "silu" | "tanh" | "sigmoid" | "softmax" | "cast" | "neg", _) => first.shape.clone(),
             _ => None,
         };
         self.graph.tensors.insert(id, tensor);
     }
+}
+
+/// A function's `axis`, if it is given one, and then if it is a number.
+fn axis(call: &Call) -> Option<Option<i64>> {
+    call.argument(1, "axis").map(Value::as_int)
+}
+
+fn dimension(axis: i64, shape: &Shape) -> Option<usize> {
+    let rank = shape.len() as i64;
+    (-rank..rank).contains(&axis).then(|| axis.rem_euclid(rank) as usize)
+}
+
+fn concatenated(shapes: Vec<Shape>, axis: Option<i64>) -> Option<Shape> {
+    let mut output = shapes.first()?.clone();
+    let at = dimension(axis?, &output)?;
+    output[at] = shapes.iter().try_fold(0u64, |total, shape| total.checked_add((*shape.get(at)?)?));
+    Some(output)
 }
