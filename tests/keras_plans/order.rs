@@ -74,6 +74,7 @@ fn strays_are_an_error_only_where_a_step_meets_the_mesh() {
     for lines in [
         "keras.backend.clear_session()\nset_distribution(d)\nLOAD\nmodel.fit(x)",
         "set_distribution(d)\nif again():\n    keras.backend.clear_session()\nLOAD\nmodel.fit(x)",
+        "set_distribution(d)\nLOAD\nset_distribution(ModelParallel(layout_map=LayoutMap(mesh)))\nmodel.backbone.enable_lora(4)",
         "LOAD\nset_distribution(d)\nkeras.models.clone_model(model).fit(x)",
         "LOAD\nmodel.save('m.keras')\nset_distribution(d)\nmodel = keras.saving.load_model('m.keras')\nmodel.fit(x)",
     ] {

@@ -44,12 +44,16 @@ pub(super) fn times(
     let first_use = calls.iter().find(|(_, call)| USES[..5].contains(&call.name())).map(|(id, _)| *id);
 
     let mut strays: Vec<Strays> = Vec::new();
-    let mut verdicts = HashMap::default();
+    let (mut verdicts, mut elsewhere) = (HashMap::default(), None);
     let mut time = |(created, variable): (&Option<CallId>, &crate::model::Variable)| {
         let Some(id) = created.or(first_use) else { return Some(CallId::MAX) };
         let call = &trace.calls[id];
         if *verdicts.entry(id).or_insert_with(|| is_under(id) || call.at.entry != trace.calls[activation].at.entry) {
             return Some(id);
+        }
+        if matches!(timeline.at(id).0, Active::Known(_)) {
+            elsewhere = Some(call.span);
+            return None;
         }
         match strays.iter_mut().find(|group| std::ptr::eq(group.call, call)) {
             Some(group) => group.paths.push(variable.path.clone()),
@@ -58,8 +62,11 @@ pub(super) fn times(
         None
     };
     let times = created.iter().zip(&model.variables).map(&mut time).collect();
+    if elsewhere.is_some() {
+        setup.skip("the variables that are made here, under another distribution than their model", elsewhere);
+    }
     // An optimizer makes its step counter at once. On one device, that spoils a `fit` under the distribution.
-    let made = training::optimizer(calls, trace).map(|(id, _)| id).filter(|id| !is_under(*id));
+    let made = training::optimizer(calls, trace).map(|(id, _)| id).filter(|id| timeline.at(*id).0 == Active::Nothing);
     let fits = |made: &CallId| calls.iter().any(|(id, call)| call.name() == "fit" && id > made && is_under(*id));
     if let Some(id) = made
         .filter(fits)
