@@ -19,7 +19,6 @@ mod suggest;
 mod validate;
 
 use std::process::ExitCode;
-use std::thread;
 
 use clap::{Parser, Subcommand};
 
@@ -27,7 +26,7 @@ pub(crate) use files::write_atomically;
 pub(crate) use output::{Format, inform, print};
 pub(crate) use shared::Shared;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// Room for the deepest nesting and recursion that the limits allow. Only pages in use cost memory.
 const STACK_SIZE: usize = 256 << 20;
@@ -103,11 +102,8 @@ impl Command {
 /// Runs the command that the process was started with.
 pub fn run() -> ExitCode {
     let command = Arguments::parse().command;
-    let outcome = match thread::Builder::new().stack_size(STACK_SIZE).spawn(|| command.run()) {
-        Ok(worker) => worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        Err(error) => Err(Error::new(format!("cannot start a thread: {error}"))),
-    };
-    match outcome {
+    // Not a thread, whose heap glibc would grow by a system call for every few pages.
+    match stacker::grow(STACK_SIZE, || command.run()) {
         Ok(Status::Passed) => ExitCode::SUCCESS,
         Ok(Status::Failed) => ExitCode::from(1),
         Err(error) => {

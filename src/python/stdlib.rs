@@ -88,7 +88,7 @@ impl Machine<'_> {
                 None => None,
             },
             ("math", "gcd", [a, b]) => {
-                a.as_u64().zip(b.as_u64()).map(|(a, b)| Value::int(gcd(a, b).cast_signed(), span))
+                a.as_u64().zip(b.as_u64()).map(|(a, b)| Value::int(crate::model::gcd(a, b).cast_signed(), span))
             }
             ("math", _, [value]) => value.as_f64().and_then(|number| match name {
                 "ceil" => whole(number.ceil(), span),
@@ -223,8 +223,4 @@ impl Machine<'_> {
         parser.attributes.define(name, value);
         Ok(())
     }
-}
-
-fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -63,8 +63,10 @@ pub(crate) fn check(placement: &Placement, step: &Step, setup: &mut Setup) {
     for turned in by_rule.values().flatten() {
         better.placed[turned.variable].layout = turned.layout.clone();
     }
+    // Only layers of a known job are turned, and how those are grouped does not depend on their layouts.
+    let units = communication::units::units(placement);
     let [sent, needed] =
-        [placement, &better].map(|each| communication::sent(each, step.tokens(), step.activation_bytes()));
+        [placement, &better].map(|each| communication::sent_by(each, &units, step.tokens(), step.activation_bytes()));
     if sent > needed.saturating_add(needed / 10) {
         let finding = describe(placement, &by_rule, (sent, needed), setup);
         setup.findings.extend(finding);

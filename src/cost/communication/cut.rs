@@ -56,10 +56,6 @@ pub(crate) fn axis_names(digits: &[Digit], mesh: &Mesh) -> String {
     words::join(Digit::of_mesh(mesh).filter(|(_, axis)| axis.overlaps_any(digits)).map(|(name, _)| name), "+")
 }
 
-pub(super) fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
-}
-
 /// How one dimension is spread over the devices.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Cut {

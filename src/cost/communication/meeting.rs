@@ -1,8 +1,9 @@
 //! Where the outputs of a unit's first layers must lie for attention or an activation function to join them.
 
-use super::cut::{Cut, Digit, gcd};
+use super::cut::{Cut, Digit};
 use super::program::Dimension;
 use super::projection::{Projection, whole_if};
+use crate::model::gcd;
 use crate::model::{Job, elements};
 
 /// What the meeting asks of one layer's output.

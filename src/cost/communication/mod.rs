@@ -19,8 +19,8 @@ use std::hash::Hash;
 use self::program::Program;
 use self::projection::Projection;
 use self::schedule::{Edges, Load};
-use self::units::Site;
-use crate::maps::{HashMap, IndexMap, IndexSet};
+use self::units::{Site, Unit};
+use crate::maps::{IndexMap, IndexSet};
 use crate::placement::Placement;
 use crate::placement::fold::Template;
 
@@ -71,7 +71,9 @@ pub(crate) struct Traffic {
 pub(crate) fn step(placement: &Placement, tokens: u64, activation_bytes: u64) -> Vec<Traffic> {
     let layers = &placement.model.layers;
     let mut by_layer = vec![Vec::new(); layers.len()];
-    let transfers = each_transfer(placement, tokens, activation_bytes, &mut |layer, id| by_layer[layer].push(id));
+    let transfers = each_transfer(placement, &units::units(placement), tokens, activation_bytes, &mut |layer, id| {
+        by_layer[layer].push(id)
+    });
 
     let mut rows = IndexMap::<_, (&str, u64)>::default();
     for (layer, ids) in layers.iter().zip(by_layer).filter(|(_, ids)| !ids.is_empty()) {
@@ -87,14 +89,20 @@ pub(crate) fn step(placement: &Placement, tokens: u64, activation_bytes: u64) ->
 
 /// The [`total`] of a [`step`], without naming its layers.
 pub(crate) fn sent(placement: &Placement, tokens: u64, activation_bytes: u64) -> u64 {
+    sent_by(placement, &units::units(placement), tokens, activation_bytes)
+}
+
+/// The same, for units that are known already.
+pub(crate) fn sent_by(placement: &Placement, units: &[Unit], tokens: u64, activation_bytes: u64) -> u64 {
     let mut ids = Vec::new();
-    let transfers = each_transfer(placement, tokens, activation_bytes, &mut |_, id| ids.push(id));
+    let transfers = each_transfer(placement, units, tokens, activation_bytes, &mut |_, id| ids.push(id));
     ids.into_iter().fold(0, |sum, id| sum.saturating_add(transfers[id].bytes))
 }
 
 /// Tells `visit` the layer of each transfer, and its index among the distinct ones, which it returns.
 fn each_transfer(
     placement: &Placement,
+    units: &[Unit],
     tokens: u64,
     activation_bytes: u64,
     visit: &mut dyn FnMut(usize, usize),
@@ -111,11 +119,10 @@ fn each_transfer(
     };
     let mut is_lone = vec![true; model.variables.len()];
 
-    let units = units::units(placement);
-    let mut of_units = HashMap::default();
-    for unit in &units {
+    let mut of_units = IndexMap::default();
+    for unit in units {
         let key: Vec<_> = unit.iter().map(|site| (site.job, likeness(placement, site))).collect();
-        let transfers = of_units.entry(key).or_insert_with(|| {
+        let transfers = remembered(&mut of_units, key, || {
             let layers: Vec<_> = unit.iter().map(|site| Projection::new(placement, site)).collect();
             number(schedule::unit(placement, &layers, Edges::Whole, load))
         });
@@ -123,15 +130,23 @@ fn each_transfer(
         unit.iter().flat_map(Site::variables).for_each(|variable| is_lone[variable] = false);
     }
 
-    let mut of_variables = HashMap::default();
+    let mut of_variables = IndexMap::default();
     for (index, variable) in model.variables.iter().enumerate().filter(|(index, _)| is_lone[*index]) {
         let Some(layer) = model.layers.get(variable.layer) else { continue };
-        let transfers = of_variables
-            .entry((layer.kind, variable_likeness(placement, index)))
-            .or_insert_with(|| number(schedule::lone_variable(placement, index)));
+        let transfers = remembered(&mut of_variables, (layer.kind, variable_likeness(placement, index)), || {
+            number(schedule::lone_variable(placement, index))
+        });
         transfers.iter().for_each(|(_, id)| visit(variable.layer, *id));
     }
     distinct
+}
+
+/// The value under `key`, made if it is new. A model repeats a few kinds, and comparing with those is quicker than hashing.
+fn remembered<K: Hash + Eq, V>(known: &mut IndexMap<K, V>, key: K, make: impl FnOnce() -> V) -> &V {
+    match known.keys().take(8).position(|known| *known == key) {
+        Some(index) => &known[index],
+        None => known.entry(key).or_insert_with(make),
+    }
 }
 
 /// Equal for two sites that compute alike, wherever they are in the model.

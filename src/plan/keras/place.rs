@@ -23,15 +23,20 @@ pub(super) struct Optimizer {
     pub is_certain: bool,
 }
 
-fn place(table: &Table, placement: &Placement, times: &Times) -> Result<(Vec<Vec<usize>>, Vec<Placed>)> {
-    let variables = &placement.model.variables;
-    let claims = variables
+/// For each variable, the rules that claim it.
+fn all_claims(table: &Table, placement: &Placement, times: &Times) -> Result<Vec<Vec<usize>>> {
+    let timed = placement.model.variables.iter().zip(times);
+    timed.map(|(variable, time)| time.map_or(Ok(Vec::new()), |time| table.claims(&variable.path, time))).collect()
+}
+
+fn place(table: &Table, placement: &Placement, claims: &[Vec<usize>]) -> Vec<Placed> {
+    placement
+        .model
+        .variables
         .iter()
-        .zip(times)
-        .map(|(variable, time)| time.map_or(Ok(Vec::new()), |time| table.claims(&variable.path, time)));
-    let claims = claims.collect::<Result<Vec<_>>>()?;
-    let placed = variables.iter().zip(&claims).map(|(variable, claims)| table.place(claims, &variable.shape)).collect();
-    Ok((claims, placed))
+        .zip(claims)
+        .map(|(variable, claims)| table.place(claims, &variable.shape))
+        .collect()
 }
 
 /// Fills in `placement`, which starts out replicated.
@@ -45,8 +50,8 @@ pub(super) fn by_map(
     let (matching, other) =
         if setup.has(&FULL_MATCH) { (Matching::Full, Matching::Search) } else { (Matching::Search, Matching::Full) };
     let table = Table::new(&map.entries, &placement.mesh, matching)?;
-    let claims;
-    (claims, placement.placed) = place(&table, placement, times)?;
+    let claims = all_claims(&table, placement, times)?;
+    placement.placed = place(&table, placement, &claims);
     placement.rules = table.rules(&claims);
     placement.dialect = Dialect::LayoutMap;
     setup.written = map
@@ -81,8 +86,12 @@ pub(super) fn by_map(
         late.into_iter().take(20).for_each(|index| setup.report(dead_rule::too_late(placement, index)));
     }
 
-    let (claims_there, there) = place(&Table::new(&map.entries, &placement.mesh, other)?, placement, times)?;
-    setup.findings.extend(version_dependent::matching(placement, &there, &claims, &claims_there, matching));
+    let table = Table::new(&map.entries, &placement.mesh, other)?;
+    let claims_there = all_claims(&table, placement, times)?;
+    if claims_there != claims {
+        let there = place(&table, placement, &claims_there);
+        setup.findings.extend(version_dependent::matching(placement, &there, &claims, &claims_there, matching));
+    }
     Ok(())
 }
 

@@ -2,9 +2,8 @@
 
 use super::adapters;
 use crate::error::Result;
-use crate::maps::HashMap;
 use crate::model::keras::{self, HandBuilt};
-use crate::model::{DType, Quantization};
+use crate::model::{DType, Part, Quantization, Variable};
 use crate::pattern::Pattern;
 use crate::python::{Call, CallId, Trace, Value};
 use crate::setup::{Found, Setup};
@@ -144,10 +143,18 @@ fn quantized_by(call: &Call, built: &HandBuilt, trace: &Trace) -> Option<Vec<usi
 
 /// Makes a change, and dates the variables that it adds.
 fn dated(built: &mut HandBuilt, time: Option<CallId>, change: impl FnOnce(&mut HandBuilt) -> Result<()>) -> Result<()> {
-    let before: HashMap<_, _> =
-        built.model.variables.iter().map(|variable| variable.path.clone()).zip(built.created.iter().copied()).collect();
+    // What one layer has of one sort is all made by one call.
+    let slot = |variable: &Variable| {
+        3 * variable.layer
+            + if variable.part.is_adapter() { 1 } else { 2 * usize::from(variable.part == Part::Quantization) }
+    };
+    let mut dates = vec![time; 3 * built.model.layers.len()];
+    for (variable, created) in built.model.variables.iter().zip(&built.created) {
+        if let Some(date) = dates.get_mut(slot(variable)) {
+            *date = *created;
+        }
+    }
     change(built)?;
-    built.created =
-        built.model.variables.iter().map(|variable| before.get(&variable.path).copied().unwrap_or(time)).collect();
+    built.created = built.model.variables.iter().map(|variable| *dates.get(slot(variable)).unwrap_or(&time)).collect();
     Ok(())
 }

@@ -83,7 +83,7 @@ impl Question {
     /// Milliseconds to wait before asking, in case the user types on.
     pub fn delay(&self) -> u32 {
         match self {
-            Self::Fixes => 250,
+            Self::Fixes => 350,
             Self::Share { .. } => 150,
             _ => 0,
         }

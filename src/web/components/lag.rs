@@ -9,7 +9,7 @@ use super::app::Checked;
 use crate::web::workspace::Workspace;
 
 /// Milliseconds after a verdict in which nothing else is worked out or drawn.
-const PAUSE: u32 = 100;
+const PAUSE: u32 = 250;
 
 /// `checked` as it was at the last pause in which it was about `workspace`. The first verdict does not wait.
 #[hook]
