@@ -120,6 +120,8 @@ pub(crate) struct Finding {
     pub variables: Vec<String>,
     /// The rule at fault, as an index into `Placement::rules`.
     pub rule: Option<usize>,
+    /// For a finding on a rule of another plan than the one placed, the `Options::plan` that places it.
+    pub plan: Option<usize>,
     /// The error that the framework would raise, in its own words.
     pub raises: Option<String>,
     /// What to do about it.
@@ -140,6 +142,7 @@ impl Finding {
             related: Vec::new(),
             variables: Vec::new(),
             rule: None,
+            plan: None,
             raises: None,
             help: Vec::new(),
             proposals: Vec::new(),

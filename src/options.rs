@@ -15,6 +15,8 @@ pub struct Options {
     pub(crate) model: Option<String>,
     /// What `model` stands for when it is already built, adapters and all. The planner checks its drafts with it.
     pub(crate) built_model: Option<Arc<Model>>,
+    /// Which of a script's plans is placed, counted back from the main one. Fixes for the others are tried with it.
+    pub(crate) plan: usize,
     pub(crate) devices: Option<u64>,
     pub(crate) mesh: Option<Mesh>,
     pub(crate) accelerator: Option<String>,

@@ -147,3 +147,18 @@ fn every_recorded_failure_is_mended_and_no_split_variable_moves() {
         }
     }
 }
+
+#[test]
+fn each_plan_of_a_file_is_mended() {
+    let plan = |spec: &str| {
+        format!(
+            "rules = LayoutMap(mesh)\nrules['.*scale'] = {spec}\nset_distribution(ModelParallel(layout_map=rules))\n\
+             keras_hub.models.GemmaCausalLM.from_preset('gemma_2b_en')\n"
+        )
+    };
+    let text = |first, second| format!("{HEAD}{}{}", plan(first), plan(second));
+    assert_eq!(mended(&text("('model', None)", "('modle',)"), &[]), text("('model',)", "('model',)"));
+
+    let lists = |axis| jax::script(&format!("a = [('kernel', P('{axis}')), ('.*', P())]\nb = [('.*', P())]"));
+    assert_eq!(mended(&lists("fspd"), &[]), lists("fsdp"));
+}

@@ -38,6 +38,9 @@ impl<'a> Verifier<'a> {
 
     /// The best candidate that cures `finding`, if it is no riskier than `allowed`.
     pub fn cure(&mut self, report: &Report, inputs: &[Input], finding: &Finding, allowed: Safety) -> Option<Fix> {
+        if let Some(plan) = finding.plan.filter(|_| self.options.plan == 0) {
+            return self.cure_elsewhere(plan, report, inputs, finding, allowed);
+        }
         let outcome = self.best(report, inputs, finding, MOST_FOLLOW_UPS)?;
         let weights = outcome.report.placement.as_ref().map(|placement| placement.weights(0));
         // A dead rule says where its variables were meant to go. Other warnings only think that they know better.
@@ -48,6 +51,28 @@ impl<'a> Verifier<'a> {
             outcome.fix.safety
         };
         (safety <= allowed).then_some(Fix { weights, safety, ..outcome.fix })
+    }
+
+    /// Finds the cure with the finding's own plan placed. It must leave the main plan, which may share the rule, at peace.
+    fn cure_elsewhere(
+        &mut self,
+        plan: usize,
+        report: &Report,
+        inputs: &[Input],
+        finding: &Finding,
+        allowed: Safety,
+    ) -> Option<Fix> {
+        self.allowance = self.allowance.checked_sub(2)?;
+        let options = Options { plan, ..self.options.clone() };
+        let there = pipeline::analyse(inputs, &options).ok()?;
+        let is_same =
+            |other: &&Finding| (other.span, &other.message, other.plan) == (finding.span, &finding.message, None);
+        let mut verifier = Verifier { options: &options, allowance: self.allowance };
+        let fix = there.findings.iter().find(is_same).and_then(|same| verifier.cure(&there, inputs, same, allowed));
+        self.allowance = verifier.allowance;
+        let fix = fix?;
+        let after = pipeline::analyse(&input::apply(inputs, &report.sources, &fix.edits).ok()?, self.options).ok()?;
+        moved(report, &after).next().is_none().then_some(fix)
     }
 
     fn best(&mut self, before: &Report, inputs: &[Input], finding: &Finding, follow_ups: usize) -> Option<Outcome> {

@@ -36,7 +36,7 @@ pub(super) fn lower(script: &Script, given: Option<Model>, setup: &mut Setup) ->
     if !lists.iter().all(|list| is_plain(list)) {
         lists.retain(|list| !is_plain(list));
     }
-    let Some(main) = lists.pop() else {
+    let Some(main) = lists.len().checked_sub(1 + setup.options.plan).map(|at| lists.remove(at)) else {
         let first = trace.calls.iter().find(|call| is_partition_spec(call)).map(|call| call.span);
         let message = "there are partition specs here, but no list of (pattern, spec) rules could be worked out";
         setup.report(
@@ -51,10 +51,10 @@ pub(super) fn lower(script: &Script, given: Option<Model>, setup: &mut Setup) ->
     let (mesh, model) =
         (mesh(script, main, setup), given.map_or_else(|| model(trace, setup), |model| Ok(Some(model)))?);
     let (Some(mesh), Some(model)) = (mesh, model) else { return Ok(None) };
-    for other in lists {
+    for (plan, other) in (1..).zip(lists.into_iter().rev()) {
         let before = setup.findings.len();
         place(other, script, Placement::replicated(model.clone(), mesh.clone()), setup)?;
-        setup.findings[before..].iter_mut().for_each(|finding| finding.rule = None);
+        setup.findings[before..].iter_mut().for_each(|finding| finding.plan = finding.rule.take().map(|_| plan));
     }
     place(main, script, Placement::replicated(model, mesh), setup).map(Some)
 }

@@ -86,7 +86,7 @@ pub(super) fn lower(
         Context { script, timeline: Timeline::new(trace, objects), creations: models::creations(trace), given, bare };
 
     let mut runs = runs::find(trace, objects, &context.timeline, &context.creations);
-    let Some(main) = runs.pop() else { return Ok(None) };
+    let Some(main) = runs.len().checked_sub(1 + setup.options.plan).map(|at| runs.remove(at)) else { return Ok(None) };
     if runs.len() > runs::MOST {
         setup.skip(
             format!("{} earlier plans: only the last {} are checked", runs.len() - runs::MOST, runs::MOST + 1),
@@ -95,8 +95,8 @@ pub(super) fn lower(
     }
     let placement = context.check(main, setup)?;
     let mut rules: Vec<_> = placement.iter().flat_map(|placement| placement.rules.clone()).collect();
-    for run in runs.iter().rev().take(runs::MOST) {
-        rules.extend(context.check_other(*run, setup)?);
+    for (plan, run) in (1..).zip(runs.iter().rev().take(runs::MOST)) {
+        rules.extend(context.check_other(*run, plan, setup)?);
     }
     if !runs.is_empty() {
         dead_rule::spare_shared(&rules, setup);
@@ -156,12 +156,12 @@ impl Context<'_> {
     }
 
     /// Checks a plan other than the main one, keeping only its findings and its rules.
-    fn check_other(&self, run: Run, setup: &mut Setup) -> Result<Vec<Rule>> {
+    fn check_other(&self, run: Run, plan: usize, setup: &mut Setup) -> Result<Vec<Rule>> {
         let mut own = Setup { findings: Vec::new(), ..setup.clone() };
         let placement = self.check(run, &mut own)?;
         for mut finding in own.findings {
             // Its rules are not those of the main placement.
-            finding.rule = None;
+            finding.plan = finding.rule.take().map(|_| plan);
             if run.is_spare && finding.is_error() && !matches!(finding.code, Code::UNKNOWN_AXIS | Code::NEEDS_INPUT) {
                 finding.severity = Severity::Warning;
                 finding
