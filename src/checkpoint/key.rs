@@ -12,6 +12,9 @@ const WRAPPERS: [&str; 4] = ["_orig_mod", "_fsdp_wrapped_module", "_checkpoint_w
 const EMBEDDINGS: [&str; 6] = ["embed_tokens", "wte", "embed_in", "word_embeddings", "shared", "tok_embeddings"];
 const HEADS: [&str; 2] = ["lm_head", "embed_out"];
 
+/// Modules whose weight has a row for each label.
+const CLASSIFIERS: [&str; 6] = ["score", "classifier", "classification_head", "qa_outputs", "fc", "head"];
+
 /// What keeps a loader from knowing a name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Stray {
@@ -105,6 +108,15 @@ impl Key {
 
     pub fn is_head(&self) -> bool {
         HEADS.contains(&self.module_name())
+    }
+
+    pub fn is_classifier(&self) -> bool {
+        self.path.split('.').any(|part| CLASSIFIERS.contains(&part))
+    }
+
+    /// Whether it is the vector into which FSDP1 joins the weights of a unit.
+    pub fn is_flat_parameter(&self) -> bool {
+        self.path.ends_with("flat_param")
     }
 
     /// What a dimension counts, as far as the name tells.

@@ -7,6 +7,9 @@ use crate::model::{Role, elements};
 /// With more ranks than this, nearly any size would pass for a shard of some dimension.
 const MOST_TENSOR_RANKS: u64 = 128;
 
+/// A layer of any name with so few outputs is taken for a classifier, and one of a classifier's name up to the second.
+const MOST_LABELS: (u64, u64) = (10, 10_000);
+
 /// A saved tensor, and what the model wants of it.
 #[derive(Clone, Debug)]
 pub(crate) struct Comparison {
@@ -30,7 +33,7 @@ pub(crate) enum Fault {
         dimension: usize,
         pieces: u64,
     },
-    /// One rank's part of the flattened tensor.
+    /// One rank's part of the flattened tensor, which may be all of it.
     Flat {
         pieces: Option<u64>,
     },
@@ -39,6 +42,11 @@ pub(crate) enum Fault {
         expected: u64,
     },
     Vocabulary {
+        found: u64,
+        expected: u64,
+    },
+    /// A classifier with another number of outputs.
+    Labels {
         found: u64,
         expected: u64,
     },
@@ -61,6 +69,12 @@ impl Comparison {
         let mut sizes = self.found.iter().zip(expected).enumerate().filter(|(_, (found, wanted))| found != wanted);
         let (dimension, (found, wanted)) = sizes.next()?;
         sizes.next().is_none().then_some((dimension, *found, *wanted))
+    }
+
+    fn differs_in_labels(&self) -> bool {
+        let most = if self.key.is_classifier() { MOST_LABELS.1 } else { MOST_LABELS.0 };
+        self.role(0) == Role::Other
+            && self.difference().is_some_and(|(dimension, _, outputs)| dimension == 0 && outputs <= most)
     }
 
     fn differs_in(&self, role: Role) -> bool {
@@ -90,11 +104,16 @@ impl<'a> Ranks<'a> {
 /// Those of a file's tensors that do not fit. Each is judged in the light of the others.
 pub(crate) fn find(tensors: &[Comparison]) -> Vec<Misfit<'_>> {
     let vocabularies = tensors.iter().filter(|tensor| tensor.differs_in(Role::Vocabulary));
-    let file = File {
+    let mut file = File {
         ranks: Ranks::new(tensors.iter().map(|tensor| (&tensor.key, &tensor.found[..]))),
         vocabulary: vocabularies.filter_map(|tensor| Some(tensor.difference()?.1)).max(),
         of_another_model: is_of_another_model(tensors),
+        has_cut_rows: false,
     };
+    // FSDP2 cuts the rows of a classifier too, but never of that alone.
+    file.has_cut_rows = tensors.iter().any(|tensor| {
+        tensor.role(0) != Role::Vocabulary && matches!(file.fault(tensor), Some(Fault::Shard { dimension: 0, .. }))
+    });
     tensors.iter().filter_map(|tensor| Some(Misfit { tensor, fault: file.fault(tensor)? })).collect()
 }
 
@@ -120,6 +139,7 @@ struct File<'a> {
     /// The largest vocabulary in it that is not the model's.
     vocabulary: Option<u64>,
     of_another_model: bool,
+    has_cut_rows: bool,
 }
 
 impl File<'_> {
@@ -129,7 +149,8 @@ impl File<'_> {
             let is_matrix = tensor.key.lora.as_ref().is_some_and(|(_, factor)| *factor != Factor::Vector);
             return match count {
                 0 if super::key::is_parameter(&tensor.key.path) => Some(Fault::Empty),
-                _ => (is_matrix && tensor.found.len() == 1).then_some(Fault::Flat { pieces: None }),
+                _ => ((is_matrix || tensor.key.is_flat_parameter()) && tensor.found.len() == 1)
+                    .then_some(Fault::Flat { pieces: None }),
             };
         };
         let whole = elements(expected);
@@ -139,7 +160,7 @@ impl File<'_> {
             _ if whole == 0 => Fault::EmptyModel,
             _ if self.of_another_model => Fault::Other,
             Some(difference) => self.in_one_dimension(tensor, difference),
-            None if tensor.found.len() == 1 && count < whole => {
+            None if tensor.found.len() == 1 && count <= whole => {
                 let pieces = whole.div_ceil(count);
                 Fault::Flat { pieces: (whole.div_ceil(pieces) == count).then_some(pieces) }
             }
@@ -158,6 +179,9 @@ impl File<'_> {
                 .or_else(|| shard_of(self.vocabulary?))
                 .or_else(|| padded_pieces(found, expected).map(|pieces| Fault::Shard { dimension, pieces }))
                 .unwrap_or(Fault::Vocabulary { found, expected }),
+            _ if tensor.differs_in_labels() => {
+                shard_of(expected).filter(|_| self.has_cut_rows).unwrap_or(Fault::Labels { found, expected })
+            }
             _ => shard_of(expected).unwrap_or(Fault::Other),
         }
     }

@@ -24,18 +24,27 @@ use super::{has_shape, in_all, select};
 use crate::checkpoint::misfit::{Fault, Misfit};
 use crate::finding::{Code, Finding};
 use crate::model::elements;
+use crate::words;
 
 pub(crate) const SAVE_WHOLE: &str = "next time, call `save_pretrained` or `trainer.save_model()` on every rank, so \
     that the shards are gathered; pass `save_embedding_layers=False` unless the embeddings were trained or resized";
+
+const FLAT_PARAMETER: &str = "one rank's part of the vector into which FSDP1 joins the weights of a unit";
+const UNFLATTEN: &str = "rebuild the weights from all the ranks' files with the trainer's own tool: DeepSpeed's \
+    `zero_to_fp32.py`, or under FSDP1 a save with `FULL_STATE_DICT`";
+
+/// `name` is FSDP1's own parameter, which a log shows without its shape.
+pub(crate) fn flat_parameter(file: &str, name: &str) -> Finding {
+    let message = format!("{} in {file} is {FLAT_PARAMETER}", words::code(name));
+    Finding::error(Code::PARTIAL_TENSOR, message).about([name]).help(UNFLATTEN)
+}
 
 pub(super) fn find(file: &str, misfits: &[Misfit]) -> Option<Finding> {
     let is_partial = |fault| matches!(fault, Fault::Shard { .. } | Fault::Flat { .. }).then_some(());
     let (first, (), names) = select(misfits, is_partial)?;
     let message = format!("{}: {}{}", has_shape(file, first), describe(first), in_all(&names, "partial"));
     let remedy = match first.fault {
-        Fault::Flat { .. } => {
-            "rebuild the weights from all the ranks' files with the trainer's own tool, such as `zero_to_fp32.py`"
-        }
+        Fault::Flat { .. } => UNFLATTEN,
         _ if misfits.iter().filter(|misfit| is_partial(misfit.fault).is_some()).all(is_base_weight) => {
             "if it was frozen, the base model has it whole, and `shardlens repair` drops it from the adapter"
         }
@@ -57,6 +66,10 @@ fn describe(Misfit { tensor, fault }: &Misfit) -> String {
                 _ => "entries",
             };
             format!("{found} of {whole} {unit} (dimension {dimension}) is one shard of {pieces}")
+        }
+        _ if tensor.key.is_flat_parameter() => format!("it is {FLAT_PARAMETER}"),
+        (Fault::Flat { pieces: Some(1) }, _) => {
+            "it was saved flat, as FSDP1 and ZeRO-3 keep it on a rank, without being gathered".to_owned()
         }
         (Fault::Flat { pieces: Some(pieces) }, _) => {
             let whole = elements(tensor.expected.as_deref().unwrap_or_default());

@@ -13,22 +13,46 @@
 //! ```
 //!
 //! A narrower model is told from a shard by its layers being short on both sides, since sharding
-//! cuts only one. A log that names a single tensor cannot show that.
+//! cuts only one. A log that names a single tensor cannot show that. A classifier with another number
+//! of labels is taken for a shard only if other layers are cut too.
 
 use super::{has_shape, in_all, select};
 use crate::checkpoint::misfit::{Fault, Misfit, pieces};
 use crate::finding::{Code, Finding};
+use crate::model::elements;
+use crate::words;
 
 const SHAPE_MISMATCH: Code = Code("shape-mismatch");
 
 pub(super) fn find(file: &str, misfits: &[Misfit]) -> Option<Finding> {
-    let (first, (), names) = select(misfits, |fault| (fault == Fault::Other).then_some(()))?;
-    let message =
-        format!("{}: it does not fit this model{}", has_shape(file, first), in_all(&names, "of the wrong shape"));
-    let finding = Finding::error(SHAPE_MISMATCH, message)
-        .about(names)
-        .help("check that this is the base model that it was trained on, as `base_model_name_or_path` names it");
-    Some(match first.tensor.difference().and_then(|(_, found, expected)| pieces(expected, found)) {
+    let (first, (), names) =
+        select(misfits, |fault| matches!(fault, Fault::Other | Fault::Labels { .. }).then_some(()))?;
+    let tensor = first.tensor;
+    let is_flattened = |expected: &Vec<u64>| {
+        expected.len() == 1 && tensor.found.len() > 1 && elements(expected) <= elements(&tensor.found)
+    };
+    let (reason, help) = match first.fault {
+        Fault::Labels { found, expected } => (
+            format!("the layer was trained with {}, and this model gives it {expected}", words::count(found, "output")),
+            format!(
+                "if it is a classifier, build the model with `num_labels={found}`; to train a new one, leave it out of \
+                 the checkpoint"
+            ),
+        ),
+        _ if tensor.expected.as_ref().is_some_and(is_flattened) => (
+            "the model's parameter is flat, as it is once FSDP1 has wrapped it".to_owned(),
+            "load the weights before wrapping the model".to_owned(),
+        ),
+        _ => (
+            "it does not fit this model".to_owned(),
+            "check that this is the base model that it was trained on, as `base_model_name_or_path` names it"
+                .to_owned(),
+        ),
+    };
+    let message = format!("{}: {reason}{}", has_shape(file, first), in_all(&names, "of the wrong shape"));
+    let finding = Finding::error(SHAPE_MISMATCH, message).about(names).help(help);
+    let difference = tensor.difference().filter(|_| first.fault == Fault::Other);
+    Some(match difference.and_then(|(_, found, expected)| pieces(expected, found)) {
         Some(pieces) => {
             finding.help(format!("if the model is split {pieces} ways already, load the weights before splitting it"))
         }
