@@ -18,6 +18,22 @@ const CRASHES: [&str; 7] = [
     "srun: error",
 ];
 
+/// How shells, launchers and NCCL say so, anywhere in a line.
+const REPORTED_CRASHES: [&str; 12] = [
+    " Killed  ",
+    "zsh: killed",
+    "(SIGKILL)",
+    "<Signals.SIGKILL",
+    "signal SIGKILL",
+    "exitcode: -9",
+    "exits with return code = -",
+    "Out of memory: Killed process",
+    "tried to allocate more memory than is available",
+    "Watchdog caught collective operation timeout",
+    "NCCL error",
+    "NCCL WARN",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
     /// The start of a traceback.
@@ -30,7 +46,7 @@ pub(super) enum Kind {
 }
 
 /// The line without colour codes, and with syslog's escapes turned into spaces.
-pub(super) fn decolour(line: &str) -> Cow<'_, str> {
+pub(crate) fn decolour(line: &str) -> Cow<'_, str> {
     if !line.contains(['[', '#']) {
         return line.into();
     }
@@ -52,6 +68,18 @@ pub(super) fn decolour(line: &str) -> Cow<'_, str> {
         plain = plain.replace("#011", " ").replace("#012", " ").replace("#015", " ");
     }
     plain.into()
+}
+
+/// The output that a line of Kaggle's or Docker's JSON log holds, if it is one.
+pub(super) fn unpack(line: &str) -> Option<String> {
+    let key = match line.trim_start() {
+        text if !text.starts_with(['[', '{', ',', '"']) => return None,
+        text if text.contains("\"stream_name\"") || text.starts_with("\"data\":") => "\"data\":",
+        text if text.starts_with("{\"log\":") => "\"log\":",
+        _ => return None,
+    };
+    let string = |rest| serde_json::Deserializer::from_str(rest).into_iter::<String>().next()?.ok();
+    Some(line.split(key).skip(1).filter_map(string).collect())
 }
 
 /// Which process wrote the line, if it says, and the line without its prefixes.
@@ -132,7 +160,7 @@ pub(super) fn kind(line: &str) -> Kind {
         Kind::Traceback
     } else if is_frame(text) {
         Kind::Frame
-    } else if names_exception(text) || text == "Killed" || CRASHES.iter().any(|crash| text.starts_with(crash)) {
+    } else if names_exception(text) || is_crash(text) {
         Kind::Error
     } else {
         Kind::Other
@@ -141,10 +169,23 @@ pub(super) fn kind(line: &str) -> Kind {
 
 fn is_frame(text: &str) -> bool {
     let place = text.strip_prefix("File ").is_some_and(|rest| rest.contains(", line ") || rest.contains(".py:"));
-    place || text.starts_with("Cell In") || text.starts_with("<ipython-input-") || text.contains(".py in ")
+    let is_call = |(file, call): (&str, &str)| file.contains(['/', '\\']) && call.contains(['(', '<']);
+    place
+        || text.starts_with("Cell In")
+        || text.starts_with("<ipython-input-")
+        || text.split_once(".py in ").is_some_and(is_call)
 }
 
-fn names_exception(text: &str) -> bool {
+/// Whether the line, without its margin, tells of a run that ended with no exception.
+pub(crate) fn is_crash(text: &str) -> bool {
+    let is_reported =
+        |words: &&str| text.split_once(words).is_some_and(|(before, _)| !before.contains(['"', '\'', '#', '`']));
+    text == "Killed"
+        || CRASHES.iter().any(|crash| text.starts_with(crash))
+        || REPORTED_CRASHES.iter().any(|words| text.contains(words) && is_reported(words))
+}
+
+pub(super) fn names_exception(text: &str) -> bool {
     let rest = text.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "._".contains(c));
     let name = &text[..text.len() - rest.len()];
     let is_class = ["Error", "Exception", "Interrupt"].iter().any(|end| name.ends_with(end)) || name == "re.error";

@@ -5,7 +5,8 @@ mod line;
 mod transcript;
 mod values;
 
-use causes::{Cause, Scene};
+use causes::{Belief, Cause, Scene};
+pub(crate) use line::{decolour, is_crash};
 use transcript::Transcript;
 
 use crate::checkpoint::key::Key;
@@ -18,6 +19,17 @@ use crate::setup::Setup;
 
 /// Whether the text is an error log, known or not, rather than code that mentions an error.
 pub(crate) fn recognise(text: &str) -> bool {
+    // A long run fails at its end, so the rest need seldom be read.
+    let end = &text[text.ceil_char_boundary(text.len().saturating_sub(64 << 10))..];
+    (text.len() > 1 << 20 && shows_failure(end, false)) || shows_failure(text, false)
+}
+
+/// The same for the prose of a page, which may speak of an error in passing: a message counts only with its details.
+pub(crate) fn recognise_in_prose(text: &str) -> bool {
+    shows_failure(text, true)
+}
+
+fn shows_failure(text: &str, is_prose: bool) -> bool {
     let mut in_docstring = false;
     let is_output = |line: &str| {
         let quotes = line.matches("\"\"\"").count() + line.matches("'''").count();
@@ -36,7 +48,29 @@ pub(crate) fn recognise(text: &str) -> bool {
         let is_quoted = |span: Span| text.get(span.range()).is_none_or(|line| is_in_string(line, cause));
         transcript.find(cause.message).iter().any(|hit| !is_quoted(hit.span))
     };
-    transcript.has_frames || has_error || causes::all().any(stands_alone)
+    let mut telling = causes::all().filter(|cause| !is_prose || cause.message.contains("{}"));
+    (transcript.has_frames && !is_prose) || has_error || telling.any(stands_alone)
+}
+
+/// Whether a cell's output shows a failure whose cause we know.
+pub(crate) fn has_known_cause(output: &str) -> bool {
+    let mut transcript = Transcript::default();
+    transcript.read(output, Span::new(0, 0..output.len()), |_| true);
+    let text = clues([output].into_iter());
+    let scene = Scene { text: &text, has_frames: transcript.has_frames, placement: None };
+    let is_believed = |belief| belief == Belief::Sure || (belief == Belief::Unsure && scene.has_frames);
+    let is_shown = |cause: &Cause| {
+        let hits = transcript.find(cause.message);
+        !hits.is_empty() && is_believed(cause.belief(&scene)) && !cause.explain(&hits, &scene).is_empty()
+    };
+    causes::all().any(is_shown)
+}
+
+/// The text of a [`Scene`]. What a run printed before it failed, such as its arguments, proves nothing.
+fn clues<'a>(parts: impl Iterator<Item = &'a str>) -> String {
+    let text: String = parts.flat_map(str::split_ascii_whitespace).collect();
+    let start = ["Traceback(", "File\""].iter().filter_map(|opening| text.find(opening)).min();
+    text[start.unwrap_or(0)..].replace('\\', "/")
 }
 
 /// Whether a quotation mark or a comment opens on the line before the message does.
@@ -52,18 +86,18 @@ fn is_in_string(line: &str, cause: &Cause) -> bool {
 pub(crate) fn diagnose(logs: &[Span], placement: Option<&Placement>, setup: &mut Setup) {
     let (planned, mut reported) = (setup.findings.len(), HashSet::default());
     for spans in logs.chunk_by(|a, b| a.file == b.file) {
-        let (mut transcript, mut text) = (Transcript::default(), String::new());
+        let mut transcript = Transcript::default();
         for span in spans {
             transcript.read(setup.text(*span), *span, |_| true);
-            text.extend(setup.text(*span).split_ascii_whitespace());
         }
+        let text = clues(spans.iter().map(|span| setup.text(*span)));
         let scene = Scene { text: &text, has_frames: transcript.has_frames, placement };
         let mut is_known = false;
         for cause in causes::all() {
             let hits = transcript.find(cause.message);
             let Some(first) = hits.first() else { continue };
             let is_predicted = |finding: &Finding| finding.is_error() && predicts(finding, cause);
-            if !cause.is_plausible(&scene) && !setup.findings[..planned].iter().any(is_predicted) {
+            if cause.belief(&scene) == Belief::No && !setup.findings[..planned].iter().any(is_predicted) {
                 continue;
             }
             for finding in cause.explain(&hits, &scene) {
@@ -100,10 +134,12 @@ fn report(finding: Finding, cause: &Cause, planned: usize, setup: &mut Setup) {
         };
         is_same.then_some((is_predicted, has_code, known.is_error()))
     };
+    // A cell may have been put right since it last ran.
+    let is_stale = finding.span.is_some_and(|span| is_saved_output(span, setup));
     let candidates = setup.findings[..planned].iter_mut().rev().filter_map(|known| Some((likeness(known)?, known)));
     match candidates.max_by_key(|(likeness, _)| *likeness) {
         Some((_, known)) => {
-            if !known.is_error() {
+            if !known.is_error() && !is_stale {
                 known.severity = Severity::Error;
                 known.help.insert(0, format!("in the log, {}", finding.message));
             }
@@ -111,6 +147,7 @@ fn report(finding: Finding, cause: &Cause, planned: usize, setup: &mut Setup) {
                 Some(_) => {
                     known.related.extend(finding.span.map(|span| (span, "the log shows it happening".to_owned())))
                 }
+                None if is_stale => {}
                 None => known.span = finding.span,
             }
         }
@@ -118,11 +155,18 @@ fn report(finding: Finding, cause: &Cause, planned: usize, setup: &mut Setup) {
     }
 }
 
+fn is_saved_output(span: Span, setup: &Setup) -> bool {
+    span.source(setup.sources)
+        .and_then(|source| source.cell(span.start as usize))
+        .is_some_and(|cell| cell.json.is_none())
+}
+
 fn unknown(transcript: &Transcript, span: Span, setup: &Setup) -> Finding {
-    // A launcher's summary comes last, and says only that a rank failed.
-    let is_telling =
-        |(error, _): &&(String, Span)| !error.contains("ChildFailedError") && !error.contains("CalledProcessError");
-    let error = transcript.errors.iter().rfind(is_telling).or(transcript.errors.last());
+    // A launcher's summary comes last, and says only that a rank failed. The other ranks then crash.
+    let is_summary = |error: &str| error.contains("ChildFailedError") || error.contains("CalledProcessError");
+    let telling = || transcript.errors.iter().filter(|(error, _)| !is_summary(error) || error.contains("SIGKILL"));
+    let raised = telling().rfind(|(error, _)| line::names_exception(error));
+    let error = raised.or_else(|| telling().next()).or(transcript.errors.last());
     let finding = unknown_log::finding(error.map(|(text, _)| &**text), error.map_or(span.start(), |(_, span)| *span));
     let in_notebook = span.source(setup.sources).is_some_and(|source| !source.cells.is_empty());
     if in_notebook { Finding { severity: Severity::Warning, ..finding } } else { finding }

@@ -70,15 +70,18 @@ impl Transcript {
             if raw.is_empty() || !keep(raw) {
                 continue;
             }
-            let plain = line::decolour(raw);
-            let (writer, content) = line::unprefix(&plain);
-            // A line with no prefix continues the one above it.
-            if !writer.is_empty() || self.streams.is_empty() {
-                let entry = self.streams.entry(squash(&writer));
-                stream = entry.index();
-                entry.or_default();
+            let unpacked = line::unpack(raw);
+            for said in unpacked.as_deref().unwrap_or(raw).split(['\n', '\r']).filter(|said| !said.is_empty()) {
+                let plain = line::decolour(said);
+                let (writer, content) = line::unprefix(&plain);
+                // A line with no prefix continues the one above it.
+                if !writer.is_empty() || self.streams.is_empty() {
+                    let entry = self.streams.entry(squash(&writer));
+                    stream = entry.index();
+                    entry.or_default();
+                }
+                self.add(stream, content, place);
             }
-            self.add(stream, content, place);
         }
     }
 
@@ -103,6 +106,10 @@ impl Transcript {
 
     /// Each place where `message` stands, with `{}` for what varies.
     pub fn find(&self, message: &str) -> Vec<Hit<'_>> {
+        let first_word = message.split([' ', '{']).next().unwrap_or_default();
+        if !self.streams.values().chain([&self.distinct]).any(|stream| stream.text.contains(first_word)) {
+            return Vec::new();
+        }
         let parts: Vec<String> = message.split("{}").map(squash).collect();
         let mut hits: Vec<Hit> = self.streams.values().flat_map(|stream| stream.find(&parts)).collect();
         hits.extend(self.distinct.find(&parts));

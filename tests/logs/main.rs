@@ -4,6 +4,7 @@
 mod common;
 
 use common::{Checked, check, fixture};
+use serde_json::json;
 
 const TRACEBACK: &str = "Traceback (most recent call last):\n  File \"train.py\", line 41, in <module>\n    main()\n";
 
@@ -178,4 +179,38 @@ fn joins_the_plans_own_finding() {
     assert_eq!(checked.list("findings").len(), alone.list("findings").len());
     assert!(variables(&checked, "rank-mismatch").iter().all(|path| path.ends_with("lora_kernel_b")));
     assert!(checked.finding("rank-mismatch").to_string().contains("the log shows it happening"));
+}
+
+#[test]
+fn a_log_may_open_with_a_bracket_or_be_json() {
+    let record = |line: &str| json!({"stream_name": "stderr", "time": 1.5, "data": format!("{line}\n")}).to_string();
+    assert_all_known(|log| format!("[{}\n]", log.lines().map(record).collect::<Vec<_>>().join("\n,")), |_| false);
+    assert_all_known(|log| format!("{{'loss': 1.9}}\nloading model_type llama\n{log}"), |_| false);
+    let long = format!("[{{{}\n", "-".repeat(1 << 20)).repeat(17) + &log_with("896 MiB");
+    assert_eq!(check(&[("log", &long)], &[]).codes("error"), ["out-of-memory"]);
+}
+
+#[test]
+fn a_run_that_was_killed_or_timed_out_is_a_log() {
+    let timeout =
+        "[rank1]:[E ProcessGroupNCCL.cpp:563] [Rank 1] Watchdog caught collective operation timeout: WorkNCCL\n";
+    for (log, hint) in [
+        (timeout, "waited in vain"),
+        ("steps = 10\nrun.sh: line 3:  1234 Killed     python train.py\n", "host memory"),
+        ("traceback : Signal 9 (SIGKILL) received by PID 12\n", "host memory"),
+        (&format!("[rank0]: KeyError: 'labels'\n{timeout}"), "labels"),
+    ] {
+        assert!(check(&[("log", log)], &[]).finding("unknown-log").to_string().contains(hint), "{log}");
+    }
+}
+
+#[test]
+fn a_plan_beside_the_log_settles_a_common_message() {
+    let llama = fixture("truth/torch/models/tiny_llama.config.json");
+    let codes = |log: &str, plan| {
+        check(&[("log", log), ("plan", plan)], &["--model", &llama, "--devices", "2"]).codes("error").join(" ")
+    };
+    let log = log_with("nothing here shows tensor parallelism");
+    assert_eq!(codes(&log, "tp_plan = 'auto'"), "unpaired-styles");
+    assert_eq!(codes(log.lines().last().unwrap(), "distributed_type: FSDP"), "unknown-log");
 }

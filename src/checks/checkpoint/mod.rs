@@ -7,6 +7,7 @@ mod resized_vocabulary;
 mod shape_mismatch;
 pub(crate) mod stray_prefix;
 pub(crate) mod unexpected_key;
+pub(crate) mod ungathered_weight;
 pub(crate) mod unknown_log;
 mod wrong_rank;
 

@@ -24,13 +24,31 @@ use crate::words;
 
 const UNKNOWN_LOG: Code = Code("unknown-log");
 
+/// Where to look after a failure that does not tell its cause.
+const HINTS: [(&[&str], &str); 3] = [
+    (
+        &["mat1 and mat2 shapes"],
+        "nothing here shows tensor parallelism; under a `tp_plan`, look for a `colwise` layer that feeds no `rowwise` one",
+    ),
+    (
+        &["Killed", "killed", "SIGKILL", ": -9", "= -9", "more memory than"],
+        "the system most often kills a process for lack of host memory, as when every rank loads the whole model",
+    ),
+    (
+        &["collective operation timeout"],
+        "a rank waited in vain for the others: look for a save or a gather that only one rank makes, or for experts \
+         under ZeRO-3 that are no leaf module",
+    ),
+];
+
 /// `error` is the line that seems to say what failed, if there is one.
 pub(crate) fn finding(error: Option<&str>, span: Span) -> Finding {
     let message = match error {
         Some(error) => format!("the cause of this error is unknown to shardlens: {}", words::code(error)),
         None => "the cause of this failure is unknown: the log ends before its error message".to_owned(),
     };
-    Finding::error(UNKNOWN_LOG, message)
+    let hint = HINTS.iter().find(|(signs, _)| signs.iter().any(|sign| error.is_some_and(|error| error.contains(sign))));
+    Finding { help: Vec::from_iter(hint.map(|(_, hint)| (*hint).to_owned())), ..Finding::error(UNKNOWN_LOG, message) }
         .at(span)
         .help("paste the whole log, since the first rank to fail has the cause; give the script and configs too")
 }

@@ -11,9 +11,9 @@ const BUILD_INSIDE: &str =
     "call `set_distribution` before the model is built, or build it and call `enable_lora` inside `scope()`";
 const NAME_BATCH_AXIS: &str = "give `ModelParallel` the name that the mesh has for its data axis";
 
-const DISTRIBUTION: &[&str] = &["distribution_lib", "batch_dim"];
+const DISTRIBUTION: &[&str] = &["distribution_lib.py", "batch_dim_name"];
 /// Keras hides its own frames, so a bad key shows only as `re` being called from Keras.
-const PATTERNS: &[&str] = &["keras/src", r"keras\src", "layout_map", "LayoutMap"];
+const PATTERNS: &[&str] = &["keras/src", "layout_map", "LayoutMap"];
 
 pub(super) const CAUSES: &[Cause] = &[
     of_one("Path '{}' matches multiple layout specification keys: [{}]. Please", ambiguous),

@@ -5,7 +5,7 @@ use crate::checkpoint::inventory::Inventory;
 use crate::checkpoint::key::Key;
 use crate::checkpoint::misfit::{self, Comparison, Fault};
 use crate::checkpoint::tensor::show;
-use crate::checks::checkpoint::{missing_key, of_misfits, stray_prefix, unexpected_key};
+use crate::checks::checkpoint::{missing_key, of_misfits, partial_tensor, stray_prefix, unexpected_key};
 use crate::finding::{Code, Finding};
 use crate::log::transcript::Hit;
 use crate::log::values::{quoted, sizes};
@@ -63,14 +63,20 @@ fn size_mismatches(hits: &[Hit], holes: [usize; 3], scene: &Scene) -> Vec<Findin
 fn partitioned_model(tensors: &[&Comparison]) -> Option<Finding> {
     let first = tensors.first()?;
     let message = format!(
-        "the checkpoint is sound, but ZeRO-3 had already partitioned the model that it was loaded into: {} is {} in \
+        "the checkpoint is sound, but the model that it was loaded into was already partitioned: {} is {} in \
          the file and [0] in the model",
         words::code(&first.name),
         show(&first.found)
     );
     let help = "load the weights before ZeRO-3 partitions them, or inside \
         `deepspeed.zero.GatheredParameters(parameters, modifier_rank=0)`";
-    Some(Finding::error(Code::LOAD_BEFORE_ZERO, message).about(tensors.iter().map(|tensor| &tensor.name)).help(help))
+    let fsdp = "FSDP1 empties parameters too; with it, load the weights before wrapping the model";
+    Some(
+        Finding::error(Code::LOAD_BEFORE_ZERO, message)
+            .about(tensors.iter().map(|tensor| &tensor.name))
+            .help(help)
+            .help(fsdp),
+    )
 }
 
 /// The names in `a","b","c".`, whose first quotation mark is part of the message.
@@ -81,6 +87,9 @@ fn listed(text: &str) -> Vec<&str> {
 fn unexpected_keys(hit: &Hit, _: &Scene) -> Option<Finding> {
     let keys: Vec<(&str, Key)> = listed(hit.after).into_iter().map(|name| (name, Key::new(name))).collect();
     let keys: Vec<(&str, &Key)> = keys.iter().map(|(name, key)| (*name, key)).collect();
+    if let Some((name, _)) = keys.iter().find(|(_, key)| key.is_flat_parameter()) {
+        return Some(partial_tensor::flat_parameter(FILE, name));
+    }
     stray_prefix::find(FILE, keys.iter().copied()).or_else(|| unexpected_key::find(FILE, &keys))
 }
 

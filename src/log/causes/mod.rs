@@ -1,5 +1,6 @@
 //! The messages that we know, and what each one means.
 
+mod fsdp;
 mod keras;
 mod loading;
 mod memory;
@@ -13,7 +14,7 @@ use super::values;
 use crate::finding::{Code, Finding};
 use crate::maps::IndexSet;
 use crate::model::{Model, Variable};
-use crate::placement::{Placed, Placement, fold};
+use crate::placement::{Dialect, Placed, Placement, fold};
 use crate::words;
 
 /// Of several messages with one code, the first here that is found gives the finding.
@@ -25,6 +26,7 @@ pub(super) fn all() -> impl Iterator<Item = &'static Cause> {
         zero::CAUSES,
         peft::CAUSES,
         tensor_parallel::CAUSES,
+        fsdp::CAUSES,
         memory::CAUSES,
     ];
     tables.into_iter().flatten()
@@ -32,7 +34,7 @@ pub(super) fn all() -> impl Iterator<Item = &'static Cause> {
 
 /// What is known beside the message.
 pub(super) struct Scene<'a> {
-    /// The whole log, frames and prefixes included, without white space.
+    /// The log from its first traceback on, frames and prefixes included, without white space and with `/` in paths.
     pub text: &'a str,
     pub has_frames: bool,
     pub placement: Option<&'a Placement>,
@@ -41,11 +43,28 @@ pub(super) struct Scene<'a> {
 pub(super) struct Cause {
     /// The telling part of the framework's words, with `{}` for what varies.
     pub message: &'static str,
-    /// For a message that any program could raise: words, one of which its traceback must hold.
-    clues: &'static [&'static str],
-    /// Whether it is too common to be believed without a traceback.
-    needs_clue: bool,
+    proof: Proof,
     meaning: Meaning,
+}
+
+/// What ties a message that any program could raise to sharding.
+///
+/// Clues name a library's file or call in full, since a bare word may stand in the user's own paths and code.
+enum Proof {
+    Needless,
+    /// One of these in the traceback. A message pasted with no traceback gets the benefit of the doubt.
+    Near(&'static [&'static str]),
+    /// The same, for a message too common to be believed alone.
+    OnlyNear(&'static [&'static str]),
+    Judged(fn(&Scene) -> Belief),
+}
+
+/// Whether a message has the cause that we know for it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Belief {
+    No,
+    Unsure,
+    Sure,
 }
 
 enum Meaning {
@@ -58,29 +77,38 @@ enum Meaning {
 }
 
 const fn fixed(message: &'static str, code: Code, means: &'static str, help: &'static str) -> Cause {
-    Cause { message, clues: &[], needs_clue: false, meaning: Meaning::Fixed(code, means, help) }
+    Cause { message, proof: Proof::Needless, meaning: Meaning::Fixed(code, means, help) }
 }
 
 const fn of_one(message: &'static str, explain: fn(&Hit, &Scene) -> Option<Finding>) -> Cause {
-    Cause { message, clues: &[], needs_clue: false, meaning: Meaning::OfOne(explain) }
+    Cause { message, proof: Proof::Needless, meaning: Meaning::OfOne(explain) }
 }
 
 const fn of_all(message: &'static str, explain: fn(&[Hit], &Scene) -> Vec<Finding>) -> Cause {
-    Cause { message, clues: &[], needs_clue: false, meaning: Meaning::OfAll(explain) }
+    Cause { message, proof: Proof::Needless, meaning: Meaning::OfAll(explain) }
 }
 
 impl Cause {
     const fn near(self, clues: &'static [&'static str]) -> Self {
-        Self { clues, ..self }
+        Self { proof: Proof::Near(clues), ..self }
     }
 
     const fn only_near(self, clues: &'static [&'static str]) -> Self {
-        Self { clues, needs_clue: true, ..self }
+        Self { proof: Proof::OnlyNear(clues), ..self }
     }
 
-    /// A message pasted with no traceback gets the benefit of the doubt, and its finding says so.
-    pub fn is_plausible(&self, scene: &Scene) -> bool {
-        self.clues.is_empty() || !(scene.has_frames || self.needs_clue) || scene.mentions(self.clues)
+    const fn judged(self, judge: fn(&Scene) -> Belief) -> Self {
+        Self { proof: Proof::Judged(judge), ..self }
+    }
+
+    pub fn belief(&self, scene: &Scene) -> Belief {
+        match self.proof {
+            Proof::Needless => Belief::Sure,
+            Proof::Near(clues) | Proof::OnlyNear(clues) if scene.mentions(clues) => Belief::Sure,
+            Proof::Near(_) if !scene.has_frames => Belief::Unsure,
+            Proof::Judged(judge) => judge(scene),
+            _ => Belief::No,
+        }
     }
 
     pub fn explain(&self, hits: &[Hit], scene: &Scene) -> Vec<Finding> {
@@ -95,11 +123,13 @@ impl Cause {
             Meaning::OfOne(explain) => Vec::from_iter(copies.find_map(|hit| Some(explain(hit, scene)?.at(hit.span)))),
             Meaning::OfAll(explain) => explain(hits, scene),
         };
-        if self.clues.is_empty() || scene.mentions(self.clues) {
+        if self.belief(scene) != Belief::Unsure {
             return findings;
         }
-        let doubt = "other faults raise the same message; paste the whole traceback to be sure of this one";
-        findings.into_iter().map(|finding| finding.help(doubt)).collect()
+        let doubt = "other faults raise the same message; give the script and the whole traceback to be sure";
+        let hedge =
+            |finding: Finding| Finding { message: format!("if sharding is the cause, {}", finding.message), ..finding };
+        findings.into_iter().map(|finding| hedge(finding).help(doubt)).collect()
     }
 }
 
@@ -117,6 +147,11 @@ fn fill(text: &str, hit: &Hit) -> String {
 impl<'a> Scene<'a> {
     fn mentions(&self, words: &[&str]) -> bool {
         words.iter().any(|word| self.text.contains(word))
+    }
+
+    /// The kind of plan that was given beside the log.
+    fn dialect(&self) -> Option<Dialect> {
+        self.placement.map(|placement| placement.dialect).filter(|dialect| *dialect != Dialect::Replicated)
     }
 
     fn model(&self) -> Option<&'a Model> {

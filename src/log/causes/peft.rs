@@ -14,6 +14,12 @@ const NAME_TARGETS: &str =
 pub(super) const CAUSES: &[Cause] = &[
     of_one("Target modules {} not found in the base model", no_target),
     fixed(
+        "Target module {}({} is not supported. Currently",
+        Code::INVALID_CALL,
+        "the LoRA targets reach a `{0}`, which PEFT cannot put an adapter on",
+        "a target matches the end of a path: name the linear layers inside a block, not the block, a norm or a dropout",
+    ),
+    fixed(
         "No modules were targeted for adaptation",
         Code::NO_LORA_TARGET,
         "every layer that `target_modules` matches is taken out again by `exclude_modules` or `layers_to_transform`",

@@ -9,7 +9,9 @@ use crate::model::{Part, Variable};
 use crate::words;
 
 const PLACING: &[&str] =
-    &["sharding", "distribution_lib", "device_put", "distribute_", "enable_lora", "add_weight", "pjit"];
+    &["_to_xla_hlo_sharding", "_src/named_sharding.py", "_src/sharding_impls.py", "_src/sharding.py"];
+const MESHING: &[&str] = &["devices()).reshape(", "devices).reshape(", "reshape(devices", "reshape(jax.devices("];
+const FIT_MESH: &str = "choose sizes whose product is {0}, or check that the accelerator is attached";
 
 const FEEDING: &[&str] = &["distribute_data", "make_array_from_process_local_data"];
 const LORA: &[&str] = &["lora_kernel_b", "enable_lora"];
@@ -26,6 +28,31 @@ pub(super) const CAUSES: &[Cause] = &[
         Code::UNKNOWN_AXIS,
         "the spec `{1}` names the axis `{0}`, which the mesh does not have",
         "use one of the mesh's own axis names",
+    ),
+    fixed(
+        "Number of devices {} must equal the product of mesh_shape ({})",
+        Code::INVALID_CALL,
+        "a mesh of shape ({1}) does not fit the number of devices that JAX sees, which is {0}",
+        FIT_MESH,
+    ),
+    fixed(
+        "Number of devices {} must be >= the product of mesh_shape ({})",
+        Code::INVALID_CALL,
+        "a mesh of shape ({1}) needs more devices than the {0} that JAX sees",
+        FIT_MESH,
+    ),
+    fixed(
+        "cannot reshape array of size {} into shape ({})",
+        Code::INVALID_CALL,
+        "a mesh of shape ({1}) does not fit the number of devices, which is {0}",
+        FIT_MESH,
+    )
+    .only_near(MESHING),
+    fixed(
+        "but got devices.ndim == {} and len(axis_names) == {}.",
+        Code::INVALID_CALL,
+        "`Mesh` was given {1} axis names for a {0}-dimensional array of devices",
+        "reshape the devices so that they have one dimension for each name",
     ),
     fixed(
         "Partition rule not found for param: {}",

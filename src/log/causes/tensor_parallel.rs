@@ -1,32 +1,34 @@
-//! Errors of a `tp_plan` or of FSDP, at load or in the first forward pass.
+//! Errors of a `tp_plan`, at load or in the first forward pass.
 
-use super::{Cause, Scene, fixed, naming, of_one};
+use super::{Belief, Cause, Scene, fixed, fsdp, naming, of_one};
 use crate::checkpoint::misfit::pieces;
 use crate::checks::torch::{device_map_conflict, fsdp_wrap, misplaced_style, unpaired_styles};
 use crate::finding::{Code, Finding};
 use crate::log::transcript::Hit;
 use crate::log::values::{number, sizes};
 use crate::model::{Job, Part, Variable, elements};
+use crate::placement::Dialect;
 use crate::words::code;
 
-/// Signs, in a traceback, of a model that is split.
-const SPLIT: &[&str] = &["[rank", "tensor_parallel", "distributed", "DTensor", "tp_plan", "torchrun"];
-const SPLIT_ATTENTION: &[&str] = &["[rank", "tensor_parallel", "distributed", "tp_plan", "hidden_shape", "_proj("];
+/// Signs, in a traceback, of a tensor-parallel plan.
+const PLAN: &[&str] =
+    &["integrations/tensor_parallel.py", "distributed/tensor_parallel.py", "distributed/tensor/parallel/", "tp_plan"];
+/// Signs of a run in which each rank computes with whole layers.
+const DATA_PARALLEL: &[&str] = &["nn/parallel/", "DistributedDataParallel", "_run_ddp_forward", "deepspeed/runtime/"];
+/// A layer with no style fails in Transformers' own code, with no frame of the plan.
+const MODEL_CODE: &[&str] = &["transformers/models/", "view(hidden_shape)"];
+const RANKS: &[&str] = &["[rank", "distributed/run.py"];
 
 /// Uneven shards put a width out by less than the number of ranks.
 const UNEVEN: u64 = 16;
 
 pub(super) const CAUSES: &[Cause] = &[
-    of_one("shape '[{}]' is invalid for input of size {}", head_split).near(SPLIT_ATTENTION),
-    of_one("Dimension out of range (expected to be in range of [-1, 0], but got 1)", vector_split).near(SPLIT),
-    of_one("mat1 and mat2 shapes cannot be multiplied ({} and {})", unpaired).near(SPLIT),
-    of_one("a and b must have same reduction dim, but got [{}] X [{}]", unpaired).near(SPLIT),
-    fixed(
-        "got mixed torch.Tensor and DTensor",
-        misplaced_style::CODE,
-        "one operation got a sharded tensor and a plain one: a weight is split, but its layer has no style to convert its input",
-        "give the style to the module, not to its `.weight`, and give tied embeddings and heads matching styles",
-    ),
+    of_one("shape '[{}]' is invalid for input of size {}", head_split).judged(splits_attention),
+    of_one("Dimension out of range (expected to be in range of [-1, 0], but got 1)", vector_split)
+        .judged(|scene| is_split(scene, false)),
+    of_one("mat1 and mat2 shapes cannot be multiplied ({} and {})", unpaired).judged(splits_layers),
+    of_one("a and b must have same reduction dim, but got [{}] X [{}]", unpaired).judged(splits_layers),
+    of_one("got mixed torch.Tensor and DTensor", mixed),
     fixed(
         "`tp_plan` keys [{}] match nothing in {}.",
         Code::DEAD_RULE,
@@ -46,12 +48,6 @@ pub(super) const CAUSES: &[Cause] = &[
         "pass a `tp_plan` dict, or use FSDP or ZeRO-3",
     ),
     fixed(
-        "Could not find the transformer layer class {} in the model",
-        fsdp_wrap::CODE,
-        "FSDP is told to wrap `{0}`, and the model has no module of that class",
-        "name this model's own decoder layer class, or leave the setting out to use its `_no_split_modules`",
-    ),
-    fixed(
         "Tensor parallelism and `device_map` are mutually exclusive",
         device_map_conflict::CODE,
         "`from_pretrained` was given both a `device_map` and a tensor-parallel plan",
@@ -59,13 +55,56 @@ pub(super) const CAUSES: &[Cause] = &[
     ),
     of_one("has no `out_features`: {} shards linear layers", not_linear),
     of_one("has no `in_features`: {} shards linear layers", not_linear),
-    fixed(
-        "fully_shard does not support containers that do not implement forward: {}(",
-        fsdp_wrap::CODE,
-        "FSDP was asked to wrap a `{0}`, which has no `forward`; a size-based policy with a low limit picks the list of layers",
-        "wrap by layer class, with `TRANSFORMER_BASED_WRAP`, or raise `min_num_params`",
-    ),
 ];
+
+fn has_plan(scene: &Scene) -> bool {
+    scene.dialect().map_or_else(|| scene.mentions(PLAN), |dialect| dialect == Dialect::TpPlan)
+}
+
+/// Several ranks prove nothing, since most runs on them are data-parallel. `is_suspect` leaves room for doubt.
+fn is_split(scene: &Scene, is_suspect: bool) -> Belief {
+    if has_plan(scene) {
+        Belief::Sure
+    } else if scene.dialect().is_some() || scene.mentions(DATA_PARALLEL) || fsdp::is_used(scene) {
+        Belief::No
+    } else if scene.mentions(&["distributed/tensor/"]) {
+        Belief::Sure
+    } else if is_suspect || !scene.has_frames {
+        Belief::Unsure
+    } else {
+        Belief::No
+    }
+}
+
+fn splits_layers(scene: &Scene) -> Belief {
+    is_split(scene, scene.mentions(RANKS) && scene.mentions(MODEL_CODE))
+}
+
+fn splits_attention(scene: &Scene) -> Belief {
+    let shows_reshape = scene.mentions(&[".view(", ".reshape("]);
+    is_split(scene, scene.mentions(MODEL_CODE) || (scene.mentions(RANKS) && !shows_reshape))
+}
+
+/// FSDP2's parameters are DTensors too.
+fn mixed(hit: &Hit, scene: &Scene) -> Option<Finding> {
+    const MESSAGE: &str = "one operation got a sharded tensor and a plain one";
+    const STYLE: &str =
+        "give the style to the module, not to its `.weight`, and give tied embeddings and heads matching styles";
+    if has_plan(scene) {
+        let message = format!("{MESSAGE}: a weight is split, but its layer has no style to convert its input");
+        return Some(Finding::error(misplaced_style::CODE, message).help(STYLE));
+    }
+    let remedy = fsdp::remedy_for_mixing(hit);
+    Some(if fsdp::is_used(scene) {
+        let message = format!("{MESSAGE}: FSDP2 keeps a parameter sharded except in the forward pass of its own unit");
+        Finding::error(fsdp_wrap::CODE, message).help(remedy)
+    } else {
+        let message = format!("{MESSAGE}; the log does not show whether FSDP2 or a `tp_plan` sharded it");
+        Finding::error(misplaced_style::CODE, message)
+            .help(format!("under FSDP2, {remedy}"))
+            .help(format!("under a `tp_plan`, {STYLE}"))
+    })
+}
 
 fn head_split(hit: &Hit, scene: &Scene) -> Option<Finding> {
     let (tokens, head) = hit.hole(0).split_once(",-1,")?;
@@ -98,6 +137,11 @@ fn vector_split(_: &Hit, scene: &Scene) -> Option<Finding> {
 fn unpaired(hit: &Hit, scene: &Scene) -> Option<Finding> {
     let (given, wanted) = (*sizes(hit.hole(0))?.last()?, sizes(hit.hole(1))?);
     let &[inputs, outputs] = &wanted[..] else { return None };
+    // Plain tensors give their shapes as `7x88`. Of those, nearly any two would pass for uneven shards.
+    let is_even = given.max(inputs).is_multiple_of(given.min(inputs));
+    if !is_even && splits_layers(scene) == Belief::Unsure && hit.hole(0).contains('x') {
+        return None;
+    }
     let widths = format!("a layer that takes {inputs} features was given {given}");
     let (code, message, help) = match (pieces(given, inputs), pieces(inputs, given)) {
         (Some(ranks), _) if given.saturating_mul(2) <= inputs.saturating_add(1) => (

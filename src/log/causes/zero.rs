@@ -1,7 +1,8 @@
 //! DeepSpeed's errors, and those that ZeRO causes in other libraries.
 
-use super::{Cause, Scene, fixed, of_one};
-use crate::checks::torch::{device_map_conflict, leaf_module};
+use super::{Belief, Cause, Scene, fixed, of_all, of_one};
+use crate::checks::checkpoint::ungathered_weight;
+use crate::checks::torch::{conflicting_setup, device_map_conflict, leaf_module};
 use crate::finding::{Code, Finding};
 use crate::log::transcript::Hit;
 use crate::log::values::{head, number, sizes};
@@ -33,9 +34,11 @@ pub(super) const CAUSES: &[Cause] = &[
         "ZeRO-3 had released a parameter before its gradient arrived, as it does when a leaf module takes its input by keyword",
         LEAF_HELP,
     ),
-    of_one("' object has no attribute 'base_model'", no_base_model),
+    of_one("' object has no attribute 'base_model'", no_base_model).judged(wraps_in_init),
     fixed("RecursionError: maximum recursion depth exceeded", Code::ZERO_INIT_RECURSION, RECURSION, RECURSION_HELP)
-        .near(&["self.base_model", "_ds_child_entered", "peft_model.py"]),
+        .judged(wraps_in_init),
+    of_all("Please correct the following DeepSpeed config values", mismatches),
+    of_one("'weight' must be 2-D", |_, _| Some(ungathered_weight::finding())),
     fixed(
         "micro_batch_per_gpu * gradient_acc_step * world_size {} != {} * {} * {}",
         Code::BATCH_MISMATCH,
@@ -61,6 +64,40 @@ pub(super) const CAUSES: &[Cause] = &[
         "create `TrainingArguments` before calling `from_pretrained`",
     ),
 ];
+
+/// A half-built `PeftModel` also recurses when it is copied or unpickled, and any model may in its own code.
+fn wraps_in_init(scene: &Scene) -> Belief {
+    let last_lookup = scene.text.rsplit_once("getattr(self.").map(|(_, name)| name);
+    let seeks_base = last_lookup
+        .map_or(scene.mentions(&["noattribute'base_model'"]), |name| name.starts_with("base_model"))
+        && scene.mentions(&["peft_model.py", "PeftModel"]);
+    let in_init = scene.mentions(&["_ds_child_entered", "zero/partition_parameters.py"]);
+    let in_copy = scene.mentions(&["/copy.py", "pickle", "__setstate__", "torch/serialization.py"]);
+    match (seeks_base, in_init) {
+        (true, true) => Belief::Sure,
+        _ if !in_copy && (seeks_base || !scene.has_frames) => Belief::Unsure,
+        _ => Belief::No,
+    }
+}
+
+/// Each is listed as `- ds bf16.enabled=True vs hf bf16|bf16_full_eval=False`.
+fn mismatches(hits: &[Hit], _: &Scene) -> Vec<Finding> {
+    // The last hit is in the copy that has each line of the ranks once.
+    let list = hits.last().and_then(|hit| head(hit.after).split("Theeasiest").next()).unwrap_or_default();
+    let list = list.replace("vsarg", "vshf").replace("-ds", "ds");
+    let describe = |pair: &[&str]| {
+        // The part before holds the last entry's value, then this one's key.
+        let own = pair[0].split_once([':', '='])?.1.split_once("ds")?.1;
+        let value = pair[1].split_once('=')?.1.split("ds").next()?;
+        Some(format!("{} where they give {}", words::code(own), words::code(value)))
+    };
+    let entries: Vec<String> = list.split("vshf").collect::<Vec<_>>().windows(2).filter_map(describe).collect();
+    let is_batch = |entry: &String| entry.contains("batch_size") || entry.contains("accumulation");
+    let code = if entries.iter().any(is_batch) { Code::BATCH_MISMATCH } else { conflicting_setup::CODE };
+    let details = if entries.is_empty() { String::new() } else { format!(": it has {}", words::list(entries, "and")) };
+    let finding = Finding::error(code, format!("the DeepSpeed config disagrees with the training arguments{details}"));
+    vec![finding.help("set those values to `\"auto\"` in the DeepSpeed config")]
+}
 
 fn no_base_model(hit: &Hit, _: &Scene) -> Option<Finding> {
     let is_peft = hit.before.rsplit('\'').next()?.starts_with("PeftModel");
