@@ -12,9 +12,12 @@
 //!
 //! Give the value as an option (`--lora-rank 8`, `--mesh batch=1,model=8`, `--model NAME`, or
 //! `--value RANK=8` for an environment variable or argument), or write it into the text.
+//!
+//! It is also the answer when a model is given and nothing in the files beside it could be used.
 
 use crate::finding::{Code, Finding};
 use crate::python::{Trace, Value};
+use crate::words;
 
 /// `what` could not be worked out because of `value`; `remedy` says how to supply it.
 pub(crate) fn unknown(what: &str, value: &Value, trace: &Trace, remedy: &str) -> Finding {
@@ -31,5 +34,16 @@ pub(crate) fn nothing_found() -> Finding {
     missing(
         "no model was found, so nothing was checked",
         "give the model with `--model`, or paste the lines that load it",
+    )
+}
+
+/// The model was given, and the file beside it has no bearing on it.
+pub(crate) fn nothing_used(file: &str) -> Finding {
+    missing(
+        format!(
+            "nothing in {} was used: it has no plan, training config or error that shardlens knows",
+            words::code(file)
+        ),
+        "give the script, the layout rules, or the DeepSpeed, accelerate or adapter config; to see the model alone, give no file",
     )
 }

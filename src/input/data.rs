@@ -33,10 +33,16 @@ pub(super) fn looks_like_config(text: &str) -> bool {
 pub(super) fn looks_like_yaml(piece: Piece) -> bool {
     let mut lines = piece.lines().map(|line| line.trim_start().text.trim_end());
     let first = lines.find(|line| !line.is_empty() && !line.starts_with('#') && *line != "---");
-    first.and_then(|line| line.split_once(':')).is_some_and(|(key, rest)| {
-        let plain = |c: char| c.is_alphanumeric() || "_-.*/\"'".contains(c);
-        key.chars().all(plain) && !matches!(key, "" | "try" | "else") && (rest.is_empty() || rest.starts_with(is_blank))
-    })
+    first
+        .and_then(|line| {
+            line.strip_prefix("- ").filter(|key| key.starts_with("compute_")).unwrap_or(line).split_once(':')
+        })
+        .is_some_and(|(key, rest)| {
+            let plain = |c: char| c.is_alphanumeric() || "_-.*/\"'".contains(c);
+            key.chars().all(plain)
+                && !matches!(key, "" | "try" | "else")
+                && (rest.is_empty() || rest.starts_with(is_blank))
+        })
 }
 
 /// Says where in `text`, a whole file, the problem is.
@@ -50,6 +56,8 @@ fn opening(piece: Piece) -> Option<Piece> {
     let mut rest = piece.trim_start();
     loop {
         let after = match rest.text.as_bytes() {
+            // `[rank0]:` and `[2025-01-01]` open the lines of a log.
+            [b'[', next, ..] if next.is_ascii_alphanumeric() => return None,
             [b'{' | b'[', ..] => return Some(rest),
             [b'#', ..] | [b'/', b'/', ..] => rest.text.split_once('\n')?.1,
             [b'/', b'*', ..] => rest.text.split_once("*/")?.1,

@@ -1,45 +1,150 @@
-//! The fenced blocks of a Markdown text.
+//! The fenced blocks of a Markdown text, and what lies between them.
 
-use super::lines::Piece;
+use std::borrow::Cow;
 
+use super::lines::{Piece, is_blank};
+
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Language {
     Python,
     Shell,
     /// Unnamed, or data or output: its content decides.
     Other,
+    /// No block, but the text outside them.
+    Prose,
 }
 
-pub(super) struct Block<'a> {
+pub(super) struct Part<'a> {
     pub language: Language,
-    pub code: Piece<'a>,
+    /// With blanks for the `>` of a quotation, so that offsets stay those of the source.
+    text: Cow<'a, str>,
+    start: usize,
 }
 
-/// A fence's marker and what follows it.
-fn fence<'a>(line: Piece<'a>) -> Option<(&'a str, &'a str)> {
-    let text = line.trim_start().text;
-    let mark = text.chars().next().filter(|mark| matches!(mark, '`' | '~'))?;
-    let (marker, info) = text.split_at(text.len() - text.trim_start_matches(mark).len());
-    // A row of tildes with carets underlines an expression in a traceback.
-    (marker.len() >= 3 && !info.contains(['`', '^']) && (mark == '`' || marker.len() <= 4))
-        .then_some((marker, info.trim()))
+impl<'a> Part<'a> {
+    fn new(language: Language, piece: Piece<'a>, quotes: usize) -> Self {
+        let unquote = |line: &str| {
+            let (margin, rest) = line.split_at(line.len() - line.trim_start_matches(['>', ' ']).len());
+            margin.replacen('>', " ", quotes) + rest
+        };
+        let text =
+            if quotes == 0 { piece.text.into() } else { piece.text.split_inclusive('\n').map(unquote).collect() };
+        Self { language, text, start: piece.start }
+    }
+
+    pub fn piece(&self) -> Piece<'_> {
+        Piece { text: &self.text, start: self.start }
+    }
 }
 
-/// The blocks in order. One that is never closed runs to the end.
-pub(super) fn blocks(piece: Piece) -> Vec<Block> {
-    let (mut blocks, mut lines) = (Vec::new(), piece.lines());
-    while let Some(line) = lines.next() {
-        let Some((marker, info)) = fence(line) else { continue };
-        let close = lines
-            .find(|line| fence(*line).is_some_and(|(closing, info)| closing.starts_with(marker) && info.is_empty()));
+/// A line that starts with a fence.
+struct Fence<'a> {
+    marker: &'a str,
+    /// What follows the marker.
+    info: Piece<'a>,
+    /// How many `>` stand before it.
+    quotes: usize,
+}
+
+impl<'a> Fence<'a> {
+    fn of(line: Piece<'a>) -> Option<Self> {
+        let text = line.text.trim_start_matches(|c| c == '>' || is_blank(c));
+        let mark = text.chars().next().filter(|mark| matches!(mark, '`' | '~'))?;
+        let (marker, info) = text.split_at(text.len() - text.trim_start_matches(mark).len());
+        // A row of tildes, with or without carets, underlines an expression in a traceback.
+        let is_fence = marker.len() >= 3 && (mark == '`' || (marker.len() <= 4 && !info.contains('^')));
+        let quotes = line.text[..line.text.len() - text.len()].matches('>').count();
+        is_fence.then(|| Self { marker, info: line.tail(info), quotes })
+    }
+
+    /// The language, and where the code starts. In a chat it starts on the fence's own line.
+    fn opening(&self) -> (Language, usize) {
+        let info = self.info.trim_start();
+        let is_name_part = |c: char| c.is_alphanumeric() || c == '_';
         let mut names =
-            info.split(|c: char| !c.is_alphanumeric()).filter(|name| !matches!(*name, "" | "code" | "cell" | "block"));
+            info.text.split(|c| !is_name_part(c)).filter(|name| !matches!(*name, "" | "code" | "cell" | "block"));
         let language = match names.next().unwrap_or_default().to_lowercase().as_str() {
             "python" | "python3" | "py" | "py3" | "pycon" | "ipython" | "ipython3" => Language::Python,
             "bash" | "sh" | "shell" | "zsh" => Language::Shell,
             _ => Language::Other,
         };
-        blocks
-            .push(Block { language, code: piece.between(line.end(), close.map_or(piece.end(), |close| close.start)) });
+        let (word, rest) = info.text.split_once(' ').unwrap_or((info.text, ""));
+        let is_label = !matches!(word, "{" | "import" | "from" | "Traceback")
+            && !rest.starts_with('=')
+            && (language != Language::Other || word.chars().all(|c| is_name_part(c) || "{}.-+".contains(c)));
+        let is_code = |rest: &str| rest.contains(self.marker) || rest.contains(" = ");
+        let start = match is_label {
+            true if is_code(rest) => info.tail(rest).start,
+            true => info.end(),
+            false => info.start,
+        };
+        (language, start)
     }
-    blocks
+
+    /// Where in the line the block ends, if it does. The fence may be glued to the last of the code.
+    fn closed_by(&self, line: Piece) -> Option<usize> {
+        if let Some(fence) = Fence::of(line) {
+            return (fence.marker.starts_with(self.marker) && fence.info.text.trim().is_empty()).then_some(line.start);
+        }
+        let code = line.text.trim_end().strip_suffix(self.marker)?;
+        (self.marker.starts_with('`') && !code.contains("``") && !code.ends_with('`'))
+            .then_some(line.start + code.len())
+    }
+}
+
+fn first_line(piece: Piece) -> Option<Piece> {
+    piece.lines().next()
+}
+
+/// What follows the first line, or the triple-quoted strings that open on it: a fence in those is only text.
+fn after_line(mut rest: Piece, has_strings: bool) -> Piece {
+    loop {
+        let Some(line) = first_line(rest) else { return rest };
+        let quotes = ["\"\"\"", "'''"].into_iter().filter(|_| has_strings && !line.text.trim_start().starts_with('#'));
+        let opening = quotes
+            .filter(|quote| line.text.contains(quote))
+            .filter_map(|quote| Some((line.text.find(quote)?, quote)))
+            .min();
+        match opening.and_then(|(at, quote)| rest.text[at + quote.len()..].split_once(quote)) {
+            Some((_, after)) => rest = rest.tail(after),
+            None => return rest.tail(rest.text.get(line.text.len() + 1..).unwrap_or_default()),
+        }
+    }
+}
+
+/// The blocks and the text around them, in order; nothing if there is no block. One that is never closed runs to the end.
+pub(super) fn parts(piece: Piece) -> Vec<Part> {
+    let (mut parts, mut rest, mut done) = (Vec::new(), piece, piece.start);
+    if !piece.text.contains("```") && !piece.text.contains("~~~") {
+        return parts;
+    }
+    while let Some(line) = first_line(rest) {
+        let Some(fence) = Fence::of(line) else {
+            rest = after_line(rest, true);
+            continue;
+        };
+        let (language, start) = fence.opening();
+        parts.push(Part::new(Language::Prose, piece.between(done, line.start), 0));
+        let end = if let Some(length) = piece.between(start, line.end()).text.find(fence.marker) {
+            (done, rest) = (start + length + fence.marker.len(), after_line(rest, false));
+            start + length
+        } else {
+            rest = after_line(rest, false);
+            let end = loop {
+                let Some(line) = first_line(rest) else { break piece.end() };
+                let end = fence.closed_by(line);
+                rest = after_line(rest, end.is_none() && language == Language::Python);
+                if let Some(end) = end {
+                    break end;
+                }
+            };
+            done = rest.start;
+            end
+        };
+        parts.push(Part::new(language, piece.between(start, end), fence.quotes));
+    }
+    if !parts.is_empty() {
+        parts.push(Part::new(Language::Prose, piece.between(done, piece.end()), 0));
+    }
+    parts
 }

@@ -12,6 +12,7 @@ mod pins;
 mod recognise;
 mod source;
 mod tidy;
+mod titled;
 mod tracebacks;
 mod yaml;
 
@@ -37,6 +38,8 @@ pub(crate) struct Documents {
     pub data: Vec<Value>,
     /// A model given in a file or by the options, which outranks one that a script loads.
     pub model: Option<ModelSource>,
+    /// The inputs that hold a model, chosen or not.
+    pub model_files: Vec<u32>,
     /// Shell commands, from `!` lines, shell fences and scripts, and comments; continuation lines joined.
     pub commands: Vec<Found<String>>,
     /// Error logs, and a notebook's error outputs.
@@ -57,6 +60,7 @@ pub(crate) fn read(inputs: &[Input], options: &Options) -> Result<(Vec<Source>, 
     let mut model_files = Vec::new();
     for (file, input) in (0..).zip(inputs) {
         sources.push(read_one(input, file, &mut documents).map_err(|error| error.in_file(&input.name))?);
+        documents.model_files.extend(documents.models.first().map(|_| file));
         model_files.extend(documents.models.drain(..).map(|model| (input, model)));
     }
     if model_files.iter().any(|(input, _)| input.is_model) {
@@ -92,7 +96,7 @@ fn read_one(input: &Input, file: u32, documents: &mut Documents) -> Result<Sourc
     if text.trim().is_empty() {
         return Err(Error::new("this is empty: paste a plan, a model config, a notebook or an error log"));
     }
-    let mut reader = recognise::Reader { documents, name: &input.name, file };
+    let mut reader = recognise::Reader { documents, name: &input.name, file, text: &text };
     match notebook::read(&text)? {
         Some((code, cells)) => {
             (source.text, source.cells) = (code.into(), cells);

@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 
 use super::Cell;
 use crate::error::{Error, Result};
+use crate::log;
 
 #[derive(Deserialize)]
 struct Notebook<'a> {
@@ -18,22 +19,36 @@ struct RawCell<'a> {
     cell_type: String,
     #[serde(borrow)]
     source: Option<&'a RawValue>,
-    #[serde(default)]
-    outputs: Vec<Output>,
+    #[serde(default, borrow)]
+    outputs: Vec<Output<'a>>,
 }
 
 #[derive(Deserialize)]
-struct Output {
+struct Output<'a> {
     ename: Option<String>,
     evalue: Option<String>,
+    #[serde(borrow)]
+    traceback: Option<&'a RawValue>,
+    /// What the cell printed.
+    #[serde(borrow)]
+    text: Option<&'a RawValue>,
 }
 
-/// A cell's source is a string or a list of lines.
+/// A cell's source or output is a string or a list of lines.
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Text {
     Whole(String),
     Lines(Vec<String>),
+}
+
+impl Text {
+    fn read(json: &str, separator: &str) -> Option<String> {
+        Some(match serde_json::from_str(json).ok()? {
+            Self::Whole(text) => text,
+            Self::Lines(lines) => lines.join(separator),
+        })
+    }
 }
 
 /// Words in a saved error that tie it to sharding. An interrupt or a missing file is not our business.
@@ -52,6 +67,26 @@ const SHARDING_WORDS: [&str; 12] = [
     "resource_exhausted",
 ];
 
+/// The outputs of a cell that show a failure to do with sharding, as logs.
+fn failures(outputs: &[Output]) -> Vec<String> {
+    let plain = |text: String| text.split_inclusive('\n').map(log::decolour).collect::<String>();
+    let streams = || outputs.iter().filter_map(|output| output.text).map(RawValue::get);
+    // A launcher's errors are printed, not raised.
+    let printed = streams()
+        .any(|json| json.contains("Error") || json.contains("UserWarning"))
+        .then(|| streams().filter_map(|json| Text::read(json, "")).collect::<String>())
+        .filter(|text| log::has_known_cause(text));
+    let raised = |output: &Output| {
+        let (class, message) = output.ename.as_ref().zip(output.evalue.as_ref())?;
+        let frames = output.traceback.and_then(|json| Text::read(json.get(), "\n")).map(plain).unwrap_or_default();
+        let has_message = frames.contains(&format!("{class}: "));
+        let text = if has_message { frames } else { format!("{frames}\n{class}: {message}").trim_start().to_owned() };
+        let lower = message.to_lowercase();
+        (SHARDING_WORDS.iter().any(|word| lower.contains(word)) || log::has_known_cause(&text)).then_some(text)
+    };
+    printed.map(plain).into_iter().chain(outputs.iter().filter_map(raised)).collect()
+}
+
 /// The code cells and sharding errors in a row, with where each lies; `None` if this is no notebook.
 pub(super) fn read(json: &str) -> Result<Option<(String, Vec<Cell>)>> {
     if !json.trim_start().starts_with('{')
@@ -69,21 +104,12 @@ pub(super) fn read(json: &str) -> Result<Option<(String, Vec<Cell>)>> {
     };
     for (number, cell) in (1..).zip(&notebook.cells) {
         let Some(source) = cell.source.map(RawValue::get).filter(|_| cell.cell_type == "code") else { continue };
-        let code = match serde_json::from_str(source)
-            .map_err(|_| Error::new(format!("the source of cell {number} is not text")))?
-        {
-            Text::Whole(code) => code,
-            Text::Lines(lines) => lines.concat(),
-        };
+        let code =
+            Text::read(source, "").ok_or_else(|| Error::new(format!("the source of cell {number} is not text")))?;
         let start = source.as_ptr().addr() - json.as_ptr().addr();
         add(number, &code, Some(start..start + source.len()));
-        for (class, message) in
-            cell.outputs.iter().filter_map(|output| output.ename.as_ref().zip(output.evalue.as_ref()))
-        {
-            let lower = message.to_lowercase();
-            if SHARDING_WORDS.iter().any(|word| lower.contains(word)) {
-                add(number, &format!("{class}: {message}"), None);
-            }
+        for failure in failures(&cell.outputs) {
+            add(number, &failure, None);
         }
     }
     if cells.is_empty() {

@@ -1,18 +1,22 @@
 //! Decides what a text is, and files its parts among the documents.
 
+use std::cell::LazyCell;
+
 use super::data::{self, Data};
 use super::lines::Piece;
-use super::{Documents, Source, commands, markdown, tidy, tracebacks, yaml};
+use super::markdown::{self, Language, Part};
+use super::{Documents, Source, commands, tidy, titled, tracebacks, yaml};
 use crate::error::{Error, Result};
 use crate::model::{ModelSource, listing};
-use crate::python::{Program, SourceMap};
-use crate::setup::Found;
+use crate::python::{self, Program, SourceMap};
 use crate::{checkpoint, limits, log, plan, words};
 
 pub(super) struct Reader<'a> {
     pub documents: &'a mut Documents,
     pub name: &'a str,
     pub file: u32,
+    /// All of the file, in which messages count lines.
+    pub text: &'a str,
 }
 
 impl Reader<'_> {
@@ -28,11 +32,13 @@ impl Reader<'_> {
 
     /// A file that the user says is the model.
     pub fn model(&mut self, text: &str) -> Result<()> {
-        let piece = markdown::blocks(Piece::whole(text)).first().map_or(Piece::whole(text), |block| block.code);
-        let model = match data::read(piece, self.file)? {
+        let parts = markdown::parts(Piece::whole(text));
+        let piece = parts.iter().find(|part| part.language != Language::Prose).map_or(Piece::whole(text), Part::piece);
+        let model = match data::read(titled::config(piece).unwrap_or(piece), self.file)? {
             Some(Data::Config(json)) => ModelSource::Config(json, piece.span(self.file)),
             _ if listing::recognise(piece.text) => ModelSource::Listing(piece.span(self.file)),
             Some(Data::Malformed(problem)) => return Err(Error::new(data::complaint(text, &problem))),
+            _ if listing::is_summary(text) => return Err(Error::new(listing::INSTEAD_OF_SUMMARY)),
             _ => {
                 return Err(Error::new(
                     "this is not a model: give a saved config, `model.to_json()`, a config.json, or a listing of paths and shapes",
@@ -56,21 +62,21 @@ impl Reader<'_> {
 
     /// Says whether anything was found. Only a whole file may be Markdown, or be refused as broken data.
     fn anything(&mut self, piece: Piece, whole: bool) -> Result<bool> {
-        if self.data(piece, whole)? {
+        let read = data::read(piece, self.file);
+        let is_sound = matches!(read, Ok(Some(Data::Config(_) | Data::Literal(_))));
+        let parts = if whole && !is_sound { markdown::parts(piece) } else { Vec::new() };
+        if !is_sound && parts.is_empty() && self.titled(piece, whole)? {
             return Ok(true);
         }
-        let blocks = if whole { markdown::blocks(piece) } else { Vec::new() };
-        // Fences in a docstring do not make a script Markdown.
-        if !blocks.is_empty() && !self.parse(piece).is_ok_and(|program| program.error.is_none()) {
-            let mut found = false;
-            for block in blocks {
-                found |= match block.language {
-                    markdown::Language::Python => self.script(block.code)?,
-                    markdown::Language::Shell => self.shell(block.code),
-                    markdown::Language::Other => self.anything(block.code, false)?,
-                };
-            }
-            return Ok(found);
+        match read.and_then(|read| self.data(read, piece, whole && parts.is_empty())) {
+            Ok(false) => {}
+            // A log may open with a bracket, as `{'loss': 1.9}` does.
+            Err(_) if self.log(piece) => return Ok(true),
+            decided => return decided,
+        }
+        // Fences in a string do not make a script Markdown.
+        if !parts.is_empty() && !self.parse(piece).is_ok_and(|program| program.error.is_none()) {
+            return parts.iter().try_fold(false, |found, part| Ok(self.part(part)? || found));
         }
         let first = piece.trim_start().lines().next().map_or("", |line| line.text.trim_end());
         if first.starts_with("#!") && first.ends_with("sh") {
@@ -80,22 +86,97 @@ impl Reader<'_> {
             self.documents.models.push(ModelSource::Listing(piece.span(self.file)));
             return Ok(true);
         }
-        if !tracebacks::has_code(piece) && log::recognise(piece.text) {
-            self.documents.logs.push(piece.span(self.file));
+        let has_code = piece.text.len() as u64 <= limits::CODE_SIZE.most && tracebacks::has_code(piece);
+        if !has_code && self.log(piece) {
             return Ok(true);
         }
+        if !has_code && whole && listing::is_summary(piece.text) {
+            return Err(Error::new(listing::INSTEAD_OF_SUMMARY));
+        }
         // A fence that names no language holds output as often as code.
-        if !whole && !tracebacks::has_code(piece) && self.parse(piece)?.error.is_some() {
-            let commands = commands::find(piece, self.file, false);
-            self.documents.commands.extend(commands);
+        if !whole && !has_code && self.parse(piece)?.error.is_some() {
+            self.commands(piece, false);
             return Ok(false);
         }
         self.script(piece)
     }
 
-    fn data(&mut self, piece: Piece, whole: bool) -> Result<bool> {
+    /// People put a log under any language's name.
+    fn part(&mut self, part: &Part) -> Result<bool> {
+        let piece = part.piece();
+        match part.language {
+            Language::Prose => self.prose(piece),
+            Language::Other => self.anything(piece, false),
+            _ if !tracebacks::has_code(piece) && self.log(piece) => {
+                self.commands(piece, false);
+                Ok(true)
+            }
+            Language::Python => self.script(piece),
+            Language::Shell => Ok(self.shell(piece)),
+        }
+    }
+
+    /// The text around a block or a config, which may hold code or a log as well as sentences.
+    fn prose(&mut self, piece: Piece) -> Result<bool> {
+        let is_python = |line: Piece| {
+            let code = line.trim_start().text.trim_end().trim_start_matches(">>> ");
+            tracebacks::is_statement(code)
+                && (code.ends_with(['(', '[', '{', ',', ':'])
+                    || python::is_valid(code).is_ok_and(|valid| valid.is_ok()))
+        };
+        let is_log = !piece.text.trim().is_empty() && log::recognise_in_prose(piece.text);
+        if is_log && !tracebacks::has_code(piece) {
+            self.documents.logs.push(piece.span(self.file));
+        } else if piece.lines().any(is_python) {
+            return self.script(piece);
+        }
+        Ok(is_log)
+    }
+
+    /// Configs with other lines above, between or below them.
+    fn titled(&mut self, piece: Piece, whole: bool) -> Result<bool> {
+        let (mut rest, is_log) = (piece, LazyCell::new(|| log::recognise_in_prose(piece.text)));
+        let is_plain = LazyCell::new(|| !tracebacks::has_code(piece) && !*is_log);
+        while let Some(config) = titled::config(rest).filter(|config| config.text.trim() != piece.text.trim()) {
+            let may_refuse = whole && data::looks_like_config(config.text) && *is_plain;
+            let is_taken = match data::read(config, self.file) {
+                // A run prints its model's config, which need not be one that we can build.
+                Ok(Some(Data::Config(_))) if *is_log => false,
+                Ok(Some(Data::Literal(value))) if !plan::recognise_data(&value) || self.is_python(piece, config) => {
+                    false
+                }
+                Ok(read) => self.data(read, config, may_refuse)?,
+                Err(_) => false,
+            };
+            if !is_taken {
+                break;
+            }
+            let above = rest.between(rest.start, config.start);
+            self.commands(above, false);
+            self.prose(above)?;
+            rest = rest.between(config.end(), rest.end());
+        }
+        if rest.start > piece.start {
+            self.commands(rest, false);
+            self.prose(rest)?;
+        }
+        Ok(rest.start > piece.start)
+    }
+
+    /// Whether the mapping is only the first statement of a script.
+    fn is_python(&self, piece: Piece, mapping: Piece) -> bool {
+        piece.trim_start().start == mapping.start && self.parse(piece).is_ok_and(|program| program.error.is_none())
+    }
+
+    fn log(&mut self, piece: Piece) -> bool {
+        let is_log = log::recognise(piece.text);
+        self.documents.logs.extend(is_log.then(|| piece.span(self.file)));
+        is_log
+    }
+
+    fn data(&mut self, read: Option<Data>, piece: Piece, whole: bool) -> Result<bool> {
         let span = piece.span(self.file);
-        match data::read(piece, self.file)? {
+        match read {
             Some(Data::Config(json)) => match checkpoint::from_index(&json, self.name, self.file) {
                 Some(index) => self.documents.checkpoints.push(index?),
                 None => self.documents.models.push(ModelSource::Config(json, span)),
@@ -115,7 +196,7 @@ impl Reader<'_> {
                 )));
             }
             Some(Data::Malformed(problem)) if whole && data::looks_like_config(piece.text) => {
-                return Err(Error::new(data::complaint(piece.text, &problem)));
+                return Err(Error::new(data::complaint(self.text, &problem)));
             }
             Some(Data::Malformed(problem)) if whole && !log::recognise(piece.text) && !tracebacks::has_code(piece) => {
                 self.documents.data.extend(data::salvage(piece, self.file, &problem)?.filter(plan::recognise_data));
@@ -128,8 +209,8 @@ impl Reader<'_> {
     }
 
     fn yaml(&mut self, piece: Piece, whole: bool) -> Result<bool> {
-        // Blank lines in front keep the offsets those of the source.
-        match yaml::parse(&("\n".repeat(piece.start) + piece.text), self.file) {
+        // Only a whole file's error is shown, so only for that are the lines above counted.
+        match yaml::parse(piece, if whole { self.text } else { "" }, self.file).map(yaml::merged) {
             Ok(value) if plan::recognise_data(&value) => self.documents.data.push(value),
             Err(error)
                 if error.is_limit()
@@ -146,7 +227,11 @@ impl Reader<'_> {
     }
 
     fn shell(&mut self, piece: Piece) -> bool {
-        let found: Vec<Found<String>> = commands::find(piece, self.file, true);
+        self.commands(piece, true)
+    }
+
+    fn commands(&mut self, piece: Piece, is_shell: bool) -> bool {
+        let found = commands::find(piece, self.file, is_shell);
         let any = !found.is_empty();
         self.documents.commands.extend(found);
         any
@@ -165,7 +250,9 @@ impl Reader<'_> {
             match (words.next().unwrap_or_default(), words.last().unwrap_or_default()) {
                 ("%%bash" | "%%sh" | "%%shell" | "%%script", _) => return Ok(self.shell(body)),
                 ("%%writefile" | "%%file", name) if name.ends_with(".sh") => return Ok(self.shell(body)),
-                ("%%writefile" | "%%file", name) if !name.ends_with(".py") && self.data(body, false)? => {
+                ("%%writefile" | "%%file", name)
+                    if !name.ends_with(".py") && self.data(data::read(body, self.file)?, body, false)? =>
+                {
                     return Ok(true);
                 }
                 ("%%html" | "%%markdown" | "%%javascript" | "%%js" | "%%latex" | "%%sql" | "%%svg", _) => {
@@ -174,10 +261,7 @@ impl Reader<'_> {
                 _ => {}
             }
         }
-        let commands = commands::find(piece, self.file, false);
-        let mut found = !commands.is_empty();
-        self.documents.commands.extend(commands);
-
+        let mut found = self.commands(piece, false);
         let mut program = self.parse(piece)?;
         if program.error.is_some() {
             let logs = tracebacks::find(piece);

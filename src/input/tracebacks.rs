@@ -8,11 +8,16 @@ fn opens_traceback(line: &str) -> bool {
 }
 
 /// `ValueError: …` or `jax.errors.SomeError: …`, perhaps after `[rank0]: `.
-fn names_exception(line: &str) -> bool {
+pub(super) fn names_exception(line: &str) -> bool {
     let line = line.strip_prefix('[').and_then(|rest| rest.split_once("]: ")).map_or(line, |(_, rest)| rest);
     line.split_once(':').is_some_and(|(name, _)| {
         name.ends_with("Error") && name.chars().all(|c| c.is_alphanumeric() || "._".contains(c))
     })
+}
+
+/// Scripts indent the text that they quote, or assign it.
+fn is_crash(line: &str) -> bool {
+    !line.starts_with([' ', '\t']) && log::is_crash(line.trim_end())
 }
 
 /// An import or assignment at the margin. Tracebacks indent the code that they quote.
@@ -28,12 +33,18 @@ fn is_code(line: &str) -> bool {
         || (line.starts_with("from ") && line.contains(" import "))
 }
 
+/// The same, or a method's call: `model.backbone.enable_lora(4)`.
+pub(super) fn is_statement(line: &str) -> bool {
+    let callee = line.split_once('(').map_or("", |(callee, _)| callee);
+    is_code(line) || (callee.contains('.') && callee.chars().all(|c| c.is_alphanumeric() || "_.".contains(c)))
+}
+
 /// The runs of lines that are tracebacks or error messages.
 pub(super) fn find(piece: Piece) -> Vec<Piece> {
     let (mut runs, mut lines) = (Vec::new(), piece.lines().peekable());
     while let Some(first) = lines.next() {
         let mut raised = !opens_traceback(first.text);
-        if raised && !names_exception(first.text) {
+        if raised && !names_exception(first.text) && !is_crash(first.text) {
             continue;
         }
         // Frames run to the exception's line, and its message to the next code.

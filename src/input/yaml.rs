@@ -3,55 +3,67 @@
 use saphyr_parser::{Event, Parser, ScalarStyle};
 
 use super::Span;
+use super::lines::Piece;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::maps::HashMap;
 use crate::python::{Kind, Value};
 
-/// Reads the first document of `text`, which is the whole text of source `file`.
-pub(crate) fn parse(text: &str, file: u32) -> Result<Value> {
-    let mut offsets = Offsets { text, character: 0, byte: 0 };
+/// Reads the first document of `piece`, a part of `whole`, which is the text of source `file`.
+pub(super) fn parse(piece: Piece, whole: &str, file: u32) -> Result<Value> {
+    let text = piece.text;
+    // Among lines indented with spaces, a tab is one level.
+    let margins = text.lines().map(|line| line.len() - line.trim_start_matches(' ').len());
+    let tab = margins.filter(|margin| *margin > 0).min().unwrap_or(1).min(8);
+    let mut offsets = Offsets { text, tab, character: 0, byte: 0 };
     let mut builder = Builder::default();
-    for step in Parser::new_from_iter(with_plain_spaces(text)) {
+    for step in Parser::new_from_iter(with_plain_spaces(text, tab)) {
         let (event, place) = step.map_err(|error| {
             if error.info().contains("recursion limit") {
                 return Error::past(&limits::NESTING, "the YAML");
             }
-            Error::new(format!("the YAML cannot be read at line {}: {}", error.marker().line(), error.info()))
+            let line = whole.get(..piece.start).unwrap_or_default().matches('\n').count() + error.marker().line();
+            Error::new(format!("the YAML cannot be read at line {line}: {}", error.info()))
         })?;
         let start = offsets.byte_of(place.start.index());
-        let span = Span::new(file, start..offsets.byte_of(place.end.index()).max(start));
-        if let Some(document) = builder.take(event, span, text)? {
+        let span = Span::new(file, piece.start + start..piece.start + offsets.byte_of(place.end.index()).max(start));
+        if let Some(document) = builder.take(event, span, piece)? {
             return Ok(document);
         }
     }
     Ok(Value::new(Kind::None, Span::new(file, 0..0)))
 }
 
-/// The text with a space for each no-break space and indenting tab, so that characters keep their positions.
-fn with_plain_spaces(text: &str) -> impl Iterator<Item = char> {
-    text.chars().scan(true, |indenting, c| {
-        let c = if c == '\u{a0}' || (c == '\t' && *indenting) { ' ' } else { c };
-        *indenting = matches!(c, '\n' | '\r') || (*indenting && c == ' ');
-        Some(c)
+/// A list of mappings as one mapping, since `accelerate env` puts a dash before each entry.
+pub(super) fn merged(value: Value) -> Value {
+    let entries = value.items().and_then(|items| items.iter().map(Value::entries).collect::<Option<Vec<_>>>());
+    entries.map(|entries| Value::dict(entries.concat(), value.span)).unwrap_or(value)
+}
+
+/// The text with a space for each no-break space, and `tab` of them for each tab.
+fn with_plain_spaces(text: &str, tab: usize) -> impl Iterator<Item = char> {
+    text.chars().flat_map(move |c| {
+        std::iter::repeat_n(if matches!(c, '\u{a0}' | '\t') { ' ' } else { c }, if c == '\t' { tab } else { 1 })
     })
 }
 
 /// Turns the parser's character positions, which come nearly in order, into byte offsets.
 struct Offsets<'a> {
     text: &'a str,
+    /// How many characters the parser sees for a tab.
+    tab: usize,
     character: usize,
     byte: usize,
 }
 
 impl Offsets<'_> {
     fn byte_of(&mut self, character: usize) -> usize {
-        let (before, after) = self.text.split_at(self.byte);
-        for c in after.chars().take(character.saturating_sub(self.character)) {
-            (self.character, self.byte) = (self.character + 1, self.byte + c.len_utf8());
+        let width = |c: char| if c == '\t' { self.tab } else { 1 };
+        while let Some(c) = self.text[self.byte..].chars().next().filter(|_| self.character < character) {
+            (self.character, self.byte) = (self.character + width(c), self.byte + c.len_utf8());
         }
-        for c in before.chars().rev().take(self.character.saturating_sub(character)) {
-            (self.character, self.byte) = (self.character - 1, self.byte - c.len_utf8());
+        while let Some(c) = self.text[..self.byte].chars().next_back().filter(|_| self.character > character) {
+            (self.character, self.byte) = (self.character - width(c), self.byte - c.len_utf8());
         }
         self.byte
     }
@@ -85,7 +97,7 @@ struct Builder {
 
 impl Builder {
     /// Takes one event, and gives the document once it is complete.
-    fn take(&mut self, event: Event, span: Span, text: &str) -> Result<Option<Value>> {
+    fn take(&mut self, event: Event, span: Span, text: Piece) -> Result<Option<Value>> {
         let (node, anchor) = match event {
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
                 self.open.push(Open { start: span, anchor, items: Vec::new(), values_before: self.values, depth: 0 });
@@ -95,7 +107,7 @@ impl Builder {
             Event::SequenceEnd | Event::MappingEnd => {
                 let Some(open) = self.open.pop() else { return Ok(None) };
                 // A block collection ends where the next thing begins; only a bracket belongs to it.
-                let bracketed = text.get(span.start as usize..).is_some_and(|rest| rest.starts_with([']', '}']));
+                let bracketed = text.between(span.start as usize, text.end()).text.starts_with([']', '}']);
                 let end = if bracketed { span.start + 1 } else { open.items.last().map_or(0, |last| last.span.end) };
                 let span = Span { end: end.max(open.start.start), ..open.start };
                 let value =
@@ -128,13 +140,13 @@ impl Builder {
 }
 
 /// The parser lets a quoted scalar's span run on over the blanks and comment after it.
-fn scalar_span(span: Span, style: ScalarStyle, text: &str) -> Span {
+fn scalar_span(span: Span, style: ScalarStyle, text: Piece) -> Span {
     let (quote, escape) = match style {
         ScalarStyle::SingleQuoted => (b'\'', b'\''),
         ScalarStyle::DoubleQuoted => (b'"', b'\\'),
         _ => return span,
     };
-    let written = text.as_bytes().get(span.range()).unwrap_or_default();
+    let written = text.between(span.start as usize, span.end as usize).text.as_bytes();
     let mut at = 1;
     while let Some(&byte) = written.get(at) {
         if byte == escape && (escape != quote || written.get(at + 1) == Some(&quote)) {
@@ -177,6 +189,10 @@ fn plain(text: &str) -> Kind {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn parse(text: &str, file: u32) -> Result<Value> {
+        super::parse(Piece::whole(text), text, file)
+    }
 
     #[test]
     fn spans_count_bytes_and_stop_at_the_value() {

@@ -8,6 +8,7 @@ mod reasons;
 mod settings;
 pub(crate) mod spec;
 pub(crate) mod torch;
+mod unused;
 
 pub(crate) use reasons::{nearest_path, nearest_rule, reason};
 
@@ -61,6 +62,9 @@ pub(crate) fn lower(documents: &Documents, setup: &mut Setup) -> Result<Option<P
         Some(_) => keras::lower(documents, &script, given, setup)?,
         None => None,
     };
+    if let Some(placement) = &placement {
+        unused::check(documents, &script.trace, placement, setup);
+    }
     let has_subject = placement.is_some() || !documents.logs.is_empty() || !documents.checkpoints.is_empty();
     if !has_subject && !setup.findings.iter().any(crate::finding::Finding::is_error) {
         setup.report(checks::needs_input::nothing_found());

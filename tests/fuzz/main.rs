@@ -6,6 +6,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+#[path = "../listings/forms.rs"]
+mod forms;
 mod mutate;
 mod seeds;
 
@@ -29,6 +31,9 @@ fn survives(content: &[u8], seed: &Seed) -> Option<bool> {
     let mut options = Options::default();
     if content.starts_with(b"{") {
         options.set("mesh", "model=4").unwrap();
+    }
+    for (name, value) in seed.options {
+        options.set(name, value).unwrap();
     }
     panic::catch_unwind(|| shardlens::check(&inputs, &options).map(|report| report.to_json()).is_ok()).ok()
 }

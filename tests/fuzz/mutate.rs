@@ -63,6 +63,17 @@ const TOKENS: &[&str] = &[
     ".items()",
     "range(",
     "del ",
+    "/",
+    "×",
+    "’",
+    "...",
+    "lora_A",
+    "experts",
+    "kernel",
+    "base_model.model",
+    "modules_to_save.default.",
+    "\n> ",
+    "\n$ cat a\n",
 ];
 
 /// Changes `bytes` in one to four places, taking new material from `other`.

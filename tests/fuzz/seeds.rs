@@ -3,11 +3,13 @@
 use std::fs;
 
 use crate::common::{fixture, json_lines};
+use crate::forms::FORMS;
 
 /// The file to be changed, and the model that it is checked against.
 pub struct Seed {
     pub content: Vec<u8>,
     pub model: Option<Vec<u8>>,
+    pub options: &'static [(&'static str, &'static str)],
 }
 
 fn read(path: &str) -> Vec<u8> {
@@ -29,12 +31,22 @@ fn layouts(suite: &str) -> Vec<Vec<u8>> {
     json_lines(fixture(suite)).iter().map(|case| case["layout"].as_str().unwrap().into()).collect()
 }
 
+fn printed_listings() -> Vec<Seed> {
+    let cases = json_lines(fixture("listings/printed.jsonl"));
+    let recorded =
+        cases.iter().flat_map(|case| ["printed", "parameters"].map(|field| case[field].as_str().unwrap().to_owned()));
+    let forms =
+        FORMS.iter().map(|(first, second)| format!("{first}\n{second}").replace("{p}", "attention/query/kernel"));
+    let options = &[("lora_targets", "query,q_proj,c_attn,embed_tokens"), ("lora_rank", "2")];
+    forms.chain(recorded).map(|text| Seed { content: text.into(), model: None, options }).collect()
+}
+
 /// Each kind of input by name, with its share of the run and its seeds. Plans get less: trying their fixes is slow.
 pub fn all() -> Vec<(&'static str, u64, Vec<Seed>)> {
     let (gemma, llama) =
         (read("truth/keras/models/gemma_tiny.config.json"), read("truth/torch/models/tiny_llama.config.json"));
     let with = |model: Option<&Vec<u8>>, contents: Vec<Vec<u8>>| {
-        contents.into_iter().map(|content| Seed { content, model: model.cloned() }).collect::<Vec<_>>()
+        contents.into_iter().map(|content| Seed { content, model: model.cloned(), options: &[] }).collect::<Vec<_>>()
     };
     let own = |ending: &str| files("fuzz/seeds", ending);
     let small = |folder: &str, ending: &str| {
@@ -81,6 +93,7 @@ pub fn all() -> Vec<(&'static str, u64, Vec<Seed>)> {
             with(None, [small("truth/keras/models", ".config.json"), tiny_torch, plain.to_vec()].concat()),
         ),
         ("listings", 15, with(None, [small("truth/keras/models", ".vars.tsv"), own(".txt")].concat())),
+        ("printed listings with LoRA", 15, printed_listings()),
         ("error logs", 18, with(None, own(".log"))),
         ("checkpoints", 30, with(Some(&llama), [own(".safetensors"), own(".pt")].concat())),
     ];

@@ -60,6 +60,15 @@ fn every_form_gives_the_same_placement() {
             plan()
         ),
         format!("\"\"\"\n```python\nrules['.*'] = ('wrong',)\n```\n\"\"\"\n{}", plan()),
+        format!("!pip install keras\nprompt = f\"\"\"Reply so:\n```json\n{{x}}\n```\"\"\"\n{}", plan()),
+        format!("```python\nprompt = '''\n```\nA (\n```\n'''\n{}```\n", plan()),
+        format!("If you see CUDA out of memory, edit a.py in vim.\nrules = all of them\n```python\n{}```\n", plan()),
+        format!("```python\n{HEAD}```\nAnd then:\n\n{}", plan().replace(HEAD, "")),
+        format!("```python\n{HEAD}```\n```rules['.*query/kernel'] = ('model',)```\n"),
+        format!("```python\n{}```\nThe layout(s don't work\n", plan().trim_end()),
+        format!("```{}```", plan()),
+        format!("> ```python\n{}> ```\n", each_line(|line| format!("> {line}"))),
+        format!("{}```python\n{}```\n", "```yaml\na: 1\n```\n".repeat(2000), plan()),
         notebook(&["%%bash\nls (", "!pip install keras", &plan(), "%%time\nprint(mesh)"]),
     ];
     for form in forms {
@@ -147,6 +156,7 @@ fn input_of_the_wrong_kind_is_named() {
         ("\u{1}\0\u{2}PNG", "binary file"),
         ("Dear diary, nothing happened today.", "not a plan"),
         (r#"{"name": "left-pad", "version": "1.0"}"#, "starts with `'name'`"),
+        ("┃ Layer (type) ┃ Output Shape ┃ Param # ┃\n│ dense (Dense) │ (None, 4) │ 20 │\n", "print(v.path, v.shape)"),
         (&config[..300], "ends before its brackets are closed"),
         (&notebook(&[HEAD])[..200], "damaged or cut off"),
     ] {
@@ -155,4 +165,95 @@ fn input_of_the_wrong_kind_is_named() {
     }
     assert!(refusal(&[("a.json", &config), ("b.json", &config)], &[]).contains("both models"));
     assert_eq!(crate::check(&[("a.py", "print('hello')")], &[]).codes("error"), ["needs-input"]);
+}
+
+const FULL: &str = "Traceback (most recent call last):\nRuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB\n";
+
+#[test]
+fn a_log_is_read_inside_and_outside_fences() {
+    for text in [
+        format!("sample 1:\n```python\nx = 1\n```\n{FULL}"),
+        format!("My code:\n```python\n{}```\nI get\n{FULL}", plan()),
+        format!("```bash\n$ python a.py\n{FULL}```\n"),
+    ] {
+        assert_eq!(on_tiny(&text, &[]).codes("error"), ["out-of-memory"], "{text}");
+    }
+}
+
+#[test]
+fn a_file_of_which_nothing_is_used_does_not_pass() {
+    let unrelated = ["{\"text\": \"a\"}\n{\"text\": \"b\"}\n", "lr = 0.1\nstep 1 done\n", "see(the notes\n", "$ ls\n"];
+    for text in unrelated {
+        assert!(on_tiny(text, &[]).message("needs-input").contains("nothing in `plan.py` was used"), "{text}");
+    }
+    let beside = crate::check(&[("a.py", &plan()), ("b.txt", unrelated[0])], &["--model", &tiny_gemma()]);
+    assert_splits_query(&beside, "");
+    assert!(beside.json["unchecked"].to_string().contains("`b.txt`, of which nothing was used"));
+    assert_eq!(on_tiny("import keras\nmodel = build()\n", &[]).status, 0);
+}
+
+#[test]
+fn rules_are_read_without_the_line_that_makes_their_map() {
+    let (rule, mesh) = ("layout_map['.*query/kernel'] = ('model', None)\n", ["--mesh", "model=8"]);
+    for text in [
+        rule.to_owned(),
+        format!("def fill(layout_map):\n    {rule}"),
+        format!("def fill(m):\n    {}", rule.replace("layout_map", "m")),
+        format!("layout_map = make()\n{rule}del layout_map['.*query/kernel']\n{rule}"),
+    ] {
+        assert_splits_query(&on_tiny(&text, &mesh), &text);
+    }
+    assert!(on_tiny(rule, &[]).message("needs-input").contains("no mesh"));
+    for text in [rule.repeat(2), rule.replace("('model', None)", "['model', None]")] {
+        assert_eq!(on_tiny(&text, &mesh).codes("error"), ["invalid-layout"], "{text}");
+    }
+    assert_eq!(on_tiny(&format!("if unknown():\n    {rule}"), &mesh).codes("error"), ["needs-input"]);
+    assert!(on_tiny("import keras\nframe['names'] = ('a', 'b')\n", &mesh).list("findings").is_empty());
+}
+
+#[test]
+fn a_saved_output_is_an_error_only_if_the_code_cannot_be_checked() {
+    let saved =
+        |code: &str, output| json!({"cells": [{"cell_type": "code", "source": code, "outputs": [output]}]}).to_string();
+    let printed = |text: &str| json!({"output_type": "stream", "text": text.split_inclusive('\n').collect::<Vec<_>>()});
+    let raised =
+        |class, message| json!({"ename": class, "evalue": message, "traceback": ["\u{1b}[31mCell In[1], line 1"]});
+    let launched = crate::check(&[("a.ipynb", &saved("!torchrun train.py", printed(FULL)))], &[]);
+    assert_eq!(launched.codes("error"), ["out-of-memory"]);
+    for (output, warnings) in [
+        (printed(FULL), &["out-of-memory"][..]),
+        (raised("ValueError", "Shape and axis_names cannot be empty."), &["invalid-call"]),
+        (raised("IndexError", "list index out of range"), &[]),
+        (printed("AttributeError: 'MessageFactory' object has no attribute 'GetPrototype'\n"), &[]),
+    ] {
+        let report = on_tiny(&saved(&plan(), output), &[]);
+        assert_eq!((report.status, report.codes("warning")), (0, warnings.to_vec()));
+    }
+}
+
+#[test]
+fn a_config_may_have_a_title_a_prompt_or_tabs() {
+    let llama = crate::fixture("truth/torch/models/tiny_llama.config.json");
+    let options = ["--model", &llama, "--devices", "2"];
+    let zero = "{\n \"zero_optimization\": {\"stage\": 3, \"offload_params\": {}}\n}\n";
+    let fsdp = "distributed_type: FSDP\nfsdp_config:\n  fsdp_version: 2\n  fsdp_transformer_layer_cls_to_wrap: Nope\n  \
+                fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP\n";
+    let printed = "- Platform: Linux\n- `Accelerate` default config:\n\t- compute_environment: LOCAL_MACHINE\n\t- distributed_type: FSDP\n\t- \
+                   fsdp_config: {'fsdp_auto_wrap_policy': 'TRANSFORMER_BASED_WRAP', 'fsdp_transformer_layer_cls_to_wrap': 'Nope'}\n";
+    for (text, codes) in [
+        (format!("$ cat ds.json\n{zero}me@box:~$\n"), &["invalid-config"][..]),
+        (format!("{zero}{FULL}"), &["invalid-config", "out-of-memory"]),
+        (format!("$ cat a.yaml\n{fsdp}$\n"), &["fsdp-wrap"]),
+        (format!("My config (FSDP):\n{}", fsdp.replacen("  ", "\t", 1).replace(": ", ":\t")), &["fsdp-wrap"]),
+        (printed.to_owned(), &["fsdp-wrap"]),
+        (format!("\"\"\"\n{fsdp}\"\"\"\nimport torch\n"), &[]),
+    ] {
+        assert_eq!(crate::check(&[("paste", &text)], &options).codes("error"), codes, "{text}");
+    }
+    assert!(refusal(&[("paste", &format!("$ cat ds.json\n{}", zero.replace("3,", "3")))], &options).contains("line 3"));
+    assert!(refusal(&[("paste", &format!("$ cat a\n{}", fsdp.replace("FSDP", "[")))], &options).contains("YAML"));
+    let config = format!(">>> model.config\nLlamaConfig {}", std::fs::read_to_string(&llama).unwrap());
+    for arguments in [&["paste"][..], &["--model", "paste"]] {
+        assert_eq!(Scratch::new(&[("paste", &config)]).check(arguments).list("variables").len(), 21);
+    }
 }

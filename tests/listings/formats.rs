@@ -2,59 +2,8 @@
 
 use serde_json::json;
 
+use super::forms::FORMS;
 use super::{columns, common, read};
-
-/// Two rows in each way of printing them, with `{p}` for the path.
-pub const FORMS: &[(&str, &str)] = &[
-    ("{p} (8, 64, 16)", "{p} (64,)"),
-    ("{p}   [8, 64, 16]   float32", "{p}   [64]   float32"),
-    ("{p}: (8,64,16)", "{p}: (64)"),
-    ("{p}\t8,64,16\tfloat32", "{p}\t64\tfloat32"),
-    ("{p},8,64,16,float32", "{p},64,float32"),
-    ("\"{p}\";\"8,64,16\"", "\"{p}\";\"64\""),
-    ("{p} 8x64x16", "{p} 64"),
-    ("{p} -> 8 × 64 × 16", "{p} -> 64"),
-    ("{p} = TensorShape([8, 64, 16]) <dtype: 'float32'>", "{p} = TensorShape([64]) <dtype: 'float32'>"),
-    ("{p} torch.Size([8, 64, 16]) torch.float32 True", "{p} torch.Size([64]) torch.float32 True"),
-    ("{p}  (8, 64, 16)  PartitionSpec('model', None, None)", "{p}  (64,)  PartitionSpec(None,)"),
-    ("{p} (8, 64, 16) NamedSharding(mesh=Mesh('batch': 1, 'model': 8), spec=P('model',))", "{p} (64,) ('model',)"),
-    ("{p} float32[8,64,16]", "{p} float32[64]"),
-    ("{p} 8192 (8, 64, 16)", "{p} 64 (64,)"),
-    ("{p}\t8,64,16\t8192", "{p}\t64\t64"),
-    ("0: {p} (8, 64, 16)", "1: {p} (64,)"),
-    ("- `{p}` (8, 64, 16)", "- **{p}** (64,)"),
-    ("Name: {p}, Shape: (8, 64, 16), Trainable: True", "Name: {p}, Shape: (64,), Trainable: True"),
-    ("[rank0]: {p} has shape (8, 64, 16)", "[rank0]: {p} has shape (64,)"),
-    ("('{p}', (8, 64, 16))", "(‘{p}’,\u{a0}(64,))"),
-    ("{'{p}': (8, 64, 16),", " '{p}': (64,)}"),
-    ("[('{p}', TensorShape([8, 64, 16])),", " ('{p}', TensorShape([64]))]"),
-    (
-        "[{\"path\": \"{p}\",\n \"shape\": [8, 64, 16]},",
-        "{\"path\": \"{p}\", \"dtype\": \"float32\", \"shape\": [64]}]",
-    ),
-    ("{\"{p}\": {\"dtype\": \"F32\", \"shape\": [8, 64, 16]},", "\"{p}\": {\"shape\": [64]}}"),
-    ("path,shape,count\n{p},\"8,64,16\",8192", "{p},64,64"),
-    ("dtype;shape;name\nfloat32;8,64,16;{p}", "float32;64;{p}"),
-    ("| Path | Shape |\n|---|---|\n| `{p}` | (8, 64, 16) |", "| `{p}` | (64,) |"),
-    ("Weights of google/gemma-2b (2024)\n\n{p} (8, 64, 16)\n", "{p} (64,)\n\nTotal: 8,256 parameters"),
-    (">>> for v in model.weights:\n...     print(v.path, v.shape)\n{p} (8, 64, 16)", "{p} (64,)"),
-    (
-        "[<Variable path={p}, shape=(8, 64, 16), dtype=float32, value=[[[0.1 0.2\n 0.3]]]>,",
-        " <Variable path={p}, shape=(64,), dtype=float32, value=[0. 0.]>]",
-    ),
-    (
-        "<KerasVariable shape=(8, 64, 16), dtype=float32, path={p}>",
-        "<KerasVariable shape=(64,), dtype=float32, path={p}>",
-    ),
-    ("<tf.Variable '{p}:0' shape=(8, 64, 16) dtype=float32>", "<tf.Variable '{p}:0' shape=(64,) dtype=float32>"),
-    ("{p}:0 (8, 64, 16)", "{p}:0 (64,)"),
-    ("['block_0']['query']['kernel'] (8, 64, 16)", "('block_0', 'norm', 'scale'): (64,)"),
-    (
-        "{'block_0': {'query': {'kernel': (8, 64, 16)},",
-        "'norm': {'scale': ShapeDtypeStruct(shape=(64,), dtype=float32)}}}",
-    ),
-    ("FrozenDict({\n block_0: {\n query: {\n kernel: (8, 64, 16),\n },", "norm: {\n scale: (64,),\n },\n },\n})"),
-];
 
 #[test]
 fn every_way_of_printing_a_row_reads_alike() {
@@ -123,4 +72,12 @@ fn code_logs_and_other_data_are_no_listing() {
         let run = common::Scratch::new(&[("text", text)]).run(&["check", "--model", "text", "--format", "json"]);
         assert!(run.status == 2 && !run.stderr.contains("of the listing"), "{text}: {}{}", run.stderr, run.stdout);
     }
+}
+
+#[test]
+fn a_path_keeps_its_equals_signs_and_loses_its_label() {
+    let report =
+        read("block/dim=4/kernel (4, 8)\nlr=0.1/dense/bias (8,)\npath=a/kernel shape=(4, 4)\nb/kernel=4x4\n", &[]);
+    let paths = ["block/dim=4/kernel", "lr=0.1/dense/bias", "a/kernel", "b/kernel"];
+    assert_eq!(columns(&report, &["path"]), paths.map(|path| json!([path])));
 }

@@ -3,7 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod formats;
-mod mangled;
+mod forms;
 
 use std::fs;
 

@@ -23,7 +23,7 @@ pub(super) fn assigns(rest: &str) -> bool {
 }
 
 /// Whether a line that does not parse was still meant as code.
-pub(super) fn is_code(line: &str) -> bool {
+pub(in crate::input) fn is_code(line: &str) -> bool {
     let line = line.lines().next().unwrap_or_default();
     let (name, rest) = first_name(line);
     if !name.starts_with(|c: char| c.is_alphabetic() || c == '_') {

@@ -52,6 +52,14 @@ pub(crate) fn recognise(text: &str) -> bool {
     !text.split(['\n', '\r']).any(is_foreign) && (is_special() || rows::recognise(text))
 }
 
+/// Whether the text holds the table of Keras's `model.summary()`, or of torchinfo.
+pub(crate) fn is_summary(text: &str) -> bool {
+    text.contains("Layer (type") && text.contains("Param #")
+}
+
+pub(crate) const INSTEAD_OF_SUMMARY: &str = "this is a model's summary, which shows the layers' outputs and not their \
+    variables: paste what `for v in model.weights: print(v.path, v.shape)` prints, or in PyTorch `print(model)`";
+
 /// Whether a line is an error's, or Python other than the loop that printed the listing.
 fn is_foreign(line: &str) -> bool {
     let line = line.trim_start_matches(|c: char| c.is_whitespace() || c == '>');

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::{names, shape};
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
     Word,
@@ -80,8 +82,10 @@ fn first_token(text: &str) -> Option<(Kind, Cow<'_, str>, usize)> {
             return Some((Kind::Quoted, inner[..end].into(), head.len() + end + quote.len_utf8()));
         }
     }
-    let length =
-        head.len() + inner.find(|c: char| c.is_whitespace() || punctuation(c).is_some()).unwrap_or(inner.len());
+    let mut length = head.len() + word_length(inner);
+    while let Some(more) = continuation(&text[..length], &text[length..]) {
+        length += more;
+    }
     let word = text[..length].trim_matches('*');
     Some(if !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit()) {
         (Kind::Number, word.into(), length)
@@ -92,6 +96,21 @@ fn first_token(text: &str) -> Option<(Kind, Cow<'_, str>, usize)> {
     } else {
         (Kind::Word, word.into(), length)
     })
+}
+
+fn word_length(text: &str) -> usize {
+    text.find(|c: char| c.is_whitespace() || punctuation(c).is_some()).unwrap_or(text.len())
+}
+
+/// How much of `rest` still belongs to `word`, as in `block/dim=4/kernel` but not in `path=a/kernel` or `a/kernel=4x4`.
+fn continuation(word: &str, rest: &str) -> Option<usize> {
+    let is_nested = word.len() <= super::LONGEST_PATH && word.contains('/');
+    let rest = rest.strip_prefix('=').or(rest.strip_prefix(':').filter(|_| is_nested))?;
+    let (part, after) = rest.split_at(word_length(rest));
+    let is_name = part.starts_with(char::is_alphabetic) && !shape::is_label(part) && !after.starts_with(['(', '[']);
+    let goes_on = part.contains('/') || (names::is_path(part) && names::is_parameter(part)) || (is_nested && is_name);
+    let is_whole = shape::is_label(word) || names::is_parameter(word) || word.len() > super::LONGEST_PATH;
+    (goes_on && !is_whole).then_some(1 + part.len())
 }
 
 /// Makes one token of each run of bracketed keys.
