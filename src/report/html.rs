@@ -1,8 +1,9 @@
 //! The report as one static page, with no script and no outside request.
 
 use super::charts::{self, Chart};
-use super::escape::{self, html as text};
+use super::escape;
 use super::excerpt::{self, Excerpt};
+use super::secrets::redact;
 use super::sections::{self, Column, Section, Table, Tone};
 use super::{Locator, Report, wording};
 use crate::finding::{Finding, Fix};
@@ -79,6 +80,10 @@ fn finding(report: &Report, finding: &Finding, locator: &Locator) -> String {
 }
 
 fn marked(excerpt: &Excerpt) -> String {
+    // A mark could part a secret from the name that gives it away.
+    if redact(&excerpt.text) != excerpt.text {
+        return format!("<pre>{}</pre>", text(&excerpt.text));
+    }
     let range = excerpt.marks.first().map_or(0..0, |(_, range)| range.clone());
     let [before, marked, after] =
         [0..range.start, range.clone(), range.end..excerpt.text.len()].map(|part| text(&excerpt.text[part]));
@@ -140,6 +145,10 @@ fn list(sentences: &[String]) -> String {
 
 fn each(tag: &str, sentences: &[String]) -> String {
     sentences.iter().map(|sentence| format!("<{tag}>{}</{tag}>\n", prose(sentence))).collect()
+}
+
+fn text(content: &str) -> String {
+    escape::html(&redact(content))
 }
 
 fn prose(message: &str) -> String {

@@ -1,5 +1,6 @@
 //! The report as GitHub-flavoured Markdown.
 
+use super::secrets::redact;
 use super::sections::{self, Column, Section, Table, Tone};
 use super::{Locator, Report, escape, excerpt, wording};
 use crate::finding::Finding;
@@ -87,7 +88,7 @@ fn prose(message: &str) -> String {
 /// Text that no renderer takes for markup.
 fn plain(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
-    for c in escape::line(text).chars() {
+    for c in escape::line(&redact(text)).chars() {
         match c {
             '&' => escaped.push_str("&amp;"),
             '<' => escaped.push_str("&lt;"),
@@ -110,10 +111,10 @@ fn code(text: &str) -> String {
         return String::new();
     }
     let (ticks, padding) = (delimiter(text, 1), if text.contains('`') { " " } else { "" });
-    format!("{ticks}{padding}{}{padding}{ticks}", escape::line(text))
+    format!("{ticks}{padding}{}{padding}{ticks}", escape::line(&redact(text)))
 }
 
 fn fenced(language: &str, text: &str) -> String {
     let fence = delimiter(text, 3);
-    format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
+    format!("{fence}{language}\n{}\n{fence}", redact(text).trim_end_matches('\n'))
 }

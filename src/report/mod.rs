@@ -7,6 +7,7 @@ pub(crate) mod html;
 pub(crate) mod json;
 mod locator;
 pub(crate) mod markdown;
+pub(crate) mod secrets;
 mod sections;
 #[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
 pub(crate) mod terminal;
@@ -56,12 +57,12 @@ impl Report {
         self.cost.iter().zip(&self.placement).flat_map(|(cost, placement)| cost.traffic(placement)).collect()
     }
 
-    /// The report for a bug tracker.
+    /// The report for a bug tracker, without the secrets in the lines that it quotes.
     pub(crate) fn to_markdown(&self) -> String {
         markdown::render(self)
     }
 
-    /// The report as a static page.
+    /// The report as a static page, likewise without secrets.
     pub(crate) fn to_html(&self) -> String {
         html::render(self)
     }

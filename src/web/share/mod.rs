@@ -1,6 +1,5 @@
 //! Share links: a workspace in the URL's fragment, as `v1.` and its deflated JSON in base64url.
 
-mod secrets;
 mod trim;
 
 use base64::Engine;
@@ -9,12 +8,11 @@ use miniz_oxide::deflate::compress_to_vec_zlib;
 use miniz_oxide::inflate::{TINFLStatus, decompress_to_vec_zlib_with_limit};
 use serde::{Deserialize, Serialize};
 
-pub(super) use secrets::redact;
-
 use super::stored;
 use super::workspace::{Document, Workspace};
 use crate::error::{Error, Result};
 use crate::limits::SHARE_LINK;
+pub(super) use crate::report::secrets::redact;
 
 /// A link, and all that the user should know of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -37,7 +37,7 @@ static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     PATTERNS.iter().map(compile).collect()
 });
 
-pub(in crate::web) fn redact(text: &str) -> String {
+pub(crate) fn redact(text: &str) -> String {
     let blank = |text: Vec<u8>, secret: &Regex| secret.replace_all(&text, b"${1}REDACTED${2}").into_owned();
     String::from_utf8_lossy(&SECRETS.iter().fold(text.into(), blank)).into_owned()
 }
