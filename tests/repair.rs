@@ -151,3 +151,15 @@ fn will_not_join_without_a_model_or_write_over_an_input() {
     let run = scratch.run(&["repair", "a", "--output", "./a"]);
     assert!(run.status == 2 && run.stderr.contains("would replace the input"), "{run:?}");
 }
+
+#[test]
+fn the_output_may_be_in_a_new_folder_and_a_bad_input_is_named_once() {
+    let scratch = Scratch::new(&[]);
+    scratch.write("whole", encode(&healthy()));
+    assert_eq!(scratch.run(&["repair", "whole", "--output", "new/out"]).status, 0);
+    assert!(scratch.path("new/out").is_file());
+    scratch.write("stub.bin", &encode(&healthy())[..100]);
+    for arguments in [&["check", "stub.bin"][..], &["repair", "stub.bin", "--output", "out"]] {
+        assert_eq!(scratch.run(arguments).stderr.matches("stub.bin").count(), 1, "{arguments:?}");
+    }
+}

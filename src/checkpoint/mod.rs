@@ -80,8 +80,8 @@ pub(crate) fn wanted(input: &Input) -> Option<Range<u64>> {
 pub(crate) fn read(input: &Input, file: u32) -> Result<Checkpoint> {
     match parse(input) {
         Ok(checkpoint) => Ok(Checkpoint { name: input.name.clone(), file, ..checkpoint }),
-        Err(Stop::Failed(error)) => Err(error.in_file(&input.name)),
-        Err(Stop::Wanted(_)) => Err(Error::new("its header could not be read").in_file(&input.name)),
+        Err(Stop::Failed(error)) => Err(error),
+        Err(Stop::Wanted(_)) => Err(Error::new("its header could not be read")),
     }
 }
 
@@ -101,8 +101,8 @@ pub(crate) fn from_index(json: &serde_json::Value, name: &str, file: u32) -> Opt
     let map = json.get("weight_map")?;
     let entry = |(tensor, shard): (&String, &serde_json::Value)| Some((tensor.clone(), shard.as_str()?.to_owned()));
     let Some(index) = map.as_object().and_then(|map| map.iter().map(entry).collect::<Option<Vec<_>>>()) else {
-        return Some(Err(Error::new("`weight_map` must map each tensor's name to a file's name").in_file(name)));
+        return Some(Err(Error::new("`weight_map` must map each tensor's name to a file's name")));
     };
-    let checked = limits::VARIABLES.check(index.len() as u64, "the index").map_err(|error| error.in_file(name));
+    let checked = limits::VARIABLES.check(index.len() as u64, "the index");
     Some(checked.map(|()| Checkpoint { name: name.to_owned(), file, index: Some(index), ..Checkpoint::default() }))
 }

@@ -58,9 +58,13 @@ pub(crate) fn write_atomically(path: &Path, fill: impl FnOnce(&mut dyn Write) ->
 /// Writes the file `name` below `folder`, making folders on the way.
 pub(super) fn write_below(folder: &Path, name: &str, content: &[u8]) -> Result<()> {
     let path = folder.join(name);
-    let parent = path.parent().unwrap_or(folder);
-    fs::create_dir_all(parent).map_err(|error| Error::new(format!("cannot make {}: {error}", parent.display())))?;
+    make_folder_of(&path)?;
     write_atomically(&path, |file| file.write_all(content))
+}
+
+pub(super) fn make_folder_of(file: &Path) -> Result<()> {
+    let Some(folder) = file.parent() else { return Ok(()) };
+    fs::create_dir_all(folder).map_err(|error| Error::new(format!("cannot make {}: {error}", folder.display())))
 }
 
 fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {

@@ -31,6 +31,9 @@ pub(super) fn apply<'a>(
             files::write_atomically(path, |file| file.write_all(content))?;
         }
     }
+    if applied.is_empty() && !report.findings.is_empty() {
+        inform(&format!("No fix applies, so nothing was changed.{}", more(&report, allowed)));
+    }
     for title in applied {
         inform(&format!("Fixed: {}", escape::line(&title)));
     }
@@ -42,14 +45,18 @@ pub(super) fn show(inputs: &[Input], options: &Options, allowed: Safety) -> Resu
     let (report, mended) = (pipeline::analyse(inputs, options)?, fixes::mend(inputs, options, allowed)?);
     let diffs = report.sources.iter().zip(&mended.report.sources).map(|(before, after)| diff(before, after));
     output::write(Stream::Output, diffs.collect::<String>())?;
-    let offered = mended.report.findings.iter().any(|finding| !finding.fixes.is_empty());
-    let more = if offered && allowed == Safety::Safe { " `--unsafe-fixes` has more." } else { "" };
+    let more = more(&mended.report, allowed);
     let edits = match mended.applied.len() as u64 {
         0 => "No fix applies.".to_owned(),
         count => format!("After {}: {}", words::count(count, "change"), mended.report.verdict()),
     };
     inform(&format!("{} {edits}{more}", report.verdict()));
     Ok(report)
+}
+
+fn more(report: &Report, allowed: Safety) -> &'static str {
+    let offered = report.findings.iter().flat_map(|finding| &finding.fixes).any(|fix| fix.safety == Safety::Unsafe);
+    if offered && allowed == Safety::Safe { " `--unsafe-fixes` has more." } else { "" }
 }
 
 /// A notebook is compared cell by cell, since nobody reads its JSON.

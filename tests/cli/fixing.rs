@@ -115,3 +115,17 @@ mod unix {
         }
     }
 }
+
+#[test]
+fn fixing_says_when_it_changes_nothing() {
+    let run = check(&folder(&format!("\u{feff}{PLAN}layout_map['a'] = (\n")), &["--fix"]);
+    assert!(run.stderr.contains("No fix applies"), "{}", run.stderr);
+    assert_eq!(check(&folder(PLAN), &["--fix"]).stderr, "");
+}
+
+#[test]
+fn a_key_in_curly_quotes_is_mended_inside_them() {
+    let scratch = folder(&PLAN.replace("\".*dense/kernel\"", "“dense/kernel”"));
+    check(&scratch, &["--fix", "--unsafe-fixes"]);
+    assert_eq!(scratch.read("plan.py"), PLAN.replace("\".*dense/kernel\"", "“.*dense/kernel”"));
+}

@@ -19,19 +19,21 @@ pub(super) struct RuleText<'a> {
 struct Literal<'a> {
     prefix: &'a str,
     quote: char,
+    /// Another than `quote` where a blog has made them curly.
+    closing: char,
     body: &'a str,
 }
 
 impl<'a> Literal<'a> {
     fn parse(text: &'a str) -> Option<Self> {
-        let (prefix, quoted) = text.split_at(text.find(['"', '\''])?);
+        const QUOTES: [char; 7] = ['"', '\'', '“', '”', '„', '‘', '’'];
+        let (prefix, quoted) = text.split_at(text.find(QUOTES)?);
         let quote = quoted.chars().next()?;
-        let body = quoted.strip_prefix(quote)?.strip_suffix(quote)?;
-        (prefix.len() <= 2 && prefix.chars().all(|c| "rRfFuU".contains(c)) && !body.contains(quote)).then_some(Self {
-            prefix,
-            quote,
-            body,
-        })
+        let closing =
+            if quote.is_ascii() { quote } else { quoted.chars().next_back().filter(|c| QUOTES.contains(c))? };
+        let body = quoted.strip_prefix(quote)?.strip_suffix(closing)?;
+        let is_prefix = prefix.len() <= 2 && prefix.chars().all(|c| "rRfFuU".contains(c));
+        (is_prefix && !body.contains([quote, closing])).then_some(Self { prefix, quote, closing, body })
     }
 
     /// `text` as it must be spelt inside this literal.
@@ -156,7 +158,7 @@ impl<'a> RuleText<'a> {
                 .map_or(Some(None), |swap| swap.map(Some))?;
             let body = Change { prefix: literal.spell(&change.prefix)?, swap, suffix: literal.spell(&change.suffix)? }
                 .apply(literal.body)?;
-            Some(format!("{}{quote}{body}{quote}", literal.prefix, quote = literal.quote))
+            Some(format!("{}{}{body}{}", literal.prefix, literal.quote, literal.closing))
         };
         let rewritten =
             || change.apply(key).filter(|_| !literal.prefix.contains(['f', 'F'])).map(|key| self.literal(&key));
@@ -183,10 +185,10 @@ impl<'a> RuleText<'a> {
     fn statements(&self, lines: impl Fn(&str) -> Vec<String>) -> Option<Vec<Edit>> {
         let (statement, newline) = (self.written.statement?, self.source.newline());
         let made = self.written.map.filter(|made| made.file == statement.file).unwrap_or(statement);
-        // A transcript's prompt is repeated as a margin is.
+        // A transcript's prompt or a quotation's mark is repeated as a margin is.
         let lead = |span: Span| {
             Some(self.before(span))
-                .filter(|lead| matches!(lead.trim(), "" | ">>>"))
+                .filter(|lead| lead.chars().all(|c| c == '>' || c.is_whitespace()))
                 .unwrap_or(margin_of(self.before(span)))
         };
         let Some(name) = self.map_name() else {

@@ -44,7 +44,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     let (mut ranks, mut setting) = (Vec::new(), Setting { inputs: Vec::new(), options });
     for (file, input) in (0..).zip(inputs) {
         if checkpoint::recognise(&input) {
-            ranks.push(checkpoint::read(&input, file)?);
+            ranks.push(checkpoint::read(&input, file).map_err(|error| error.in_file(&input.name))?);
         } else if !mentions(&input, "\"weight_map\"") {
             setting.inputs.push(input);
         }
@@ -59,6 +59,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     let mut sources = Sources::open(&ranks, &paths)?;
     let outcome = setting.plan(&ranks, &mut sources)?;
     if let Ok((plan, _)) = &outcome {
+        files::make_folder_of(output)?;
         write_atomically(output, |writer| copy::write(plan, &mut sources, writer))?;
     }
     match (&outcome, shared.format) {
