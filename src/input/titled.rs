@@ -1,6 +1,6 @@
 //! Finds a config among the lines that were copied with it: a title or a prompt above, a prompt or a log below.
 
-use super::lines::Piece;
+use super::lines::{Piece, is_blank};
 use super::{data, tidy, tracebacks};
 
 /// How many lines may stand above it.
@@ -28,6 +28,19 @@ pub(super) fn config(piece: Piece) -> Option<Piece> {
     let mut lines = piece.lines().take(40).take_while(|line| !tidy::is_code(line.text));
     let first = lines.find(|line| line.text.trim_start().starts_with("- compute_environment:"))?;
     Some(entries(piece.between(first.start, piece.end())))
+}
+
+/// Whether the text is a config with nothing around it.
+pub(super) fn is_whole(piece: Piece) -> bool {
+    config(piece).is_some_and(|config| config.text.trim() == piece.text.trim())
+}
+
+/// Where a config may start among sentences, however many stand before it.
+pub(super) fn start_in_prose(piece: Piece) -> Option<usize> {
+    let opens = |line: &Piece| {
+        line.text.starts_with('{') || (data::looks_like_yaml(*line) && data::looks_like_config(line.text))
+    };
+    Some(piece.lines().take_while(|line| !tracebacks::is_statement(line.text)).find(opens)?.start)
 }
 
 fn is_title(line: &str) -> bool {
@@ -59,10 +72,13 @@ fn braced(piece: Piece) -> Piece {
 
 /// As far as the first line that is no part of a YAML mapping.
 fn entries(piece: Piece) -> Piece {
+    let is_entry = |line: &str| {
+        let is_other = line.starts_with(['[', '$', '>']) || line.starts_with("Traceback") || line.contains("$ ");
+        line.split_once(':').is_some_and(|(_, value)| value.is_empty() || value.starts_with(is_blank))
+            && !(is_other || tracebacks::names_exception(line) || tidy::is_code(line))
+    };
     let is_part = |line: &Piece| {
-        line.text.is_empty()
-            || line.text.starts_with([' ', '\t', '#', '-', ']', '}'])
-            || (data::looks_like_yaml(*line) && !tracebacks::names_exception(line.text))
+        line.text.is_empty() || line.text.starts_with(|c| is_blank(c) || "#-]}".contains(c)) || is_entry(line.text)
     };
     piece.between(piece.start, piece.lines().find(|line| !is_part(line)).map_or(piece.end(), |line| line.start))
 }

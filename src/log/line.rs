@@ -30,8 +30,8 @@ const REPORTED_CRASHES: [&str; 12] = [
     "Out of memory: Killed process",
     "tried to allocate more memory than is available",
     "Watchdog caught collective operation timeout",
-    "NCCL error",
-    "NCCL WARN",
+    "NCCL error in:",
+    "NCCL error:",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -180,7 +180,10 @@ fn is_frame(text: &str) -> bool {
 pub(crate) fn is_crash(text: &str) -> bool {
     let is_reported =
         |words: &&str| text.split_once(words).is_some_and(|(before, _)| !before.contains(['"', '\'', '#', '`']));
+    // NCCL's own warnings follow the number of a line or a device.
+    let follows_number = |(before, _): (&str, &str)| before.ends_with(|c: char| c.is_ascii_digit() || c == ']');
     text == "Killed"
+        || (text.contains(" NCCL WARN ") && text.split_once(" NCCL WARN ").is_some_and(follows_number))
         || CRASHES.iter().any(|crash| text.starts_with(crash))
         || REPORTED_CRASHES.iter().any(|words| text.contains(words) && is_reported(words))
 }

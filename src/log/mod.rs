@@ -42,8 +42,9 @@ fn shows_failure(text: &str, is_prose: bool) -> bool {
     let mut transcript = Transcript::default();
     transcript.read(text, Span::new(0, 0..text.len()), is_output);
     // A class alone on its line is as likely to be the last of an import or an `except`.
+    let is_bare = |error: &str| error.ends_with("Error") || error.ends_with("Exception");
     let has_error =
-        transcript.errors.iter().any(|(error, _)| !error.ends_with("Error") && !error.ends_with("Exception"));
+        transcript.errors.iter().any(|(error, _)| !(is_bare(error) || is_prose && error.starts_with("Error:")));
     let stands_alone = |cause: &Cause| {
         let is_quoted = |span: Span| text.get(span.range()).is_none_or(|line| is_in_string(line, cause));
         transcript.find(cause.message).iter().any(|hit| !is_quoted(hit.span))

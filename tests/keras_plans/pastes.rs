@@ -62,7 +62,10 @@ fn every_form_gives_the_same_placement() {
         format!("\"\"\"\n```python\nrules['.*'] = ('wrong',)\n```\n\"\"\"\n{}", plan()),
         format!("!pip install keras\nprompt = f\"\"\"Reply so:\n```json\n{{x}}\n```\"\"\"\n{}", plan()),
         format!("```python\nprompt = '''\n```\nA (\n```\n'''\n{}```\n", plan()),
-        format!("If you see CUDA out of memory, edit a.py in vim.\nrules = all of them\n```python\n{}```\n", plan()),
+        format!(
+            "If you see CUDA out of memory, edit a.py in vim.\nError: an NCCL error is rare.\nrules = all of them\n```python\n{}```\n",
+            plan()
+        ),
         format!("```python\n{HEAD}```\nAnd then:\n\n{}", plan().replace(HEAD, "")),
         format!("```python\n{HEAD}```\n```rules['.*query/kernel'] = ('model',)```\n"),
         format!("```python\n{}```\nThe layout(s don't work\n", plan().trim_end()),
@@ -208,7 +211,11 @@ fn rules_are_read_without_the_line_that_makes_their_map() {
         assert_eq!(on_tiny(&text, &mesh).codes("error"), ["invalid-layout"], "{text}");
     }
     assert_eq!(on_tiny(&format!("if unknown():\n    {rule}"), &mesh).codes("error"), ["needs-input"]);
-    assert!(on_tiny("import keras\nframe['names'] = ('a', 'b')\n", &mesh).list("findings").is_empty());
+    assert!(
+        on_tiny("import keras\nframe['names'] = ('a', 'b')\nfig.layout['title'] = 'x'\n", &mesh)
+            .list("findings")
+            .is_empty()
+    );
 }
 
 #[test]
@@ -245,6 +252,7 @@ fn a_config_may_have_a_title_a_prompt_or_tabs() {
         (format!("{zero}{FULL}"), &["invalid-config", "out-of-memory"]),
         (format!("$ cat a.yaml\n{fsdp}$\n"), &["fsdp-wrap"]),
         (format!("My config (FSDP):\n{}", fsdp.replacen("  ", "\t", 1).replace(": ", ":\t")), &["fsdp-wrap"]),
+        (format!("{}{zero}Run:\n```bash\nls\n```\n", "Some words.\n".repeat(9)), &["invalid-config"]),
         (printed.to_owned(), &["fsdp-wrap"]),
         (format!("\"\"\"\n{fsdp}\"\"\"\nimport torch\n"), &[]),
     ] {

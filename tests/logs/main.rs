@@ -186,6 +186,12 @@ fn a_log_may_open_with_a_bracket_or_be_json() {
     let record = |line: &str| json!({"stream_name": "stderr", "time": 1.5, "data": format!("{line}\n")}).to_string();
     assert_all_known(|log| format!("[{}\n]", log.lines().map(record).collect::<Vec<_>>().join("\n,")), |_| false);
     assert_all_known(|log| format!("{{'loss': 1.9}}\nloading model_type llama\n{log}"), |_| false);
+    for opening in ["{'text': ['a']}\n", "Features: ['text']\n"] {
+        assert_eq!(
+            check(&[("log", &(opening.to_owned() + &log_with("896 MiB")))], &[]).codes("error"),
+            ["out-of-memory"]
+        );
+    }
     let long = format!("[{{{}\n", "-".repeat(1 << 20)).repeat(17) + &log_with("896 MiB");
     assert_eq!(check(&[("log", &long)], &[]).codes("error"), ["out-of-memory"]);
 }

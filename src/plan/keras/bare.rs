@@ -51,7 +51,8 @@ fn last_assignment(trace: &Trace) -> Option<&Call> {
     trace.named("__setitem__").map(|(_, call)| call).rfind(|call| {
         let [key, value, owner @ ..] = call.arguments.as_slice() else { return false };
         let name = owner.first().map_or_else(|| call.callee.path.clone(), |owner| trace.cause(owner));
-        name.to_lowercase().contains("layout") || (is_path_pattern(key) && is_spec(value))
+        let name = name.to_lowercase();
+        name.contains("layout_map") || (is_spec(value) && (name.contains("layout") || is_path_pattern(key)))
     })
 }
 

@@ -1,6 +1,6 @@
 //! Decides what a text is, and files its parts among the documents.
 
-use std::cell::LazyCell;
+mod mixed;
 
 use super::data::{self, Data};
 use super::lines::Piece;
@@ -8,7 +8,7 @@ use super::markdown::{self, Language, Part};
 use super::{Documents, Source, commands, tidy, titled, tracebacks, yaml};
 use crate::error::{Error, Result};
 use crate::model::{ModelSource, listing};
-use crate::python::{self, Program, SourceMap};
+use crate::python::{Program, SourceMap};
 use crate::{checkpoint, limits, log, plan, words};
 
 pub(super) struct Reader<'a> {
@@ -65,7 +65,7 @@ impl Reader<'_> {
         let read = data::read(piece, self.file);
         let is_sound = matches!(read, Ok(Some(Data::Config(_) | Data::Literal(_))));
         let parts = if whole && !is_sound { markdown::parts(piece) } else { Vec::new() };
-        if !is_sound && parts.is_empty() && self.titled(piece, whole)? {
+        if !is_sound && parts.is_empty() && !titled::is_whole(piece) && self.titled(piece, piece.start, whole)? {
             return Ok(true);
         }
         match read.and_then(|read| self.data(read, piece, whole && parts.is_empty())) {
@@ -99,73 +99,6 @@ impl Reader<'_> {
             return Ok(false);
         }
         self.script(piece)
-    }
-
-    /// People put a log under any language's name.
-    fn part(&mut self, part: &Part) -> Result<bool> {
-        let piece = part.piece();
-        match part.language {
-            Language::Prose => self.prose(piece),
-            Language::Other => self.anything(piece, false),
-            _ if !tracebacks::has_code(piece) && self.log(piece) => {
-                self.commands(piece, false);
-                Ok(true)
-            }
-            Language::Python => self.script(piece),
-            Language::Shell => Ok(self.shell(piece)),
-        }
-    }
-
-    /// The text around a block or a config, which may hold code or a log as well as sentences.
-    fn prose(&mut self, piece: Piece) -> Result<bool> {
-        let is_python = |line: Piece| {
-            let code = line.trim_start().text.trim_end().trim_start_matches(">>> ");
-            tracebacks::is_statement(code)
-                && (code.ends_with(['(', '[', '{', ',', ':'])
-                    || python::is_valid(code).is_ok_and(|valid| valid.is_ok()))
-        };
-        let is_log = !piece.text.trim().is_empty() && log::recognise_in_prose(piece.text);
-        if is_log && !tracebacks::has_code(piece) {
-            self.documents.logs.push(piece.span(self.file));
-        } else if piece.lines().any(is_python) {
-            return self.script(piece);
-        }
-        Ok(is_log)
-    }
-
-    /// Configs with other lines above, between or below them.
-    fn titled(&mut self, piece: Piece, whole: bool) -> Result<bool> {
-        let (mut rest, is_log) = (piece, LazyCell::new(|| log::recognise_in_prose(piece.text)));
-        let is_plain = LazyCell::new(|| !tracebacks::has_code(piece) && !*is_log);
-        while let Some(config) = titled::config(rest).filter(|config| config.text.trim() != piece.text.trim()) {
-            let may_refuse = whole && data::looks_like_config(config.text) && *is_plain;
-            let is_taken = match data::read(config, self.file) {
-                // A run prints its model's config, which need not be one that we can build.
-                Ok(Some(Data::Config(_))) if *is_log => false,
-                Ok(Some(Data::Literal(value))) if !plan::recognise_data(&value) || self.is_python(piece, config) => {
-                    false
-                }
-                Ok(read) => self.data(read, config, may_refuse)?,
-                Err(_) => false,
-            };
-            if !is_taken {
-                break;
-            }
-            let above = rest.between(rest.start, config.start);
-            self.commands(above, false);
-            self.prose(above)?;
-            rest = rest.between(config.end(), rest.end());
-        }
-        if rest.start > piece.start {
-            self.commands(rest, false);
-            self.prose(rest)?;
-        }
-        Ok(rest.start > piece.start)
-    }
-
-    /// Whether the mapping is only the first statement of a script.
-    fn is_python(&self, piece: Piece, mapping: Piece) -> bool {
-        piece.trim_start().start == mapping.start && self.parse(piece).is_ok_and(|program| program.error.is_none())
     }
 
     fn log(&mut self, piece: Piece) -> bool {
