@@ -97,19 +97,18 @@ fn first_line(piece: Piece) -> Option<Piece> {
 }
 
 /// What follows the first line, or the triple-quoted strings that open on it: a fence in those is only text.
-fn after_line(mut rest: Piece, has_strings: bool) -> Piece {
-    loop {
-        let Some(line) = first_line(rest) else { return rest };
-        let quotes = ["\"\"\"", "'''"].into_iter().filter(|_| has_strings && !line.text.trim_start().starts_with('#'));
-        let opening = quotes
-            .filter(|quote| line.text.contains(quote))
-            .filter_map(|quote| Some((line.text.find(quote)?, quote)))
-            .min();
-        match opening.and_then(|(at, quote)| rest.text[at + quote.len()..].split_once(quote)) {
-            Some((_, after)) => rest = rest.tail(after),
-            None => return rest.tail(rest.text.get(line.text.len() + 1..).unwrap_or_default()),
+fn after_line(piece: Piece, has_strings: bool) -> Piece {
+    let has_strings = has_strings && !piece.text.trim_start_matches([' ', '\t']).starts_with('#');
+    let mut rest = piece.text;
+    while let Some(at) = rest.find(|c| matches!(c, '\n' | '\r') || (has_strings && matches!(c, '"' | '\''))) {
+        let (here, after) = (&rest[at..], &rest[at + 1..]);
+        if here.starts_with(['\n', '\r']) {
+            return piece.tail(after);
         }
+        let quote = ["\"\"\"", "'''"].into_iter().find(|quote| here.starts_with(quote));
+        rest = quote.and_then(|quote| here[quote.len()..].split_once(quote)).map_or(after, |(_, after)| after);
     }
+    piece.tail("")
 }
 
 /// The blocks and the text around them, in order; nothing if there is no block. One that is never closed runs to the end.
