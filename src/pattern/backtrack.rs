@@ -93,7 +93,7 @@ impl Matcher<'_> {
     ) -> Result<Option<(usize, usize)>, Exhausted> {
         let (next, rest) = (index + 1, &self.text[at..]);
         Ok(match *instruction {
-            Instruction::Char(c) => (rest.chars().next() == Some(c)).then_some((next, at + c.len_utf8())),
+            Instruction::Char(c) => rest.starts_with(c).then_some((next, at + c.len_utf8())),
             Instruction::Run { ref set, least, most } => {
                 let (mut count, mut floor, mut end) = (0, at, at);
                 for c in rest.chars().take(most.try_into().unwrap_or(usize::MAX)).take_while(|c| set.holds(*c)) {

@@ -4,7 +4,7 @@ use super::score::unevenness;
 use super::subject::Subject;
 use super::{Checked, Enough, MOST_DEVICES};
 use crate::Report;
-use crate::cost::{Cost, Verdict, communication};
+use crate::cost::{Cost, Verdict};
 use crate::finding::Code;
 use crate::maps::IndexSet;
 use crate::placement::Dialect;

@@ -1,6 +1,6 @@
 //! Which of two plans is better.
 
-use crate::cost::{Cost, Verdict, communication};
+use crate::cost::{Cost, Verdict};
 use crate::model::Variable;
 use crate::placement::Placement;
 

@@ -5,6 +5,7 @@ use super::mesh::{GIVE_MESH, opaque_part};
 use super::objects::DeviceMesh;
 use crate::checks::{invalid_layout, needs_input};
 use crate::error::Result;
+use crate::input::Span;
 use crate::limits;
 use crate::plan::spec::{Written, rule_span};
 use crate::python::{Call, Kind, Trace, Value};
@@ -31,8 +32,24 @@ fn is_path_pattern(key: &Value) -> bool {
     key.as_str().is_some_and(|key| key.contains(".*") || key.ends_with("kernel") || key.ends_with("/embeddings"))
 }
 
-/// The rules of a script that never makes a `LayoutMap`: its last dict of them, or else the key of its last assignment.
-pub(in crate::plan) fn named_rules(trace: &Trace) -> Option<&Value> {
+/// Where rules stand that no `LayoutMap` of the text holds.
+pub(in crate::plan) enum Rules<'a> {
+    Dict(&'a Value),
+    /// Assignments to a map that is made elsewhere, by the last of them.
+    Assigned(&'a Call),
+}
+
+impl Rules<'_> {
+    pub fn span(&self) -> Span {
+        match self {
+            Self::Dict(dict) => dict.span,
+            Self::Assigned(call) => call.span,
+        }
+    }
+}
+
+/// The rules of a script that never makes a `LayoutMap`: its last dict of them, or else its assignments.
+pub(in crate::plan) fn named_rules(trace: &Trace) -> Option<Rules<'_>> {
     let named = trace.globals.iter().chain(&trace.returned).map(|(name, value)| (name.to_lowercase(), value));
     let is_plan = |name: &str, value: &Value| {
         ["rule", "layout", "plan", "shard", "spec"].iter().any(|word| name.contains(word))
@@ -43,7 +60,8 @@ pub(in crate::plan) fn named_rules(trace: &Trace) -> Option<&Value> {
         .map(|(_, value)| value)
         .chain(&trace.bare)
         .rfind(|value| recognise_data(value))
-        .or_else(|| last_assignment(trace)?.arguments.first())
+        .map(Rules::Dict)
+        .or_else(|| last_assignment(trace).map(Rules::Assigned))
 }
 
 /// The last `layout_map[key] = spec` on something that the text does not make, or takes as a parameter.
@@ -57,8 +75,7 @@ fn last_assignment(trace: &Trace) -> Option<&Call> {
 }
 
 /// The entries that the script leaves in the map of its last assignment, each with the call that adds it.
-fn assigned<'t>(trace: &'t Trace, setup: &mut Setup) -> Vec<(Value, Value, Option<&'t Call>)> {
-    let Some(last) = last_assignment(trace) else { return Vec::new() };
+fn assigned<'t>(last: &'t Call, trace: &'t Trace, setup: &mut Setup) -> Vec<(Value, Value, Option<&'t Call>)> {
     let owner = |call: &'t Call| (call.callee.root, call.owner(), call.at.entry);
     setup.skip("any rules that the map had before these lines", Some(last.span.start()));
     let mut entries: Vec<(Value, Value, Option<&Call>)> = Vec::new();
@@ -83,8 +100,8 @@ fn assigned<'t>(trace: &'t Trace, setup: &mut Setup) -> Vec<(Value, Value, Optio
 }
 
 /// The map that the rules would fill. In data a list counts as a tuple, since JSON has no other way to write one.
-pub(super) fn map(rules: &[&Value], mesh: Option<DeviceMesh>, trace: &Trace, setup: &mut Setup) -> Result<LayoutMap> {
-    let span = rules.first().map(|rules| rules.span).unwrap_or_default();
+pub(super) fn map(rules: &[Rules], mesh: Option<DeviceMesh>, trace: &Trace, setup: &mut Setup) -> Result<LayoutMap> {
+    let span = rules.first().map(Rules::span).unwrap_or_default();
     let mesh = mesh.unwrap_or_else(|| {
         if setup.options.mesh.is_none() {
             setup.report(
@@ -97,9 +114,11 @@ pub(super) fn map(rules: &[&Value], mesh: Option<DeviceMesh>, trace: &Trace, set
     let mut map = LayoutMap::new(mesh);
     let mut entries = Vec::new();
     for rules in rules {
-        match rules.entries() {
-            Some(pairs) => entries.extend(pairs.into_iter().map(|(key, value)| (key, value, None))),
-            None => entries.extend(assigned(trace, setup)),
+        match rules {
+            Rules::Dict(dict) => {
+                entries.extend(dict.entries().into_iter().flatten().map(|(key, value)| (key, value, None)))
+            }
+            Rules::Assigned(last) => entries.extend(assigned(last, trace, setup)),
         }
     }
     limits::RULES.check(entries.len() as u64, "the layout map")?;

@@ -70,11 +70,12 @@ pub(super) fn lower(
 ) -> Result<Option<Placement>> {
     let (trace, objects) = (&script.trace, &script.keras);
     setup.version(Library::Keras);
-    let mut rules: Vec<_> = documents.data.iter().filter(|data| !torch::recognise_data(data)).collect();
+    let mut rules: Vec<_> =
+        documents.data.iter().filter(|data| !torch::recognise_data(data)).map(bare::Rules::Dict).collect();
     if objects.maps.is_empty() && objects.distributions.is_empty() {
         rules.extend(named_rules(trace));
     } else if let Some(rules) = rules.drain(..).next() {
-        setup.skip("these rules, since the script builds a plan of its own", Some(rules.span.start()));
+        setup.skip("these rules, since the script builds a plan of its own", Some(rules.span().start()));
     }
     if let Some(config) = documents.data.iter().find(|data| torch::recognise_data(data)) {
         setup.skip("this PyTorch config, which has no bearing on a Keras model", Some(config.span.start()));

@@ -115,7 +115,7 @@ impl Session {
         Ok(match format {
             Format::Json => report.to_json(),
             Format::Html => report.to_html(),
-            Format::Markdown => share::redact(&report.to_markdown()),
+            Format::Markdown => report.to_markdown(),
         })
     }
 

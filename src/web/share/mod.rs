@@ -12,7 +12,7 @@ use super::stored;
 use super::workspace::{Document, Workspace};
 use crate::error::{Error, Result};
 use crate::limits::SHARE_LINK;
-pub(super) use crate::report::secrets::redact;
+use crate::report::secrets::redact;
 
 /// A link, and all that the user should know of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
