@@ -2,10 +2,13 @@
 
 use super::Span;
 use super::lines::Piece;
+use super::variables::Variables;
 use crate::setup::Found;
 
 const LAUNCHERS: [&str; 5] =
     ["torchrun ", "accelerate launch", "deepspeed --", "python -m torch.distributed", "neuron_parallel_compile "];
+/// How many lines an open quote or array is followed for.
+const LONGEST_ASSIGNMENT: u32 = 200;
 const PROGRAMS: [&str; 9] = [
     "pip install",
     "pip3 install",
@@ -17,6 +20,13 @@ const PROGRAMS: [&str; 9] = [
     "conda install",
     "export ",
 ];
+
+/// Whether this command or keyword runs the rest of its line.
+pub(crate) fn runs_its_arguments(program: &str) -> bool {
+    const WRAPPERS: &str = "env exec eval nohup srun mpirun sudo time timeout uv poetry pdm pixi pipenv conda mamba \
+        micromamba singularity apptainer run neuron_parallel_compile then else do";
+    WRAPPERS.split(' ').any(|wrapper| wrapper == program)
+}
 
 /// `keras==3.13.2`, as a line of `requirements.txt` or `pip freeze`.
 fn is_requirement(line: &str) -> bool {
@@ -41,9 +51,18 @@ fn starts_command(line: &str) -> bool {
         })
     });
     let (program, first) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
-    let start = format!("{program} {first} {}", words.next().unwrap_or_default());
-    let runs_script = matches!(program, "python" | "python3" | "deepspeed") && first.ends_with(".py");
-    first != "=" && (runs_script || LAUNCHERS.iter().chain(&PROGRAMS).any(|known| start.starts_with(known)))
+    let second = words.next().unwrap_or_default();
+    let start = format!("{program} {first} {second}");
+    let is_option = |word: &str| word.trim_start_matches('-').starts_with(char::is_alphabetic) && word.starts_with('-');
+    let runs_script =
+        matches!(program, "python" | "python3" | "deepspeed") && (first.ends_with(".py") || is_option(first));
+    let is_wrapped = runs_its_arguments(program)
+        && (is_option(first) || first.starts_with(char::is_alphabetic))
+        && !line.contains('(')
+        && (line.ends_with('\\')
+            || LAUNCHERS.iter().chain(&[" python ", " deepspeed -"]).any(|known| line.contains(known)));
+    first != "="
+        && (runs_script || is_wrapped || LAUNCHERS.iter().chain(&PROGRAMS).any(|known| start.starts_with(known)))
 }
 
 /// Whether a line, without its indentation, is for the shell and not for Python.
@@ -78,14 +97,23 @@ fn command_in(line: &str, shell: bool) -> Option<&str> {
 /// The commands in a text. In a `shell` script every line is one.
 pub(super) fn find(piece: Piece, file: u32, shell: bool) -> Vec<Found<String>> {
     let (mut found, mut lines) = (Vec::new(), piece.lines().map(Piece::trim_start));
+    let mut variables = Variables::default();
     while let Some(line) = lines.next() {
         let Some(command) = command_in(line.text, shell) else { continue };
         let (start, mut end, mut value) = (line.tail(command).start, line.end(), command.trim_end().to_owned());
-        while value.ends_with('\\') {
-            value.pop();
+        let mut room = LONGEST_ASSIGNMENT;
+        while value.ends_with('\\') || (shell && room > 0 && Variables::is_unfinished(&value)) {
+            let is_continued = value.ends_with('\\');
+            value.truncate(value.len() - usize::from(is_continued));
             let Some(next) = lines.next() else { break };
-            value.extend([" ", next.text.trim_start_matches('#').trim()]);
-            end = next.end();
+            let text = if is_continued { next.text.trim_start_matches('#') } else { next.text };
+            let text = if is_continued { text } else { text.split('#').next().unwrap_or_default() };
+            value.extend([" ", text.trim()]);
+            (end, room) = (next.end(), room.saturating_sub(1));
+        }
+        if shell {
+            value = variables.expand(&value);
+            variables.note(&value);
         }
         if is_requirement(&value) {
             value.insert_str(0, "pip install ");

@@ -13,8 +13,10 @@ mod recognise;
 mod source;
 mod tidy;
 mod tracebacks;
+mod variables;
 mod yaml;
 
+pub(crate) use commands::runs_its_arguments;
 pub(crate) use edit::apply;
 pub(crate) use encoding::decode;
 pub use file::Input;

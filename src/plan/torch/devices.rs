@@ -47,7 +47,7 @@ pub(super) fn settle(run: &Run, implies: Option<Found<u64>>, default: u64, setup
 
 fn compare_launches(run: &Run, devices: Devices, setup: &mut Setup) {
     for launch in &run.launches {
-        match (launch.devices(), launch.process_flag()) {
+        match (launch.devices(), launch.count_source()) {
             (Some(other), _) if other.value != devices.count => {
                 setup.skip(format!("the launch on {}", words::count(other.value, "device")), Some(other.span));
             }
