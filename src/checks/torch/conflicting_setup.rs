@@ -35,23 +35,15 @@ pub(crate) const CODE: Code = Code("conflicting-setup");
 pub(super) const MISMATCH: &str =
     "ValueError: Please correct the following DeepSpeed config values that mismatch TrainingArguments values";
 
-/// DeepSpeed's settings that must equal a trainer argument, with that argument's default. A switch is 0 or 1.
-const SHARED: [(&str, &str, f64); 7] = [
-    ("bf16.enabled", "bf16", 0.0),
-    ("fp16.enabled", "fp16", 0.0),
-    ("gradient_clipping", "max_grad_norm", 1.0),
-    ("optimizer.params.lr", "learning_rate", 5e-5),
-    ("optimizer.params.eps", "adam_epsilon", 1e-8),
-    ("optimizer.params.weight_decay", "weight_decay", 0.0),
-    ("scheduler.params.warmup_max_lr", "learning_rate", 5e-5),
-];
-/// What accelerate refuses beside a `deepspeed_config_file`.
-const IN_FILE_ONLY: [&str; 6] = [
+/// What accelerate refuses in its file when DeepSpeed has a config of its own.
+const IN_FILE_ONLY: [&str; 8] = [
     "zero_stage",
     "gradient_accumulation_steps",
     "gradient_clipping",
     "offload_optimizer_device",
     "offload_param_device",
+    "offload_optimizer_nvme_path",
+    "offload_param_nvme_path",
     "zero3_save_16bit_model",
 ];
 
@@ -124,25 +116,59 @@ pub(crate) fn stages(in_file: &Value, of_accelerate: &Value) -> Finding {
     Finding::warning(CODE, message).at(of_accelerate.span).see(in_file.span, "the stage that is checked")
 }
 
-pub(crate) fn ignored_accelerate_fields(accelerate: &Arguments, setup: &mut Setup) {
-    let section = accelerate.get("deepspeed_config").map(Arguments::of_mapping).unwrap_or_default();
-    let nested = IN_FILE_ONLY.iter().filter_map(|name| Some((*name, section.get(name)?)));
-    let fields: Vec<_> =
-        nested.chain(accelerate.get("mixed_precision").map(|value| ("mixed_precision", value))).collect();
+/// What `accelerate launch` refuses beside a DeepSpeed config that it does not write itself.
+pub(super) fn with_accelerate(zero: &Zero, run: &Run, setup: &mut Setup) {
+    let has_own = run.accelerate.get("deepspeed_config_file").is_some();
+    if !run.accelerate_starts_deepspeed()
+        || !(zero.reader == Reader::Trainer || (has_own && zero.reader == Reader::Other))
+    {
+        return;
+    }
+    // Only the file's fields count, and its `mixed_precision` only when no flag overrides it.
+    let file = run.accelerate_file().map(Arguments::of_mapping).unwrap_or_default();
+    let section = file.get("deepspeed_config");
+    let nested = IN_FILE_ONLY.iter().filter_map(|name| Some((*name, section?.get(name)?)));
+    let is_overridden =
+        run.launch().is_some_and(|l| l.flags.get("mixed_precision").or(l.flags.hidden.as_ref()).is_some());
+    let precision = file.get("mixed_precision").filter(|_| !is_overridden);
+    let fields: Vec<_> = nested.chain(precision.map(|value| ("mixed_precision", value.clone()))).collect();
     if let Some((_, first)) = fields.first() {
         let names = words::list(fields.iter().map(|(name, _)| words::code(name)), "and");
-        let finding = Finding::error(CODE, format!("accelerate refuses {names} beside a `deepspeed_config_file`"))
+        let config = if has_own { "a `deepspeed_config_file`" } else { "the trainer's `deepspeed` config" };
+        let finding = Finding::error(CODE, format!("accelerate refuses {names} beside {config}"))
             .at(first.span)
             .raises("ValueError: When using `deepspeed_config_file`, the following accelerate config variables …")
             .help("set them in the DeepSpeed config instead");
-        setup.report(finding);
+        return setup.report(finding);
+    }
+    // A trainer's own precision overrides accelerate's.
+    let Some(chosen) = run.accelerate.get("mixed_precision").filter(|_| run.trainer.is_none()) else { return };
+    let is_set_in_code = run.last("Accelerator").is_some_and(|call| call.keyword("mixed_precision").is_some());
+    let Some((_, other)) =
+        [("bf16", "fp16"), ("fp16", "bf16")].into_iter().find(|(own, _)| chosen.as_str() == Some(own))
+    else {
+        return;
+    };
+    if let Some(on) =
+        zero.get(&format!("{other}.enabled")).filter(|on| arguments::flag(on) == Some(true) && !is_set_in_code)
+    {
+        let message =
+            format!("accelerate's `mixed_precision` is {}, and the DeepSpeed config enables `{other}`", chosen.repr());
+        let finding = Finding::error(CODE, message).at(chosen.span).see(on.span, "the config");
+        setup.report(finding.raises("ValueError: `--mixed_precision` arg cannot be set to …"));
     }
 }
 
 /// How grave it is that a DeepSpeed setting differs from the trainer's: an error once we see the trainer get it.
 pub(super) fn severity(zero: &Zero, run: &Run) -> Severity {
-    let through_accelerate = run.accelerate.get("deepspeed_config_file").is_some();
-    if zero.reader == Reader::Trainer || through_accelerate { Severity::Error } else { Severity::Warning }
+    // A script with the trainer's flags may have a loop of its own, for which accelerate lets DeepSpeed's values win.
+    let has_trainer = run.trainer.as_ref().is_some_and(|trainer| trainer.call.is_some())
+        || run.trace.calls.iter().any(|call| call.name().ends_with("Trainer"));
+    if zero.reader == Reader::Trainer || (zero.through_accelerate && has_trainer) {
+        Severity::Error
+    } else {
+        Severity::Warning
+    }
 }
 
 /// Replaces a number or a switch in DeepSpeed's config with `"auto"`.
@@ -154,31 +180,4 @@ pub(super) fn make_auto(zero: &Zero, name: &str, value: &Value, other: Option<&V
     let auto = words::python_string("auto", edit::quote_in(setup.text(zero.config.span)));
     (is_literal && is_own)
         .then(|| Fix::replace(format!("let the trainer fill in `{name}`"), Safety::Unsafe, value.span, auto))
-}
-
-pub(super) fn with_trainer(zero: &Zero, run: &Run, setup: &mut Setup) {
-    let Some(trainer) = run.trainer.as_ref().filter(|_| zero.reader != Reader::DeepSpeed) else { return };
-    let number = |value: &Value| value.as_f64().or_else(|| arguments::flag(value).map(f64::from));
-    for (path, name, default) in SHARED {
-        let Some((setting, ours)) = zero.get(path).and_then(|setting| setting.as_f64().map(|n| (setting, n))) else {
-            continue;
-        };
-        let given = trainer.given.get(name);
-        let is_decided = trainer.has_defaults
-            && zero.reader == Reader::Trainer
-            && trainer.given.get(&format!("{name}_full_eval")).is_none();
-        let theirs = given.map_or(is_decided.then_some(default), number);
-        if theirs.is_none_or(|theirs| theirs == ours) {
-            continue;
-        }
-        let default = if path.ends_with("enabled") { "False".to_owned() } else { format!("{default:?}") };
-        let theirs = given.map_or(format!("{default} by default"), Value::repr);
-        let message = format!("DeepSpeed's `{path}` is {}, and the trainer's `{name}` is {theirs}", setting.repr());
-        let finding = Finding::new(severity(zero, run), CODE, message)
-            .at(setting.span)
-            .see(given.map_or(trainer.given.span, |value| value.span), "the trainer's value")
-            .raises(MISMATCH)
-            .help(format!("write \"auto\" in the DeepSpeed config, and set `{name}` in the trainer's arguments"));
-        setup.report(finding.propose(make_auto(zero, path, &setting, given, setup)));
-    }
 }

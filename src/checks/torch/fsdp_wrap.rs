@@ -16,8 +16,9 @@
 //! fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP
 //! ```
 //!
-//! FSDP2 also refuses a size-based policy that selects the list of layers. With no policy the run
-//! starts, and every device gathers all the layers at once, which is a warning.
+//! FSDP2 also refuses a size-based policy that selects the list of layers. With no policy, or only
+//! the class of the whole model, the run starts,
+//! and every device gathers all the layers at once, which is a warning.
 
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::model::{Model, torch};
@@ -44,25 +45,35 @@ pub(crate) fn check(fsdp: &Fsdp, model: &Model, setup: &mut Setup) {
     let finding = match name.map(str::to_uppercase).as_deref() {
         Some("TRANSFORMER_BASED_WRAP") => {
             let classes = settings.any(&["transformer_layer_cls_to_wrap", "transformer_cls_names_to_wrap"]);
-            return classes
-                .into_iter()
-                .flat_map(|list| list.items().unwrap_or_else(|| vec![list.clone()]))
-                .for_each(|names| check_classes(&names, model, setup));
+            let classes = classes.map_or(Vec::new(), |list| list.items().unwrap_or_else(|| vec![list.clone()]));
+            classes.iter().for_each(|names| check_classes(names, model, setup));
+            let [only] = &classes[..] else { return };
+            if let Some(root) = only.as_str().filter(|name| is_root(name, model)) {
+                let finding = one_unit(&format!("with only {} to wrap", words::code(root)), model);
+                setup
+                    .findings
+                    .extend(finding.map(|finding| finding.at(only.span).help("name the class of its blocks")));
+            }
+            return;
         }
         Some("SIZE_BASED_WRAP") if fsdp.version == 2 => least.and_then(|least| selected_list(model, least)),
-        Some("NO_WRAP") if model.architecture.blocks.is_some_and(|blocks| blocks > 1) => {
-            let all =
-                words::bytes(model.variables.iter().fold(0, |sum, variable| sum.saturating_add(variable.bytes())));
-            let message =
-                format!("with no wrap policy the model is one FSDP unit, so each device gathers up to {all} at once");
-            Some(Finding::warning(CODE, message))
-        }
+        Some("NO_WRAP") => one_unit("with no wrap policy", model),
         _ => None,
     };
     if let Some(finding) = finding {
         let finding = finding.at(policy.map_or(fsdp.span, |policy| policy.span)).help("use `TRANSFORMER_BASED_WRAP`");
         setup.report(finding.propose(policy.and_then(by_class)));
     }
+}
+
+fn is_root(class: &str, model: &Model) -> bool {
+    model.class.as_ref().is_some_and(|root| root.name == class)
+}
+
+fn one_unit(cause: &str, model: &Model) -> Option<Finding> {
+    let all = words::bytes(model.variables.iter().fold(0, |sum, variable| sum.saturating_add(variable.bytes())));
+    let message = format!("{cause} the model is one FSDP unit, so each device gathers up to {all} at once");
+    model.architecture.blocks.is_some_and(|blocks| blocks > 1).then(|| Finding::warning(CODE, message))
 }
 
 fn selected_list(model: &Model, least: u64) -> Option<Finding> {
@@ -86,7 +97,10 @@ fn check_classes(names: &Value, model: &Model, setup: &mut Setup) {
         return setup.skip("whether the model has the classes to wrap", Some(names.span));
     }
     let has = |name: &str| {
-        name.starts_with("Peft") || name == "LoraModel" || model.layers.iter().any(|layer| *layer.class == *name)
+        name.starts_with("Peft")
+            || name == "LoraModel"
+            || is_root(name, model)
+            || model.layers.iter().any(|layer| *layer.class == *name)
     };
     let Some(missing) = text.split(',').find(|name| !has(name)) else { return };
     let blocks: Vec<String> = torch::no_split_modules(model).into_iter().filter(|name| has(name)).collect();

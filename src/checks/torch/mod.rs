@@ -9,6 +9,7 @@ pub(crate) mod head_split;
 pub(crate) mod invalid_config;
 pub(crate) mod leaf_module;
 mod load_before_zero;
+pub(crate) mod lone_gather;
 pub(crate) mod misplaced_style;
 mod neuron;
 pub(crate) mod tied_conflict;
@@ -23,6 +24,7 @@ pub(crate) mod wrong_gradient;
 mod zero_batch;
 mod zero_fetch_order;
 pub(crate) mod zero_init_recursion;
+mod zero_trainer;
 
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::placement::Placement;
@@ -88,13 +90,15 @@ pub(crate) fn tensor_parallel(plan: &Plan, run: &Run, setup: &mut Setup) -> Vec<
 /// What is wrong with a DeepSpeed set-up. Without a model, what the config and the script show by themselves.
 pub(crate) fn zero(zero: &Zero, run: &Run, devices: Devices, placement: Option<&Placement>, setup: &mut Setup) {
     invalid_config::deepspeed(zero, setup);
+    invalid_config::sections(zero, run, setup);
     zero_batch::check(zero, run, devices, setup);
-    conflicting_setup::with_trainer(zero, run, setup);
+    zero_trainer::check(zero, run, setup);
+    conflicting_setup::with_accelerate(zero, run, setup);
     if zero.stage < 3 {
         return;
     }
     load_before_zero::check(run, placement, setup);
-    ungathered_save::check(zero, run, placement, setup);
+    ungathered_save::check(zero, run, devices, placement, setup);
     if let Some(model) = placement.map(|placement| &placement.model) {
         zero_fetch_order::check(zero, run, model, setup);
         leaf_module::check(zero, run, model, setup);

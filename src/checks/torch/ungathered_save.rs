@@ -18,12 +18,17 @@
 //! ```
 //!
 //! Without a trainer, save inside `deepspeed.zero.GatheredParameters`, or pass
-//! `state_dict=accelerator.get_state_dict(model)`. A gathering call on one rank alone hangs.
+//! `state_dict=accelerator.get_state_dict(model)`.
+//!
+//! A gather that only some ranks enter hangs, under FSDP too: `GatheredParameters`, `get_state_dict`,
+//! `full_tensor` or `save_model` below an `if rank == 0`.
 
+use super::lone_gather::{on_one_rank, takes_all};
 use crate::finding::{Code, Edit, Finding, Fix, Safety, Severity};
 use crate::input::Span;
 use crate::maps::HashSet;
 use crate::placement::Placement;
+use crate::plan::torch::devices::Devices;
 use crate::plan::torch::run::Run;
 use crate::plan::torch::zero::Zero;
 use crate::plan::torch::{adapter, arguments, edit, loading};
@@ -35,11 +40,13 @@ const FLAG: &str = "stage3_gather_16bit_weights_on_model_save";
 /// The calls after which the model is partitioned, however it was loaded.
 const STARTS: [&str; 4] = ["train", "initialize", "prepare", "fit"];
 
-pub(super) fn check(zero: &Zero, run: &Run, placement: Option<&Placement>, setup: &mut Setup) {
-    let is_adapter_unknown = placement.is_some_and(|placement| adapter::is_unknown(&placement.model));
+pub(super) fn check(zero: &Zero, run: &Run, devices: Devices, placement: Option<&Placement>, setup: &mut Setup) {
+    let is_adapter_unknown =
+        placement.is_some_and(|placement| adapter::is_unknown(&placement.model)) && adapter::is_wanted(run);
     let has_adapter = is_adapter_unknown || placement.is_some_and(|placement| adapter::is_on(&placement.model));
     let starts = |call: &Call| STARTS.contains(&call.name()) && (call.name() != "train" || is_on_trainer(run, call));
     let started = run.trace.calls.iter().position(starts);
+    let lone = |call, is_certain| on_one_rank(run, call, "ZeRO-3", is_certain).filter(|_| devices.count > 1);
     let mut seen = HashSet::default();
     for (id, call) in run.trace.calls.iter().enumerate() {
         let is_partitioned = started.is_none_or(|started| started < id) || call.at.uncalled;
@@ -55,7 +62,11 @@ pub(super) fn check(zero: &Zero, run: &Run, placement: Option<&Placement>, setup
                 Some(empty_tensors(zero, run, call, placement, only_adapter))
             }
             "save_model" | "get_state_dict" | "save_16bit_model" if !is_own_call(call) => {
-                on_one_rank(run, call).or_else(|| switched_off(zero, run, call, has_adapter, setup))
+                lone(call, true).or_else(|| switched_off(zero, run, call, has_adapter, setup))
+            }
+            "GatheredParameters" if call.argument(3, "enabled").is_none_or(|on| on.truth() != Some(false)) => {
+                let is_spread = placement.is_none_or(|p| p.placed.iter().any(|placed| placed.persistent != Some(true)));
+                lone(call, is_partitioned && is_spread && takes_all(run, id))
             }
             _ => None,
         };
@@ -72,8 +83,13 @@ fn is_own_call(call: &Call) -> bool {
 }
 
 fn is_on_trainer(run: &Run, call: &Call) -> bool {
+    is_on(run, call, "trainer")
+}
+
+/// Whether the name or the class of the call's receiver ends in `kind`.
+pub(super) fn is_on(run: &Run, call: &Call, kind: &str) -> bool {
     let maker = call.callee.root.and_then(|id| run.trace.calls.get(id)).filter(|_| call.owner().is_empty());
-    maker.map_or(call.owner(), Call::name).to_lowercase().ends_with("trainer")
+    maker.map_or(call.owner(), Call::name).to_lowercase().ends_with(kind)
 }
 
 /// Whether the call writes the model's parameters as they stand, with nothing gathering them.
@@ -141,7 +157,7 @@ fn empty_tensors(zero: &Zero, run: &Run, call: &Call, placement: Option<&Placeme
 }
 
 /// The statement of `call`, with the `if` above it when that picks a rank and holds nothing else.
-fn unguarded(run: &Run, call: &Call) -> Option<Span> {
+pub(super) fn unguarded(run: &Run, call: &Call) -> Option<Span> {
     let (source, statement) = (call.span.source(run.sources)?, call.at.statement);
     let Some(guard) = call.at.doubts.iter().find(|doubt| run.picks_ranks(doubt)) else { return Some(statement) };
     let header = source.lines(guard.span);
@@ -168,19 +184,6 @@ fn save_by_trainer(zero: &Zero, run: &Run, call: &Call) -> Option<Fix> {
     let mut edits = vec![Edit { span: unguarded(run, call)?, text: format!("{trainer}.save_model({}", written.1) }];
     edits.extend(switch_on(zero, run));
     Some(Fix::new("let the trainer gather and save, on every rank", Safety::Unsafe, edits))
-}
-
-fn on_one_rank(run: &Run, call: &Call) -> Option<Finding> {
-    let guard = call.at.doubts.iter().find(|doubt| run.picks_ranks(doubt))?;
-    let message = format!(
-        "{} gathers from all ranks under ZeRO-3, and only some call it: the job hangs",
-        words::code(call.name())
-    );
-    let statement = call.at.statement.text(run.sources);
-    let fix = unguarded(run, call).map(|span| Fix::replace("call it on every rank", Safety::Unsafe, span, statement));
-    let finding =
-        Finding::new(run.severity(call), Code::UNGATHERED_SAVE, message).at(call.span).see(guard.span, "only here");
-    Some(finding.help("call it on every rank; only the first writes the file").propose(fix))
 }
 
 fn flag(zero: &Zero) -> Option<Value> {

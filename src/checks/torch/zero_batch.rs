@@ -67,7 +67,7 @@ fn size(zero: &Zero, run: &Run, path: &str, (name, default): (&str, u64), setup:
     let ours = setting.as_ref().and_then(arguments::count).map(|found| found.value);
     let Some(trainer) = run.trainer.as_ref().filter(|_| zero.reader != Reader::DeepSpeed) else { return ours };
     let given = trainer.given.get(name);
-    let is_decided = trainer.call.is_some() && trainer.given.hidden.is_none() && zero.reader == Reader::Trainer;
+    let is_decided = trainer.call.is_some() && trainer.given.hidden.is_none() && zero.meets_trainer();
     let theirs = given.map_or(is_decided.then_some(default), |given| Some(arguments::count(given)?.value));
     let theirs = theirs.filter(|_| path != MICRO || !trainer.given.is_on("auto_find_batch_size"));
     if let (Some(setting), Some(ours), Some(theirs)) = (&setting, ours, theirs)
@@ -75,19 +75,35 @@ fn size(zero: &Zero, run: &Run, path: &str, (name, default): (&str, u64), setup:
     {
         let by_default = if given.is_none() { " by default" } else { "" };
         let message = format!("DeepSpeed's `{path}` is {ours}, and the trainer's `{name}` is {theirs}{by_default}");
-        // accelerate lets DeepSpeed's accumulation win over the trainer's.
-        let is_lenient = path == STEPS && zero.reader != Reader::Trainer;
-        let finding = match is_lenient {
-            true => Finding::warning(Code::BATCH_MISMATCH, message),
-            false => {
-                Finding::new(conflicting_setup::severity(zero, run), Code::BATCH_MISMATCH, message).raises(MISMATCH)
-            }
-        };
+        let finding =
+            Finding::new(conflicting_setup::severity(zero, run), Code::BATCH_MISMATCH, message).raises(MISMATCH);
         let finding =
             finding.at(setting.span).see(given.map_or(trainer.given.span, |value| value.span), "the trainer's value");
         let fix = conflicting_setup::make_auto(zero, path, setting, given, setup);
         setup.report(finding.help("write \"auto\" in the DeepSpeed config").propose(fix));
     }
-    let is_filled = setting.as_ref().map_or(zero.reader == Reader::Trainer, is_auto);
+    if let Some((given, steps)) =
+        given.zip(theirs).filter(|(_, steps)| path == STEPS && setting.is_none() && *steps > 1)
+    {
+        setup.findings.extend(steps_left_out(zero, run, steps).map(|finding| finding.at(given.span)));
+    }
+    let is_filled = setting.as_ref().map_or(zero.meets_trainer(), is_auto);
     ours.or(theirs.filter(|_| is_filled))
+}
+
+/// accelerate writes 1 into a config that has no accumulation steps. The trainer compares that with its own if it gets
+/// the config afterwards; if it had it before, the total that it worked out no longer fits.
+fn steps_left_out(zero: &Zero, run: &Run, steps: u64) -> Option<Finding> {
+    let has_both = zero.get(TOTAL).is_some() && zero.get(MICRO).is_some();
+    let fails = zero.through_accelerate || (zero.reader == Reader::Trainer && has_both);
+    (fails && arguments::hidden_entries(&zero.config).is_none()).then_some(())?;
+    let quote = edit::quote_in(zero.config.span.text(run.sources));
+    let entry = format!("{}: {}", words::python_string(STEPS, quote), words::python_string("auto", quote));
+    let fix = edit::insert(&zero.config, &[entry], run.sources);
+    let message = format!("the DeepSpeed config has no `{STEPS}`, so it is 1, and the trainer's is {steps}");
+    let finding = Finding::new(conflicting_setup::severity(zero, run), Code::BATCH_MISMATCH, message)
+        .see(zero.span, "the config")
+        .raises(if zero.through_accelerate { MISMATCH } else { "AssertionError: Check batch related parameters." })
+        .help("add it to the DeepSpeed config, as \"auto\"");
+    Some(finding.propose(fix.map(|edit| Fix::new(format!("add `{STEPS}`"), Safety::Unsafe, vec![edit]))))
 }

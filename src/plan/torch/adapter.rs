@@ -2,10 +2,11 @@
 
 use super::data::Data;
 use super::run::Run;
+use super::{changes, loading};
 use crate::error::Result;
 use crate::model::Model;
 use crate::model::torch::{self, LoraConfig};
-use crate::python::{Call, Value};
+use crate::python::{Call, CallId, Value};
 use crate::setup::Setup;
 use crate::words;
 
@@ -18,7 +19,7 @@ const TAKERS: [(&str, usize, &str); 4] = [
 ];
 
 pub(super) fn apply(run: &Run, model: &mut Model, setup: &mut Setup) -> Result<()> {
-    let given = given_config(run);
+    let (taker, given) = given_config(run).unzip();
     let is_lora = |call: &&Call| call.name() == "LoraConfig";
     let made = given.and_then(|config| run.trace.call_of(config));
     // Unsloth's `get_peft_model` takes the config's own keywords.
@@ -26,13 +27,13 @@ pub(super) fn apply(run: &Run, model: &mut Model, setup: &mut Setup) -> Result<(
     let call = made.filter(is_lora).or(by_keywords).or_else(|| run.last("LoraConfig"));
     let files = run.mappings(Data::Adapter);
     let file = files.first().cloned().or_else(|| of_flags(run));
-    let loaded = run.trace.named("from_pretrained").find(|(_, call)| call.owner().contains("PeftModel"));
+    let loaded = loaded(run);
 
     if call.is_none() && file.is_none() && setup.options.lora_rank.is_none() {
         match (made, given, loaded) {
             (Some(other), ..) => setup.skip(format!("the adapter of {}", words::code(other.name())), Some(other.span)),
             (_, Some(config), _) => setup.skip("the adapter, whose config is not written here", Some(config.span)),
-            (.., Some((_, load))) => setup.skip("the loaded adapter: give its `adapter_config.json`", Some(load.span)),
+            (.., Some(load)) => setup.skip("the loaded adapter: give its `adapter_config.json`", Some(load.span)),
             _ => {}
         }
     }
@@ -41,16 +42,68 @@ pub(super) fn apply(run: &Run, model: &mut Model, setup: &mut Setup) -> Result<(
     for span in others.map(|other| other.span).chain(files.iter().skip(1).map(|file| file.span.start())) {
         setup.skip("a second adapter config", Some(span));
     }
-    if let Some(config) = LoraConfig::settle(call, file.as_ref(), setup)? {
-        torch::apply_lora(model, &config, setup)?;
+    let maker = call.and_then(|call| run.trace.calls.iter().position(|other| std::ptr::eq(other, call)));
+    let changed = maker.map(|maker| changes::attributes(run, maker, taker)).unwrap_or_default();
+    if let Some(hidden) = &changed.hidden {
+        setup.skip("changes to the `LoraConfig` that could not be worked out", Some(hidden.span));
     }
-    let is_wanted = call.is_some() || file.is_some() || given.is_some() || loaded.is_some();
-    if is_wanted && setup.options.lora_rank != Some(0) && !is_on(model) {
+    if let Some(mut config) = LoraConfig::settle(call, &changed.entries, file.as_ref(), setup)? {
+        config.scope = taker.and_then(|taker| scope(run, taker, model, setup)).unwrap_or_default();
+        torch::apply_lora(model, &config, setup)?;
+        // Put back into the model, the wrapped module leaves the rest of it unfrozen.
+        if taker.is_some() && is_on(model) && run.trace.stores.iter().any(|store| store.value.result_of() == taker) {
+            let is_outside = |layer: usize| {
+                model
+                    .layers
+                    .get(layer)
+                    .is_some_and(|layer| !layer.path.is_empty() && config.relative(&layer.path).is_none())
+            };
+            let outside = model.variables.iter_mut().filter(|variable| is_outside(variable.layer));
+            outside.for_each(|variable| variable.trainable = variable.dtype.is_float());
+        }
+    }
+    if is_wanted(run) && setup.options.lora_rank != Some(0) && !is_on(model) {
         // Whatever the adapter is, the base gets no gradients and no optimizer state.
         model.variables.iter_mut().for_each(|variable| variable.trainable = false);
         setup.skip("the memory of what is trained: the model is shown frozen, with no adapter", None);
     }
     Ok(())
+}
+
+/// The module that the call wraps, with a dot after it, if that is not the whole model.
+fn scope(run: &Run, taker: CallId, model: &Model, setup: &mut Setup) -> Option<String> {
+    let wrapped = match run.trace.calls.get(taker)? {
+        call if call.name() == "inject_adapter_in_model" => call.argument(1, "model")?,
+        call => call.argument(0, "model")?,
+    };
+    let path = loading::member_path(run, wrapped.as_external()?, model)?;
+    if path.as_ref().is_none_or(|path| !path.is_empty()) {
+        setup.skip(
+            "the names around a wrapped part of the model: they are shown as if all of it were wrapped",
+            Some(wrapped.span),
+        );
+    }
+    path.filter(|path| !path.is_empty()).map(|path| path + ".")
+}
+
+/// Whether the text asks for an adapter, be it one that can be worked out or not.
+pub(crate) fn is_wanted(run: &Run) -> bool {
+    ["LoraConfig", "get_peft_model"].iter().any(|name| run.last(name).is_some())
+        || given_config(run).is_some()
+        || loaded(run).is_some()
+        || of_flags(run).is_some()
+        || !run.mappings(Data::Adapter).is_empty()
+}
+
+/// The time by which the script itself has put an adapter on the model.
+pub(super) fn wrapping(run: &Run) -> Option<CallId> {
+    let wraps =
+        |call: &Call| TAKERS.iter().any(|(name, ..)| *name == call.name()) || call.owner().contains("PeftModel");
+    run.trace.calls.iter().rposition(wraps).map(|id| id + 1)
+}
+
+fn loaded<'a>(run: &Run<'a>) -> Option<&'a Call> {
+    run.trace.named("from_pretrained").map(|(_, call)| call).find(|call| call.owner().contains("PeftModel"))
 }
 
 pub(crate) fn is_on(model: &Model) -> bool {
@@ -62,26 +115,25 @@ pub(crate) fn is_unknown(model: &Model) -> bool {
     model.variables.iter().all(|variable| !variable.trainable && !variable.part.is_adapter())
 }
 
-/// The first config that is handed to something which applies it.
-fn given_config<'a>(run: &Run<'a>) -> Option<&'a Value> {
-    run.trace.calls.iter().find_map(|call| {
+/// The first call that is handed a config to apply, and that config.
+fn given_config<'a>(run: &Run<'a>) -> Option<(CallId, &'a Value)> {
+    run.trace.calls.iter().enumerate().find_map(|(id, call)| {
         let taker = TAKERS.iter().find(|(name, ..)| *name == call.name());
         let config = taker.map_or_else(|| call.keyword("peft_config"), |(_, at, keyword)| call.argument(*at, keyword));
-        config.filter(|config| config.is_opaque())
+        Some((id, config.filter(|config| config.is_opaque())?))
     })
 }
 
 /// The `adapter_config.json` that a script's `--lora_r` and its kin stand for.
 fn of_flags(run: &Run) -> Option<Value> {
     let flags = &run.launch()?.script;
-    let is_off =
-        ["use_peft", "use_lora", "use_peft_lora"].iter().any(|name| flags.flag(name).is_some_and(|on| !on.value));
-    let rank = flags.any(&["lora_r", "lora_rank"]).filter(|_| !is_off && run.last("LoraConfig").is_none())?;
-    let targets = flags.any(&["lora_target_modules", "lora_target"]).map(|targets| match targets.as_str() {
-        Some("all-linear" | "all") => Value::str("all-linear", targets.span),
-        Some(names) => Value::list(names.split(',').map(|name| Value::str(name, targets.span)).collect(), targets.span),
-        None => targets.clone(),
-    });
+    let switch = ["use_peft", "use_lora", "use_peft_lora"].iter().find_map(|name| flags.flag(name)).map(|on| on.value);
+    let is_full = flags.get("finetuning_type").and_then(Value::as_str).is_some_and(|kind| kind != "lora");
+    let rank = flags.any(&["lora_r", "lora_rank"]).filter(|_| !is_full && run.last("LoraConfig").is_none())?;
+    // Where no switch asks for an adapter, a rank of 0 is how a script is told to use none.
+    switch.unwrap_or(rank.as_int().is_none_or(|rank| rank > 0)).then_some(())?;
+    let targets =
+        flags.any(&["lora_target_modules", "lora_target", "lora_targets", "target_modules"]).and_then(targets);
     let fields = [
         ("peft_type", Some(Value::str("LORA", rank.span))),
         ("r", Some(rank.clone())),
@@ -89,4 +141,21 @@ fn of_flags(run: &Run) -> Option<Value> {
         ("target_modules", targets),
     ];
     Some(super::arguments::dict(fields, flags.span))
+}
+
+/// Names with blanks or commas between them, perhaps as a JSON or Python list; `all-linear`; or a regex.
+fn targets(written: &Value) -> Option<Value> {
+    let words = written.items().unwrap_or_else(|| vec![written.clone()]);
+    let Some(texts) = words.iter().map(Value::as_str).collect::<Option<Vec<_>>>() else { return Some(written.clone()) };
+    let names = texts.iter().zip(&words).flat_map(|(text, word)| {
+        let names = text.split([',', ' ', '[', ']', '(', ')', '"', '\'']).filter(|name| !name.is_empty());
+        names.map(|name| Value::str(name, word.span))
+    });
+    let names: Vec<_> = names.collect();
+    match (&texts[..], names.iter().filter_map(Value::as_str).collect::<Vec<_>>().as_slice()) {
+        (_, [] | ["None" | "none" | "null"]) => None,
+        (_, ["all-linear" | "all"]) => Some(Value::str("all-linear", written.span)),
+        ([text], _) if text.contains(['*', '+', '|', '\\', '^']) => Some(written.clone()),
+        _ => Some(Value::list(names.clone(), written.span)),
+    }
 }

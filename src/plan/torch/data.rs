@@ -11,6 +11,8 @@ pub(super) enum Data {
     Distributed,
     DeepSpeed,
     Accelerate,
+    /// The trainer's `fsdp_config`.
+    Fsdp,
     Adapter,
 }
 
@@ -18,6 +20,15 @@ const DEEPSPEED_KEYS: [&str; 3] =
     ["zero_optimization", "train_micro_batch_size_per_gpu", "zero_allow_untested_optimizer"];
 const ACCELERATE_KEYS: [&str; 5] =
     ["distributed_type", "compute_environment", "fsdp_config", "deepspeed_config", "fsdp_version"];
+const FSDP_KEYS: [&str; 7] = [
+    "transformer_layer_cls_to_wrap",
+    "activation_checkpointing",
+    "auto_wrap_policy",
+    "reshard_after_forward",
+    "backward_prefetch",
+    "cpu_ram_efficient_loading",
+    "xla_fsdp_v2",
+];
 const STYLE_WORDS: [&str; 7] = ["wise", "replicate", "_parallel", "all_reduce", "local", "moe_tp", "grouped_gemm"];
 
 impl Data {
@@ -33,6 +44,11 @@ impl Data {
             Some(Self::Accelerate)
         } else if ["tp_plan", "tp_size"].iter().any(has) {
             Some(Self::Distributed)
+        } else if FSDP_KEYS.iter().any(|key| {
+            // DeepSpeed has a section of the same name as FSDP's switch.
+            data.get(key).or_else(|| data.get(&format!("fsdp_{key}"))).is_some_and(|value| value.entries().is_none())
+        }) {
+            Some(Self::Fsdp)
         } else {
             holds_styles(data).then_some(Self::TpPlan)
         }

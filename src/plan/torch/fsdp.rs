@@ -1,8 +1,9 @@
 //! FSDP2, from accelerate's config, the trainer's arguments or `fully_shard`: every parameter is cut by rows.
 
 use super::arguments::{self, Arguments};
+use super::data::Data;
 use super::run::Run;
-use super::{devices, loading, xla};
+use super::{changes, devices, loading, xla};
 use crate::checks::torch::{empty_shard, fsdp_wrap, invalid_config};
 use crate::error::Result;
 use crate::input::Span;
@@ -16,6 +17,18 @@ use crate::versions;
 const COPY_AXES: [&str; 4] = ["replicate", "dp_replicate", "ddp", "replica"];
 const DEFAULT_DEVICES: u64 = 8;
 
+/// Who is given the settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    /// `accelerate launch`.
+    Launch,
+    Trainer,
+    /// accelerate's plugin, made by the script.
+    Plugin,
+    /// torch or transformers, without accelerate.
+    Code,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Fsdp {
     pub version: u64,
@@ -24,7 +37,7 @@ pub(crate) struct Fsdp {
     pub span: Span,
     /// Whether `auto_wrap_policy` is by class when it is not given, as it is for the trainer.
     pub wraps_by_default: bool,
-    is_through_accelerate: bool,
+    pub source: Source,
     /// How many copies of the sharded model there are.
     copies: u64,
     /// The device count that the plan's own mesh implies.
@@ -42,18 +55,10 @@ impl Fsdp {
         Some(fsdp)
     }
 
-    fn new(settings: Arguments, default_version: u64) -> Self {
+    fn new(settings: Arguments, default_version: u64, source: Source) -> Self {
         let settings = settings.without_prefix("fsdp_");
         let version = settings.count("version").map_or(default_version, |version| version.value);
-        Self {
-            version,
-            span: settings.span,
-            settings,
-            wraps_by_default: false,
-            is_through_accelerate: true,
-            copies: 1,
-            devices: None,
-        }
+        Self { version, span: settings.span, settings, wraps_by_default: false, source, copies: 1, devices: None }
     }
 
     /// FSDP2 as transformers applies it by itself while loading.
@@ -63,11 +68,7 @@ impl Fsdp {
     }
 
     fn by_hand(span: Span) -> Self {
-        Self {
-            wraps_by_default: true,
-            is_through_accelerate: false,
-            ..Self::new(Arguments { span, ..Arguments::default() }, 2)
-        }
+        Self { wraps_by_default: true, ..Self::new(Arguments { span, ..Arguments::default() }, 2, Source::Code) }
     }
 
     fn of_accelerate(run: &Run) -> Option<Self> {
@@ -76,33 +77,69 @@ impl Fsdp {
             Some(kind) => kind.as_str()?.eq_ignore_ascii_case("FSDP").then_some(kind)?,
             None => run.accelerate.any(&["fsdp_config", "fsdp_version"])?,
         };
-        Some(Self { span: chosen.span, ..Self::new(run.accelerate.clone(), 1) })
+        Some(Self { span: chosen.span, ..Self::new(run.accelerate.clone(), 1, Source::Launch) })
     }
 
     fn of_trainer(run: &Run, setup: &mut Setup) -> Option<Self> {
+        let alone = run.documents.data.iter().find(|data| run.trainer.is_none() && Data::of(data) == Some(Data::Fsdp));
+        if let Some(file) = alone {
+            let settings = Arguments { span: file.span.start(), ..Arguments::of_mapping(file) };
+            return Some(Self::for_trainer(settings, setup));
+        }
         let chosen = run.trainer_value("fsdp")?;
         if chosen.is_opaque() {
             setup.skip("whether the trainer uses FSDP", Some(chosen.span));
         }
         let chosen =
             Some(chosen).filter(|chosen| chosen.truth() == Some(true) && arguments::flag(chosen) != Some(false))?;
-        let config = run.trainer_value("fsdp_config");
-        if let Some(path) = config.filter(|config| config.entries().is_none()) {
+        let config = trainers_config(run);
+        if let Some(path) = run.trainer_value("fsdp_config").filter(|_| config.is_none()) {
             setup.skip("the trainer's `fsdp_config`, which is not written out here", Some(path.span));
         }
-        let mut settings = config.map(Arguments::of_mapping).unwrap_or_default();
+        let mut settings = config.unwrap_or_default();
+        if chosen.repr().to_lowercase().contains("offload") {
+            settings.entries.insert(0, ("cpu_offload".to_owned(), Value::int(1, chosen.span)));
+        }
         settings.entries.push(("sharding_strategy".to_owned(), chosen.clone()));
+        Some(Self { span: chosen.span, ..Self::for_trainer(settings, setup) })
+    }
+
+    fn for_trainer(settings: Arguments, setup: &mut Setup) -> Self {
         let default_version = if setup.has(&versions::TRAINER_USES_FSDP2) { 2 } else { 1 };
-        Some(Self { span: chosen.span, wraps_by_default: true, ..Self::new(settings, default_version) })
+        Self { wraps_by_default: true, ..Self::new(settings, default_version, Source::Trainer) }
+    }
+
+    /// Where FSDP's own checkpointing is turned on. What the script gives its plugin overrides the launch's config.
+    pub fn checkpointing(&self, run: &Run) -> Option<Found<bool>> {
+        let in_trainer = run.trainer_value("fsdp").and_then(|_| trainers_config(run));
+        let in_script = in_trainer.or_else(|| run.last("FullyShardedDataParallelPlugin").map(Arguments::of_call));
+        let flag = in_script.iter().chain([&self.settings]).find_map(|given| given.flag("activation_checkpointing"));
+        flag.filter(|on| on.value)
+    }
+
+    fn state_dict_type(&self) -> Option<String> {
+        self.settings.get("state_dict_type").map(|kind| kind.repr().to_uppercase())
+    }
+
+    /// Whether the trainer's `save_model` surely gathers the whole model.
+    pub fn saves_whole(&self) -> bool {
+        self.state_dict_type()
+            .map_or(self.version == 1 || self.source == Source::Trainer, |kind| kind.contains("FULL_"))
+    }
+
+    /// Whether the launch's config has the trainer save shards, as it does for FSDP2 by default.
+    pub fn saves_shards(&self, run: &Run) -> bool {
+        let is_in_force = self.source == Source::Launch && run.trainer_value("fsdp").is_none();
+        is_in_force && self.state_dict_type().map_or(self.version == 2, |kind| kind.contains("SHARDED_"))
     }
 
     fn of_plugin(run: &Run) -> Option<Self> {
-        Some(Self::new(Arguments::of_call(run.last("FullyShardedDataParallelPlugin")?), 1))
+        Some(Self::new(Arguments::of_call(run.last("FullyShardedDataParallelPlugin")?), 1, Source::Plugin))
     }
 
     fn of_code(run: &Run, setup: &mut Setup) -> Option<Self> {
         if let Some(wrapper) = run.last("FullyShardedDataParallel").or_else(|| run.last("FSDP")) {
-            return Some(Self { is_through_accelerate: false, ..Self::new(Arguments::of_call(wrapper), 1) });
+            return Some(Self::new(Arguments::of_call(wrapper), 1, Source::Code));
         }
         let call = run.last("fully_shard")?;
         let is_whole_model = |call: &Call| {
@@ -151,10 +188,10 @@ impl Fsdp {
         if let Some(ignored) = self.settings.get("ignored_modules") {
             setup.skip("FSDP's `ignored_modules`: they are shown as sharded", Some(ignored.span));
         }
-        invalid_config::fsdp(self, setup);
+        invalid_config::fsdp(self, run, setup);
         let Some(mut model) = model else { return Ok(None) };
         // Under mixed precision, accelerate keeps what is trained in float32.
-        if self.is_through_accelerate && setup.training.compute_dtype.is_some() && loading::quantization(run).is_none()
+        if self.source != Source::Code && setup.training.compute_dtype.is_some() && loading::quantization(run).is_none()
         {
             let trained = model.variables.iter_mut().filter(|variable| variable.trainable && variable.dtype.is_float());
             trained.for_each(|variable| variable.dtype = DType::Float32);
@@ -191,7 +228,7 @@ impl Fsdp {
 
     /// FSDP1's strategies other than full sharding keep the parameters whole.
     fn partitioned(&self) -> Partitioned {
-        let strategy = self.settings.any(&["sharding_strategy", "reshard_after_forward"]).filter(|_| self.version == 1);
+        let strategy = self.settings.get("sharding_strategy").filter(|_| self.version == 1);
         match strategy.map(|strategy| strategy.repr().to_uppercase()) {
             Some(name) if name.contains("NO_SHARD") || name == "3" => Partitioned::Nothing,
             Some(name) if name.contains("SHARD_GRAD_OP") || name.contains("ZERO2") || name == "2" => {
@@ -200,6 +237,14 @@ impl Fsdp {
             _ => Partitioned::Parameters,
         }
     }
+}
+
+/// The trainer's `fsdp_config`: a dict, or the file that is given for its path.
+fn trainers_config(run: &Run) -> Option<Arguments> {
+    let given = run.trainer_value("fsdp_config")?;
+    let file = || run.documents.data.iter().find(|data| Data::of(data) == Some(Data::Fsdp));
+    let config = given.entries().map_or_else(|| Some(changes::items(run, given, file()?)), |_| Some(given.clone()))?;
+    Some(Arguments::of_mapping(&config).without_prefix("fsdp_"))
 }
 
 /// The shape given to the `init_device_mesh` that returned `mesh`.

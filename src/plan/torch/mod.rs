@@ -2,9 +2,11 @@
 
 pub(crate) mod adapter;
 pub(crate) mod arguments;
+mod changes;
 mod data;
 pub(crate) mod devices;
 pub(crate) mod edit;
+mod freezing;
 pub(crate) mod fsdp;
 pub(crate) mod launch;
 pub(crate) mod loading;
@@ -20,7 +22,7 @@ use fsdp::Fsdp;
 use run::Run;
 use zero::Zero;
 
-use crate::checks::torch::{conflicting_setup, device_map_conflict, zero_init_recursion};
+use crate::checks::torch::{conflicting_setup, device_map_conflict, invalid_config, lone_gather, zero_init_recursion};
 use crate::error::Result;
 use crate::finding::{Code, Finding};
 use crate::input::Documents;
@@ -52,7 +54,7 @@ const NOT_MODELLED: [(&str, &str); 8] = [
     ("resize_token_embeddings", "the resized vocabulary: the model's own size is shown"),
 ];
 
-/// Whether a whole-file mapping is a `tp_plan`, or a DeepSpeed, accelerate or adapter config.
+/// Whether a whole-file mapping is a `tp_plan`, or a DeepSpeed, accelerate, FSDP or adapter config.
 pub(crate) fn recognise_data(data: &Value) -> bool {
     Data::of(data).is_some()
 }
@@ -61,7 +63,7 @@ pub(crate) fn recognise_data(data: &Value) -> bool {
 pub(crate) fn recognise_script(trace: &Trace, commands: &[Found<String>]) -> bool {
     let is_torch =
         |call: &Call| CALLS.contains(&call.name()) || run::is_trainer_arguments(call) || loading::is_load(call);
-    let is_plan = |value: &Value| Data::of(value).is_some_and(|kind| kind != Data::Distributed);
+    let is_plan = |value: &Value| Data::of(value).is_some_and(|kind| !matches!(kind, Data::Distributed | Data::Fsdp));
     trace.calls.iter().any(is_torch)
         || PACKAGES.iter().any(|package| trace.imports(package))
         || ["tp_plan", "tensor_parallel_size"].iter().any(|name| trace.global(name).is_some())
@@ -93,11 +95,17 @@ pub(crate) fn lower(
         Some(Fsdp::of_degrees(&request.degrees, request.span))
     });
     let request = request.filter(tp::Request::splits_tensors);
+    if let Some(checkpointing) = fsdp.as_ref().and_then(|fsdp| fsdp.checkpointing(&run)) {
+        setup.training.checkpointing = Some(checkpointing);
+    }
+    invalid_config::trainer(&run, zero.as_ref(), fsdp.as_ref(), setup);
+    invalid_config::accelerate(&run, setup);
     conflicting_setup::strategies(&run, request.as_ref(), zero.as_ref(), fsdp.as_ref(), setup);
     device_map_conflict::check(&run, request.as_ref(), zero.as_ref(), setup);
     zero_init_recursion::check(&run, zero.as_ref(), setup);
 
     let has_plan = request.is_some() || zero.is_some() || fsdp.is_some();
+    plugins::list_uncertain(&run, has_plan, setup);
     if !has_plan {
         plugins::ask_for_config(&run, setup);
     }
@@ -105,17 +113,19 @@ pub(crate) fn lower(
     if let Some(model) = &mut model {
         loading::set_precision(&run, model, setup);
         adapter::apply(&run, model, setup)?;
+        freezing::apply(&run, model, setup);
     }
-    match (request, zero, fsdp, model) {
-        (Some(request), _, _, model) => tp::lower(&request, &run, model, setup),
-        (_, Some(zero), _, model) => zero.lower(&run, model, setup),
-        (_, _, Some(fsdp), model) => fsdp.lower(&run, model, setup),
+    let placement = match (request, zero, &fsdp, model) {
+        (Some(request), _, _, model) => tp::lower(&request, &run, model, setup)?,
+        (_, Some(zero), _, model) => return zero.lower(&run, model, setup),
+        (_, _, Some(fsdp), model) => fsdp.lower(&run, model, setup)?,
         (.., Some(model)) => {
             let count = devices::settle(&run, None, 1, setup)?.count;
-            Ok(Some(Placement::replicated(model, devices::mesh(&[("data", count)], setup)?)))
+            Some(Placement::replicated(model, devices::mesh(&[("data", count)], setup)?))
         }
-        _ => Ok(None),
-    }
+        _ => None,
+    };
+    Ok(placement.inspect(|placement| lone_gather::check(&run, fsdp.as_ref(), placement, setup)))
 }
 
 fn list_unchecked(run: &Run, setup: &mut Setup) {

@@ -1,13 +1,35 @@
-//! Scripts that reach for a plugin which only accelerate's config sets up.
+//! accelerate's plugins, where it is not certain that the run has one.
 
 use super::run::Run;
 use crate::checks::needs_input;
-use crate::finding::Code;
+use crate::finding::{Code, Severity};
 use crate::python::External;
 use crate::setup::Setup;
 
 /// Attributes of accelerate's state, and the plan that each stands for.
 const PLUGINS: [(&str, &str); 2] = [("fsdp_plugin", "FSDP"), ("deepspeed_plugin", "DeepSpeed")];
+
+const CLASSES: [&str; 2] = ["FullyShardedDataParallelPlugin", "DeepSpeedPlugin"];
+
+/// Lists plugins that are made in a branch, or out of sight.
+pub(super) fn list_uncertain(run: &Run, has_plan: bool, setup: &mut Setup) {
+    for class in CLASSES {
+        let untaken = || run.trace.untaken.iter().take(1000).find(|span| span.text(run.sources).contains(class));
+        match run.last(class) {
+            Some(call) if run.severity(call) == Severity::Warning => {
+                setup.skip("the run without this plugin, which is shown as if its branch were taken", Some(call.span));
+            }
+            Some(_) => {}
+            None => untaken().into_iter().for_each(|span| {
+                setup.skip("the plugin of this branch, which is not taken with the values assumed", Some(span.start()));
+            }),
+        }
+    }
+    let given = run.last("Accelerator").and_then(|call| PLUGINS.iter().find_map(|(name, _)| call.keyword(name)));
+    if let Some(plugin) = given.filter(|plugin| plugin.is_opaque() && !has_plan) {
+        setup.skip("a plugin that is not made here: the model is shown whole", Some(plugin.span));
+    }
+}
 
 /// For a run with no plan in sight. A script that uses a plugin only in a branch may run without it.
 pub(super) fn ask_for_config(run: &Run, setup: &mut Setup) {

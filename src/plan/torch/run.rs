@@ -5,7 +5,7 @@ use super::data::Data;
 use super::launch::{self, Launch, Launcher};
 use super::loading;
 use crate::finding::Severity;
-use crate::input::{Documents, Source};
+use crate::input::{Documents, Source, Span};
 use crate::python::{Call, CallId, Doubt, Trace, Value};
 
 /// `TrainingArguments` or one of its kin, from a call or from a script's flags.
@@ -60,6 +60,22 @@ impl<'a> Run<'a> {
         self.trace.named(name).next_back().map(|(_, call)| call)
     }
 
+    /// accelerate's config file, without the launch line's flags.
+    pub fn accelerate_file(&self) -> Option<&'a Value> {
+        accelerate_file(self.documents, self.trace)
+    }
+
+    /// Whether the run is started by `accelerate launch`, or we are not told how.
+    pub fn may_use_accelerate(&self) -> bool {
+        self.launch().is_none_or(|launch| launch.launcher == Launcher::Accelerate)
+    }
+
+    pub fn accelerate_starts_deepspeed(&self) -> bool {
+        let kind = self.accelerate.get("distributed_type");
+        let has_section = self.accelerate.get("deepspeed_config").is_some();
+        kind.map_or(has_section, |kind| kind.as_str() == Some("DEEPSPEED")) && self.may_use_accelerate()
+    }
+
     /// A value given to the trainer's arguments.
     pub fn trainer_value(&self, name: &str) -> Option<&Value> {
         self.trainer.as_ref()?.given.get(name)
@@ -85,14 +101,23 @@ impl<'a> Run<'a> {
         // `local_rank != -1` only asks whether the run is distributed.
         let holds_everywhere =
             ["lora", "!= -1", "> -1", ">= 0", "is not none", "environ"].iter().any(|text| condition.contains(text));
-        RANK_WORDS.iter().any(|word| condition.contains(word)) && (!holds_everywhere || condition.ends_with("== 0"))
+        let names_rank = |part: &str| RANK_WORDS.iter().any(|word| part.contains(word));
+        // These leave it to the plan, or to there being one process, who goes in.
+        let is_for_some_runs = ["fsdp", "deepspeed", "stage"].iter().any(|word| condition.contains(word))
+            || condition.split(" or ").all(|part| part.ends_with("== -1") || part.ends_with("< 0"));
+        condition.split(" or ").all(names_rank)
+            && !is_for_some_runs
+            && (!holds_everywhere || condition.ends_with("== 0"))
     }
 
     /// How grave a fault of this call is: only a warning when a branch that we cannot decide may keep it from running.
     pub fn severity(&self, call: &Call) -> Severity {
         let is_loop = |doubt: &Doubt| {
-            let line = doubt.span.source(self.sources).map(|source| source.lines(doubt.span).text(self.sources));
-            line.is_some_and(|line| line.trim_start().starts_with("for "))
+            let Some(line) = doubt.span.source(self.sources).map(|source| source.lines(doubt.span)) else {
+                return false;
+            };
+            let before = Span { end: doubt.span.start, ..line }.text(self.sources);
+            before.trim_start().starts_with("for ") || before.ends_with(" in ")
         };
         let runs = call.at.doubts.iter().all(|doubt| self.picks_ranks(doubt) || is_loop(doubt));
         if runs { Severity::Error } else { Severity::Warning }
@@ -109,8 +134,12 @@ impl<'a> Run<'a> {
     }
 }
 
+fn accelerate_file<'a>(documents: &'a Documents, trace: &'a Trace) -> Option<&'a Value> {
+    documents.data.iter().chain(&trace.bare).rfind(|data| Data::of(data) == Some(Data::Accelerate))
+}
+
 fn accelerate(documents: &Documents, trace: &Trace, launch: Option<&Launch>) -> Arguments {
-    let file = documents.data.iter().chain(&trace.bare).rfind(|data| Data::of(data) == Some(Data::Accelerate));
+    let file = accelerate_file(documents, trace);
     let mut all = file.map(Arguments::of_mapping).unwrap_or_default();
     for section in ["fsdp_config", "deepspeed_config", "parallelism_config"] {
         let nested = all.get(section).map(Arguments::of_mapping).unwrap_or_default();
@@ -119,7 +148,7 @@ fn accelerate(documents: &Documents, trace: &Trace, launch: Option<&Launch>) -> 
     if let Some(launch) = launch.filter(|launch| launch.launcher == Launcher::Accelerate) {
         all.span = file.map_or(launch.flags.span, |file| file.span);
         all.entries.extend(launch.flags.entries.iter().cloned());
-        for (flag, kind) in [("use_fsdp", "FSDP"), ("use_deepspeed", "DEEPSPEED")] {
+        for (flag, kind) in [("multi_gpu", "MULTI_GPU"), ("use_fsdp", "FSDP"), ("use_deepspeed", "DEEPSPEED")] {
             let chosen = launch.flags.get(flag).map(|value| Value::str(kind, value.span));
             all.entries.extend(chosen.map(|kind| ("distributed_type".to_owned(), kind)));
         }

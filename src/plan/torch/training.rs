@@ -45,12 +45,17 @@ fn checkpointing(run: &Run, given: &Arguments) -> Option<Found<bool>> {
     let for_kbit = run
         .last("prepare_model_for_kbit_training")
         .filter(|call| call.argument(1, "use_gradient_checkpointing").is_none_or(|value| value.truth() == Some(true)));
-    let called = run.last("gradient_checkpointing_enable").or(for_kbit);
+    let called = [
+        "gradient_checkpointing_enable",
+        "activation_checkpointing_enable",
+        "apply_activation_checkpointing",
+        "checkpoint_wrapper",
+    ];
+    let called = called.into_iter().find_map(|name| run.last(name)).or(for_kbit);
     let flags = [
         called.map(|call| Found { value: true, span: call.span }),
         given.flag("gradient_checkpointing"),
         given.flag("activation_checkpointing"),
-        run.accelerate.flag("fsdp_activation_checkpointing"),
     ];
     flags.into_iter().flatten().max_by_key(|flag| flag.value)
 }

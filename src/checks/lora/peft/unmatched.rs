@@ -19,7 +19,8 @@ pub(crate) fn check(
     adapted: &[String],
     setup: &mut Setup,
 ) -> Result<()> {
-    let modules: HashSet<&str> = model.layers.iter().flat_map(|layer| tails(&layer.path)).collect();
+    let paths = || model.layers.iter().filter_map(|layer| used.relative(&layer.path));
+    let modules: HashSet<&str> = paths().flat_map(tails).collect();
     let reached: HashSet<&str> = adapted.iter().flat_map(|path| tails(path)).collect();
     let is_no_module = |entry: &&Entry| !modules.contains(entry.text.as_str());
     let mut findings = Vec::new();
@@ -33,7 +34,7 @@ pub(crate) fn check(
             .map(|finding| explain_targets(finding, &dead, written, model, setup)),
     );
     if let Some(Selector::Regex(regex)) = &used.targets
-        && !matches_any(&regex.text, model.layers.iter().map(|layer| layer.path.as_str()))?
+        && !matches_any(&regex.text, paths())?
     {
         findings.extend(warning("target_modules", &[regex], "no module's whole path"));
     }
@@ -43,7 +44,7 @@ pub(crate) fn check(
 
     let dead: Vec<_> = match &written.excluded {
         Some(Selector::Regex(regex)) if !regex.text.is_empty() => {
-            let is_live = matches_any(&regex.text, model.layers.iter().map(|layer| layer.path.as_str()))?;
+            let is_live = matches_any(&regex.text, paths())?;
             Some(regex).filter(|_| !is_live).into_iter().collect()
         }
         other => names(other).iter().filter(is_no_module).collect(),
@@ -60,7 +61,8 @@ pub(crate) fn check(
     for (field, keys) in [("rank_pattern", rank_keys), ("alpha_pattern", alpha_keys)] {
         let mut dead = Vec::new();
         for key in keys.into_iter().filter(|key| !reached.contains(key.text.as_str())) {
-            if !matches_any(&format!(r"(.*\.)?({})", key.text), adapted.iter().map(String::as_str))? {
+            if !matches_any(&format!(r"(.*\.)?({})", key.text), adapted.iter().filter_map(|path| used.relative(path)))?
+            {
                 dead.push(key);
             }
         }

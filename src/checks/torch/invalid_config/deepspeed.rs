@@ -1,6 +1,6 @@
 //! The settings of a DeepSpeed config, checked as DeepSpeed's own reader does.
 
-use super::{CODE, VALIDATION, misspelt};
+use super::{CODE, VALIDATION, is_in, misspelt, unfilled};
 use crate::checks::torch::upgrade;
 use crate::finding::{Finding, Fix, Safety};
 use crate::plan::torch::zero::{Reader, Zero, is_auto};
@@ -30,10 +30,6 @@ const REMOVED_FROM_ZERO: &str = "mics_shard_size mics_hierarchical_params_gather
 const REMOVED: &str = "nebula compression_training amp quantize_training sparse_gradients eigenvalue sparse_attention \
     elasticity graph_harvesting curriculum_learning progressive_layer_drop";
 
-fn is_in(list: &str, name: &str) -> bool {
-    list.split_whitespace().any(|known| known == name)
-}
-
 pub(in crate::checks::torch) fn check(zero: &Zero, setup: &mut Setup) {
     let section = zero.get("zero_optimization").and_then(|section| section.entries()).unwrap_or_default();
     // DeepSpeed drops whatever is "auto" from this section before it looks at it.
@@ -49,8 +45,11 @@ pub(in crate::checks::torch) fn check(zero: &Zero, setup: &mut Setup) {
             setup.report(finding);
         }
     }
+    // accelerate turns the texts of its own file into numbers.
+    let is_count =
+        |value: &Value| arguments::count(value).is_some() && (value.as_str().is_none() || zero.reader == Reader::Other);
     for name in ["train_batch_size", "train_micro_batch_size_per_gpu", "gradient_accumulation_steps"] {
-        let Some(value) = zero.get(name).filter(|value| !value.is_opaque() && arguments::count(value).is_none()) else {
+        let Some(value) = zero.get(name).filter(|value| !value.is_opaque() && !is_count(value)) else {
             continue;
         };
         if !is_auto(&value) {
@@ -62,10 +61,7 @@ pub(in crate::checks::torch) fn check(zero: &Zero, setup: &mut Setup) {
                 .at(value.span),
             );
         } else if zero.reader == Reader::DeepSpeed {
-            let message = format!(
-                "`{name}` is \"auto\", which only the trainer and accelerate fill in, not `deepspeed.initialize`"
-            );
-            setup.report(Finding::error(CODE, message).at(value.span).help("write a number"));
+            setup.report(unfilled(name, &value));
         }
     }
     let switched_on = |path| zero.get(path).filter(|value| arguments::flag(value) == Some(true));
@@ -78,15 +74,19 @@ pub(in crate::checks::torch) fn check(zero: &Zero, setup: &mut Setup) {
 
 fn zero_setting(zero: &Zero, name: &str, key: &Value, value: &Value, setup: &mut Setup) -> Option<Finding> {
     let bare = name.strip_prefix("stage3_").unwrap_or(name);
-    if is_in(REMOVED_FROM_ZERO, name) {
+    let has_other_name = || zero.get(&format!("zero_optimization.{bare}")).is_some_and(|other| !is_auto(&other));
+    if bare != name && (is_in(STAGE3_SIZES, bare) || is_in(STAGE3_SWITCHES, bare)) && has_other_name() {
+        Some(
+            Finding::error(CODE, format!("`{name}` and `{bare}` are one setting, given twice"))
+                .at(key.span)
+                .raises(VALIDATION),
+        )
+    } else if is_in(REMOVED_FROM_ZERO, name) {
         removed(name, key, setup)
     } else if is_in(SIZES, name) || is_in(STAGE3_SIZES, bare) {
         size(name, value, setup)
     } else if is_in(SWITCHES, name) || is_in(STAGE3_SWITCHES, bare) {
-        let is_switch = arguments::flag(value).is_some() && value.as_int().is_none_or(|number| matches!(number, 0 | 1));
-        let message = format!("`{name}` must be true or false, not {}", words::code(value.repr()));
-        let finding = Finding::error(CODE, message).at(value.span).raises(VALIDATION);
-        (!is_switch && !value.is_opaque() && !value.is_none()).then_some(finding)
+        switch(name, value)
     } else if name == "leaf_module" && !setup.has(&versions::LEAF_MODULE_CONFIG) {
         let message = format!("DeepSpeed {} has no `leaf_module` setting", setup.version(Library::DeepSpeed));
         let finding = Finding::error(CODE, message).at(key.span).raises(VALIDATION);
@@ -120,6 +120,13 @@ fn zero_setting(zero: &Zero, name: &str, key: &Value, value: &Value, setup: &mut
     }
 }
 
+fn switch(name: &str, value: &Value) -> Option<Finding> {
+    let is_switch = arguments::flag(value).is_some() && value.as_int().is_none_or(|number| matches!(number, 0 | 1));
+    let message = format!("`{name}` must be true or false, not {}", words::code(value.repr()));
+    let finding = Finding::error(CODE, message).at(value.span).raises(VALIDATION);
+    (!is_switch && !value.is_opaque() && !value.is_none()).then_some(finding)
+}
+
 fn size(name: &str, value: &Value, setup: &mut Setup) -> Option<Finding> {
     let least =
         u64::from(name == "reduce_bucket_size" && setup.version(Library::DeepSpeed) >= Library::DeepSpeed.newest());
@@ -142,7 +149,7 @@ fn removed(name: &str, key: &Value, setup: &mut Setup) -> Option<Finding> {
         .then(|| finding.raises("DeepSpeedConfigError").help("take it out of the config"))
 }
 
-fn offload(zero: &Zero, name: &str, section: &Value, setup: &Setup) -> Option<Finding> {
+fn offload(zero: &Zero, name: &str, section: &Value, setup: &mut Setup) -> Option<Finding> {
     if section.entries().is_none() && !section.is_opaque() && !section.is_none() {
         let message =
             format!("`{name}` must be a mapping such as {{\"device\": \"cpu\"}}, not {}", words::code(section.repr()));
@@ -154,6 +161,17 @@ fn offload(zero: &Zero, name: &str, section: &Value, setup: &Setup) -> Option<Fi
     if let Some((key, _)) = section.entries()?.into_iter().find(is_unknown) {
         let message = format!("`{name}` has no setting {}", words::code(key.as_str()?));
         return Some(misspelt(message, &key, &known.split_whitespace().collect::<Vec<_>>(), setup).raises(VALIDATION));
+    }
+    let of_type = |(key, value): (Value, Value)| match key.as_str().filter(|_| !is_auto(&value))? {
+        key @ ("buffer_count" | "buffer_size" | "max_in_cpu") => size(key, &value, setup),
+        key @ ("pin_memory" | "pipeline_read" | "pipeline_write" | "fast_init") => switch(key, &value),
+        "ratio" if value.as_f64().is_some_and(|share| !(0.0..=1.0).contains(&share)) => {
+            Some(Finding::error(CODE, "`ratio` must be from 0 to 1").at(value.span).raises(VALIDATION))
+        }
+        _ => None,
+    };
+    if let Some(finding) = section.entries()?.into_iter().find_map(of_type) {
+        return Some(finding);
     }
     if let Some(ratio) = section.get("ratio").filter(|ratio| zero.stage < 3 && ratio.as_f64().is_some_and(|n| n < 1.0))
     {

@@ -1,6 +1,6 @@
 //! # invalid-config
 //!
-//! DeepSpeed or accelerate refuses a setting, or ignores it.
+//! DeepSpeed, accelerate or the trainer refuses a setting, or ignores it.
 //!
 //! They read their configs only once the job has its devices, and often after the model has loaded.
 //! DeepSpeed refuses an unknown key in `zero_optimization`, a size that is no whole number, and
@@ -14,15 +14,24 @@
 //! {"zero_optimization": {"stage": 3, "offload_param": {"device": "cpu"}}}
 //! ```
 //!
-//! Only `zero_optimization`, the batch sizes, the precision and FSDP's main settings are checked.
+//! The trainer refuses some of its own arguments under sharding, such as `gradient_checkpointing`
+//! beside FSDP's `activation_checkpointing`. DeepSpeed's sections for logging, profiling and
+//! compiling are not checked, nor are the parameters of its optimizer and scheduler.
 
+mod accelerate;
 mod deepspeed;
+mod fsdp;
+mod sections;
+mod trainer;
 
+pub(crate) use accelerate::check as accelerate;
 pub(super) use deepspeed::check as deepspeed;
+pub(crate) use fsdp::check as fsdp;
+pub(super) use sections::check as sections;
+pub(crate) use trainer::check as trainer;
 
 use crate::finding::{Code, Finding, Fix, Safety};
-use crate::plan::torch::fsdp::Fsdp;
-use crate::plan::torch::{arguments, edit};
+use crate::plan::torch::edit;
 use crate::python::Value;
 use crate::setup::Setup;
 use crate::words;
@@ -46,35 +55,12 @@ fn misspelt(message: String, written: &Value, known: &[&str], setup: &Setup) -> 
     finding.help(format!("the nearest is `{nearest}`")).propose(fix)
 }
 
-pub(crate) fn fsdp(fsdp: &Fsdp, setup: &mut Setup) {
-    const POLICIES: [&str; 3] = ["TRANSFORMER_BASED_WRAP", "SIZE_BASED_WRAP", "NO_WRAP"];
-    let settings = &fsdp.settings;
-    let is_unknown = |policy: &&Value| policy.as_str().is_some_and(|name| !POLICIES.contains(&&*name.to_uppercase()));
-    if let Some(policy) = settings.get("auto_wrap_policy").filter(is_unknown) {
-        let message = format!("there is no wrap policy {}", words::code(policy.as_str().unwrap_or_default()));
-        setup.report(misspelt(message, policy, &POLICIES, setup).raises("ValueError: Invalid auto wrap policy"));
-    }
-    if let Some(version) = settings.get("version").filter(|_| fsdp.version > 2) {
-        setup.report(
-            Finding::error(CODE, format!("FSDP's version must be 1 or 2, not {}", fsdp.version)).at(version.span),
-        );
-    }
-    if fsdp.version != 2 {
-        return;
-    }
-    if let Some(strategy) =
-        settings.get("reshard_after_forward").filter(|value| !value.is_opaque() && arguments::flag(value).is_none())
-    {
-        let message = format!("FSDP2's `reshard_after_forward` is true or false, not {}", words::code(strategy.repr()));
-        let switch = if strategy.repr().to_uppercase().contains("FULL_SHARD") { "true" } else { "false" };
-        let fix = edit::text(strategy, switch, setup.sources)
-            .map(|edit| Fix::new(format!("write `{switch}`"), Safety::Unsafe, vec![edit]));
-        setup.report(
-            Finding::error(CODE, message).at(strategy.span).raises("ValueError: invalid truth value").propose(fix),
-        );
-    }
-    if let Some(kind) = settings.get("state_dict_type").filter(|kind| kind.as_str() == Some("LOCAL_STATE_DICT")) {
-        let finding = misspelt("FSDP2 has no `LOCAL_STATE_DICT`".to_owned(), kind, &["SHARDED_STATE_DICT"], setup);
-        setup.report(finding.raises("ValueError: FSDP2 does not support LOCAL_STATE_DICT."));
-    }
+fn unfilled(name: &str, auto: &Value) -> Finding {
+    let message =
+        format!("`{name}` is \"auto\", which only the trainer and accelerate fill in, not `deepspeed.initialize`");
+    Finding::error(CODE, message).at(auto.span).help("write a number")
+}
+
+fn is_in(list: &str, name: &str) -> bool {
+    list.split_whitespace().any(|known| known == name)
 }

@@ -86,11 +86,20 @@ pub(crate) struct LoraConfig {
     pub alpha_pattern: Vec<(Entry, f64)>,
     /// How many tokens `trainable_token_indices` trains, and in which module if it names one.
     pub tokens: Vec<(Option<Entry>, u64)>,
+    /// Whether a field that only the constructor checks was assigned after it.
+    pub is_changed: bool,
+    /// The path of the module that is wrapped, and a dot. Empty for the whole model.
+    pub scope: String,
 }
 
 impl LoraConfig {
     /// The names that PEFT adds to `modules_to_save` for a classifier.
     pub const CLASSIFIERS: [&str; 3] = ["classifier", "score", "pre_classifier"];
+
+    /// A module's path as PEFT sees it, if it lies within the wrapped module.
+    pub fn relative<'a>(&self, path: &'a str) -> Option<&'a str> {
+        path.strip_prefix(&self.scope)
+    }
 
     fn task(&self) -> &str {
         self.task.as_ref().map_or("", |task| &task.text)

@@ -41,12 +41,14 @@ enum Paths<'a> {
 }
 
 impl<'a> Paths<'a> {
-    fn new(selector: Option<&'a Selector>, tree: &Tree<'a>) -> Result<Self, Stop> {
+    fn new(selector: Option<&'a Selector>, config: &LoraConfig, tree: &Tree<'a>) -> Result<Self, Stop> {
         Ok(match selector {
             None => Self::Names(HashSet::default()),
             Some(Selector::Names(names)) => Self::Names(names.iter().map(|name| name.text.as_str()).collect()),
             Some(Selector::Regex(regex)) => Self::Regex(compile(regex, "", "")?),
-            Some(Selector::AllLinear) => Self::Names(all_linear(tree).collect()),
+            Some(Selector::AllLinear) => {
+                Self::Names(all_linear(tree).filter_map(|path| config.relative(path)).collect())
+            }
         })
     }
 
@@ -84,8 +86,8 @@ impl<'a> Matcher<'a> {
             "matching the `LoraConfig`",
         )?;
         Ok(Self {
-            targets: Paths::new(config.targets.as_ref(), tree)?,
-            excluded: Paths::new(config.excluded.as_ref(), tree)?,
+            targets: Paths::new(config.targets.as_ref(), config, tree)?,
+            excluded: Paths::new(config.excluded.as_ref(), config, tree)?,
             saved: config.saved.iter().map(|name| compile(name, r"(.*\.)?", r"(\..*)?")).collect::<Result<_, _>>()?,
             layers: config.layers.iter().flatten().copied().collect(),
             before_number: patterns.map(ending).collect::<Result<_, _>>()?,

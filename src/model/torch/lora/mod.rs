@@ -66,7 +66,12 @@ pub(crate) fn apply_lora(model: &mut Model, config: &LoraConfig, setup: &mut Set
 
 fn adapt(model: &mut Model, mut config: LoraConfig, setup: &mut Setup) -> Result<(), Stop> {
     if let Some(finding) = refusal::of_config(&config) {
-        return Err(finding.into());
+        if !config.is_changed {
+            return Err(finding.into());
+        }
+        setup.skip("fields that are assigned to the `LoraConfig`, and that it would refuse as arguments", config.span);
+        // A regex alone decides what it targets.
+        config.layers.take_if(|_| matches!(config.targets, Some(Selector::Regex(_))));
     }
     let family = model.class.as_ref().and_then(|class| class.family());
     let tree = Tree::of(model);

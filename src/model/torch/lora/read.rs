@@ -27,6 +27,10 @@ const UNMODELLED: &[&str] = &[
     "kasa_config",
 ];
 
+/// The fields that `LoraConfig` checks when it is made, and not when they are assigned.
+const CHECKED_WHEN_MADE: &str =
+    "task_type target_modules layers_to_transform layers_pattern lora_bias use_dora init_lora_weights";
+
 /// A field's value, or the finding that says why it has none.
 type Read<T> = std::result::Result<T, Box<Finding>>;
 
@@ -39,8 +43,14 @@ impl LoraConfig {
 
     /// The adapter that the call, the file and the options describe together, if they describe one.
     ///
+    /// `assigned` are the fields that are set after the call.
     /// The file outranks the call. A value that cannot be worked out is reported, and gives no adapter.
-    pub fn settle(call: Option<&Call>, file: Option<&Value>, setup: &mut Setup) -> Result<Option<Self>> {
+    pub fn settle(
+        call: Option<&Call>,
+        assigned: &[(String, Value)],
+        file: Option<&Value>,
+        setup: &mut Setup,
+    ) -> Result<Option<Self>> {
         let options = setup.options;
         if options.lora_rank == Some(0) {
             setup.choose("lora_rank", options.lora_rank, None);
@@ -57,7 +67,11 @@ impl LoraConfig {
                 words::code(kind.repr())
             )));
         }
-        let fields = Fields { call: call.filter(|_| file.is_none()), file };
+        let fields = Fields {
+            call: call.filter(|_| file.is_none()),
+            assigned: if file.is_none() { assigned } else { &[] },
+            file,
+        };
         if let Some(call) = fields.call {
             refusal::check_keywords(call, setup);
         } else if let Some(call) = call {
@@ -80,6 +94,7 @@ impl LoraConfig {
 /// The arguments of a call, or the entries of a file.
 struct Fields<'a> {
     call: Option<&'a Call>,
+    assigned: &'a [(String, Value)],
     file: Option<&'a Value>,
 }
 
@@ -127,11 +142,14 @@ impl Fields<'_> {
                 None => Vec::new(),
             },
             tokens: self.tokens()?,
+            is_changed: self.assigned.iter().any(|(field, _)| CHECKED_WHEN_MADE.split(' ').any(|name| name == field)),
+            scope: String::new(),
         })
     }
 
     fn given(&self, name: &str) -> Option<Value> {
-        self.file.and_then(|file| file.get(name)).or_else(|| self.call?.keyword(name).cloned())
+        let assigned = || self.assigned.iter().rfind(|(field, _)| field == name).map(|(_, value)| value);
+        self.file.and_then(|file| file.get(name)).or_else(|| assigned().or(self.call?.keyword(name)).cloned())
     }
 
     /// A field, unless it is absent or `None`.

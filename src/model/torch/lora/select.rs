@@ -103,7 +103,8 @@ fn targeted_modules<'a>(config: &LoraConfig, tree: &Tree<'a>) -> Result<(Modules
     let matcher = Matcher::new(config, tree)?;
     let (mut targets, mut misses) = (Vec::new(), Misses::default());
     for (index, layer) in tree.modules() {
-        match matcher.verdict(&layer.path)? {
+        let Some(path) = config.relative(&layer.path) else { continue };
+        match matcher.verdict(path)? {
             Verdict::Targeted => targets.push((index, layer)),
             Verdict::Excluded => misses.excluded = true,
             Verdict::Unmatched => misses.unmatched = true,
@@ -176,6 +177,7 @@ impl<'a> Sizes<'a> {
 
     fn factors<'w>(&self, path: &str, weight: &'w Variable) -> Result<Factors<'w>, Stop> {
         let config = self.config;
+        let path = config.relative(path).unwrap_or(path);
         let own_rank = matching::first_match(&self.rank_keys, path)?.and_then(|key| config.rank_pattern.get(key));
         let own_alpha = matching::first_match(&self.alpha_keys, path)?.and_then(|key| config.alpha_pattern.get(key));
         let rank = own_rank.map_or(config.rank, |(_, rank)| *rank);
@@ -198,7 +200,7 @@ fn mark_saved(
     let names: Vec<&str> = names.collect();
     let by_segment = names.is_empty() || setup.has(&versions::SAVED_BY_SEGMENT);
     for ((index, layer), change) in tree.model.layers.iter().enumerate().zip(&mut *changes) {
-        let path = &layer.path;
+        let Some(path) = config.relative(&layer.path) else { continue };
         change.shares_copy = tying == Tying::Saved && tree.is_tied(index);
         change.saved = change.shares_copy
             || names.iter().any(|name| if by_segment { ends_in(path, name) } else { path.ends_with(name) });

@@ -63,7 +63,11 @@ fn origin(trace: &Trace, id: Option<CallId>) -> Option<CallId> {
 /// Whether a method is called on the trained model. Where the script loads none, on anything named like one.
 pub(crate) fn is_on_model(run: &Run, call: &Call) -> bool {
     let owner = call.owner().to_lowercase();
-    if BYSTANDERS.iter().any(|word| owner.contains(word)) {
+    let is_bystander = |name: &str| BYSTANDERS.iter().any(|word| name.to_lowercase().contains(word));
+    // As in `model.peft_config["default"]`, or a tokenizer that is loaded by the model's name.
+    let receivers = run.trace.lineage(call.callee.root).take(REACH).map(|id| &run.trace.calls[id]);
+    let mut receivers = receivers.take_while(|maker| !is_load(maker));
+    if is_bystander(&owner) || receivers.any(|maker| is_bystander(maker.owner()) || is_bystander(maker.name())) {
         return false;
     }
     match (run.load, call.callee.root) {

@@ -1,15 +1,19 @@
 //! Finds the model that a script loads, and the precision that it is loaded in.
 
 mod lineage;
+mod member;
 mod precision;
 
 use serde_json::{Map, Value as Json};
 
 pub(super) use lineage::main_load;
 pub(crate) use lineage::{is_load, is_on_model};
+pub(super) use member::member_path;
 pub(crate) use precision::quantization;
 pub(super) use precision::{dtype_of, set_precision, stores_4bit_as_floats};
 
+use super::arguments::Arguments;
+use super::changes;
 use super::data::Data;
 use super::run::Run;
 use crate::checks::needs_input;
@@ -94,15 +98,23 @@ fn config_call<'a>(run: &Run<'a>, load: &Call) -> Option<&'a Call> {
     made.filter(|call| call.name().ends_with("Config") || call.owner().ends_with("Config"))
 }
 
-/// The fields that the script sets on a config: as keywords, and by assignment before the model is built.
-fn fields(run: &Run, config: &Call) -> Vec<(String, Value)> {
-    let is_before_load = |before| run.load.is_some_and(|load| before <= load);
-    let is_its_own = |root: Option<usize>| {
-        root.and_then(|id| run.trace.calls.get(id)).is_some_and(|call| std::ptr::eq(call, config))
-    };
-    let stores = run.trace.stores.iter().filter(|store| is_its_own(store.target.root) && is_before_load(store.before));
-    let keywords = config.keywords.iter().map(|(name, value)| (name.to_string(), value.clone()));
-    keywords.chain(stores.map(|store| (store.target.path.clone(), store.value.clone()))).collect()
+/// The fields that the script sets on a config: as keywords, and by changes before the model is built.
+fn fields(run: &Run, config: &Call, setup: &mut Setup) -> Vec<(String, Value)> {
+    let id = run.trace.calls.iter().position(|call| std::ptr::eq(call, config));
+    let mut changed = id.map(|id| changes::attributes(run, id, run.load)).unwrap_or_default();
+    if let Some(hidden) = &changed.hidden {
+        setup.skip("changes to the model's config that could not be worked out", Some(hidden.span));
+    }
+    for (name, value) in changed.entries.iter().filter(|(name, _)| name.contains('.') && is_shape(name)) {
+        setup.skip(format!("the new value of {}", words::code(name)), Some(value.span));
+    }
+    changed.entries.retain(|(name, value)| is_shape(name) || !value.is_unknown());
+    [Arguments::of_call(config).entries, changed.entries].concat()
+}
+
+fn is_shape(field: &str) -> bool {
+    ["size", "num_", "n_layer", "n_head", "n_embd", "_dim", "tie_"].iter().any(|word| field.contains(word))
+        && field != "tp_size"
 }
 
 /// A model from `LlamaConfig(hidden_size=...)`.
@@ -110,7 +122,7 @@ fn from_constructor(run: &Run, config: &Call, setup: &mut Setup) -> Result<Model
     let mut json =
         Map::from_iter([("model_type".to_owned(), model_type(config.name().trim_end_matches("Config")).into())]);
     let mut unknown = config.hidden.clone();
-    for (name, value) in fields(run, config) {
+    for (name, value) in fields(run, config, setup) {
         match value.to_json() {
             Some(field) => drop(json.insert(name, field)),
             None if name.contains("token_id") => {}
@@ -136,15 +148,13 @@ fn model_type(stem: &str) -> String {
 /// The model with the head that the script's class gives it, and the fields that the script changes.
 fn as_loaded(run: &Run, model: Model, config: Option<&Call>, setup: &mut Setup) -> Result<Model> {
     let Some(load) = run.load() else { return Ok(model) };
-    let in_config = config.filter(|config| config.name() == "from_pretrained").map(|config| fields(run, config));
+    let in_config = config.filter(|config| config.name() == "from_pretrained").map(|config| fields(run, config, setup));
     let in_load = load.keywords.iter().map(|(name, value)| (name.to_string(), value.clone()));
     let mut overrides = Map::new();
     for (name, value) in in_config.unwrap_or_default().into_iter().chain(in_load) {
-        let is_shape =
-            ["size", "num_", "n_layer", "n_head", "tie_"].iter().any(|word| name.contains(word)) && name != "tp_size";
         match value.to_json().filter(|_| !value.is_opaque()) {
             Some(field) => drop(overrides.insert(name, field)),
-            None if is_shape => setup.skip(format!("the new value of {}", words::code(name)), Some(value.span)),
+            None if is_shape(&name) => setup.skip(format!("the new value of {}", words::code(name)), Some(value.span)),
             None => {}
         }
     }

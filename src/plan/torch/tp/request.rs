@@ -69,7 +69,11 @@ const SIZES: [&str; 2] = ["tp_size", "tensor_parallel_size"];
 impl Request {
     pub(in crate::plan::torch) fn find(run: &Run, setup: &mut Setup) -> Option<Self> {
         let (route, given) = in_load(run, setup).or_else(|| for_neuron(run)).or_else(|| standing(run))?;
-        let (plan, size) = (given.get("tp_plan").cloned(), given.any(&SIZES));
+        let size = given.any(&SIZES);
+        // Without `ep_size`, this switch gives the devices of `tp_size` to the experts alone.
+        let for_experts = given.get("enable_expert_parallel").filter(|on| on.truth() != Some(false));
+        let for_experts = for_experts.filter(|_| size.is_some() && given.get("ep_size").is_none());
+        let plan = given.get("tp_plan").cloned().or(for_experts.map(|on| Value::dict([], on.span)));
         if let Some(size) = size.filter(|size| size.is_opaque()) {
             setup.skip("the tensor-parallel size: it is taken to be the device count", Some(size.span));
         }

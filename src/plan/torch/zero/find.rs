@@ -5,10 +5,11 @@ use crate::checks::needs_input;
 use crate::checks::torch::{conflicting_setup, invalid_config};
 use crate::finding::{Code, Finding};
 use crate::plan::torch::arguments::{self, Arguments, dict};
+use crate::plan::torch::changes;
 use crate::plan::torch::data::Data;
 use crate::plan::torch::run::Run;
-use crate::python::Value;
-use crate::setup::Setup;
+use crate::python::{Kind, Value};
+use crate::setup::{Origin, Setup};
 use crate::words;
 
 const REMEDY: &str = "give the DeepSpeed config as another file, or write it into the script as a dict";
@@ -18,6 +19,11 @@ impl Zero {
         let standing = run.mappings(Data::DeepSpeed);
         let named = reference(run);
         let reader = named.as_ref().map_or(Reader::Other, |(_, reader)| *reader);
+        let is_accelerates = match &named {
+            Some((given, _)) => run.accelerate.get("deepspeed_config_file").is_some_and(|path| path.span == given.span),
+            None => standing.is_empty() && run.last("DeepSpeedPlugin").is_none(),
+        };
+        let through_accelerate = is_accelerates && run.accelerate_starts_deepspeed();
         let config = match named {
             Some((config, _)) if config.entries().is_some() => config,
             Some((path, _)) => resolve(&path, &standing, run, setup)?,
@@ -26,13 +32,12 @@ impl Zero {
         for other in standing.iter().filter(|other| other.span != config.span) {
             setup.skip("a second DeepSpeed config", Some(other.span.start()));
         }
-        if run.accelerate.get("deepspeed_config_file").is_some() {
-            conflicting_setup::ignored_accelerate_fields(&run.accelerate, setup);
-        }
         let of_accelerate = run.accelerate.get("zero_stage");
-        let written = lookup(&config, "zero_optimization.stage");
+        // `"zero_optimization": true` is the old way to ask for stage 1.
+        let switch = lookup(&config, "zero_optimization").filter(|section| matches!(section.kind, Kind::Bool(_)));
+        let written = lookup(&config, "zero_optimization.stage").or(switch);
         let stage = match written.clone().filter(|stage| !is_auto(stage)).or(of_accelerate.cloned()).or(written) {
-            None => return Some(Self { span: config.span.start(), config, stage: 0, reader }),
+            None => return Some(Self { span: config.span.start(), config, stage: 0, reader, through_accelerate }),
             Some(stage) if stage.is_opaque() || is_auto(&stage) => {
                 setup.report(needs_input::unknown("the ZeRO stage", &stage, run.trace, "write the stage as a number"));
                 return None;
@@ -46,7 +51,7 @@ impl Zero {
         if let Some(other) = of_accelerate.filter(|other| arguments::whole(other).is_some_and(|n| n != number)) {
             setup.report(conflicting_setup::stages(&stage, other));
         }
-        Some(Self { config, stage: number as u8, reader, span: stage.span })
+        Some(Self { config, stage: number as u8, reader, through_accelerate, span: stage.span })
     }
 }
 
@@ -80,15 +85,29 @@ fn reference(run: &Run) -> Option<(Value, Reader)> {
 
 /// The config that a path stands for: the file of that name, else any that was given or that the script writes.
 fn resolve(path: &Value, standing: &[Value], run: &Run, setup: &mut Setup) -> Option<Value> {
-    let file_name = |path: &str| path.rsplit(['/', '\\']).next().map(str::to_owned);
-    let is_named = |config: &&Value| {
-        config.span.source(run.sources).and_then(|source| file_name(&source.name)) == path.as_str().and_then(file_name)
+    let file_name = |path: &'_ str| path.rsplit(['/', '\\']).next().map(str::to_owned);
+    let name_of = |path: &Value| changes::path_of(run, path).and_then(file_name);
+    let dumps = || run.trace.named("dump").map(|(_, call)| call);
+    // The script may read one file, change it, and write the one that it names.
+    let rewritten = dumps().rfind(|dump| dump.arguments.get(1).is_some_and(|file| name_of(file) == name_of(path)));
+    let is_loaded = |config: &&Value| {
+        run.trace.call_of(config).is_some_and(|call| call.name().contains("load") || call.name().contains("copy"))
     };
-    let dumped = || {
-        let mut written = run.trace.named("dump").filter_map(|(_, call)| call.arguments.first());
-        written.rfind(|config| Data::of(config) == Some(Data::DeepSpeed))
-    };
-    let found = standing.iter().find(is_named).or_else(dumped).or(standing.first());
+    let path = rewritten.and_then(|dump| dump.arguments.first()).filter(is_loaded).unwrap_or(path);
+    let source = |config: &Value| config.span.source(run.sources).map_or("", |source| &source.name);
+    let is_named = |config: &&Value| file_name(source(config)) == name_of(path);
+    let dumped =
+        || dumps().filter_map(|call| call.arguments.first()).rfind(|config| Data::of(config) == Some(Data::DeepSpeed));
+    let found = standing.iter().find(is_named).or_else(dumped).or_else(|| {
+        let other = standing.first()?;
+        let wanted = name_of(path).unwrap_or_else(|| "the one that the script is given".to_owned());
+        setup.assume(
+            "DeepSpeed config",
+            format!("the one in {}, for {wanted}", source(other)),
+            Origin::Text(path.span),
+        );
+        Some(other)
+    });
     if found.is_none() {
         setup.report(match path.as_str() {
             Some(name) => {
@@ -99,7 +118,7 @@ fn resolve(path: &Value, standing: &[Value], run: &Run, setup: &mut Setup) -> Op
             None => needs_input::unknown("the DeepSpeed config", path, run.trace, REMEDY),
         });
     }
-    found.cloned()
+    found.map(|file| changes::items(run, path, file))
 }
 
 /// The config that accelerate or Lightning writes from a few settings of their own.
@@ -126,6 +145,7 @@ fn written_for_user(run: &Run) -> Option<Value> {
         ("train_batch_size", auto()),
         ("train_micro_batch_size_per_gpu", auto()),
         ("gradient_accumulation_steps", settings.get("gradient_accumulation_steps").cloned().or_else(auto)),
+        ("gradient_clipping", settings.get("gradient_clipping").cloned()),
         ("zero_optimization", Some(dict(zero, span))),
     ];
     Some(dict(config, span))

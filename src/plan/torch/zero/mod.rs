@@ -44,6 +44,8 @@ pub(crate) struct Zero {
     pub config: Value,
     pub stage: u8,
     pub reader: Reader,
+    /// Whether `accelerate launch` hands it to the script, and so to its trainer.
+    pub through_accelerate: bool,
     /// Where the stage is chosen.
     pub span: Span,
 }
@@ -60,6 +62,11 @@ pub(crate) fn is_auto(value: &Value) -> bool {
 impl Zero {
     pub fn get(&self, path: &str) -> Option<Value> {
         lookup(&self.config, path)
+    }
+
+    /// Whether a trainer, if there is one, gets the config, which then passes through accelerate's plugin.
+    pub fn meets_trainer(&self) -> bool {
+        self.reader == Reader::Trainer || self.through_accelerate
     }
 
     /// A stage 3 setting, which may be written with or without its `stage3_`.

@@ -1,0 +1,120 @@
+//! FSDP's settings, checked as `accelerate launch` and its plugin do.
+
+use super::{CODE, misspelt};
+use crate::finding::{Finding, Fix, Safety};
+use crate::plan::torch::fsdp::{Fsdp, Source};
+use crate::plan::torch::run::Run;
+use crate::plan::torch::{arguments, edit};
+use crate::python::{Kind, Value};
+use crate::setup::Setup;
+use crate::words;
+
+/// Settings that take one of a few names, in any case, or the number of one.
+const CHOICES: [(&str, &[&str]); 3] = [
+    ("sharding_strategy", &["FULL_SHARD", "SHARD_GRAD_OP", "NO_SHARD", "HYBRID_SHARD", "HYBRID_SHARD_ZERO2"]),
+    ("backward_prefetch", &["BACKWARD_PRE", "BACKWARD_POST", "NO_PREFETCH"]),
+    ("state_dict_type", &["FULL_STATE_DICT", "LOCAL_STATE_DICT", "SHARDED_STATE_DICT"]),
+];
+
+pub(crate) fn check(fsdp: &Fsdp, run: &Run, setup: &mut Setup) {
+    let before = setup.findings.len();
+    of_any_source(fsdp, setup);
+    if fsdp.source == Source::Plugin
+        || (fsdp.source == Source::Launch && run.may_use_accelerate() && run.trainer_value("fsdp").is_none())
+    {
+        of_accelerate(fsdp, setup);
+    }
+    if let Some(plugin) = run.last("FullyShardedDataParallelPlugin").filter(|_| fsdp.source == Source::Plugin) {
+        setup.findings.iter_mut().skip(before).for_each(|finding| finding.severity = run.severity(plugin));
+    }
+}
+
+fn of_accelerate(fsdp: &Fsdp, setup: &mut Setup) {
+    let settings = &fsdp.settings;
+    let is_version_known =
+        settings.hidden.is_none() && settings.get("version").is_none_or(|version| !version.is_opaque());
+    for (name, known) in CHOICES.into_iter().skip(usize::from(fsdp.version != 1 || !is_version_known)) {
+        let Some((value, text)) = settings.get(name).and_then(|value| Some((value, value.as_str()?))) else { continue };
+        if !known.contains(&text.to_uppercase().trim_start_matches('_')) && text.parse::<u8>().is_err() {
+            let message = format!("FSDP's `{name}` cannot be {}", words::code(text));
+            setup.report(misspelt(message, value, known, setup).raises(format!("KeyError: '{}'", text.to_uppercase())));
+        }
+    }
+    let is_bool = |value: &&Value| matches!(value.kind, Kind::Bool(_));
+    let given = |name| settings.get(name).filter(|value| !value.is_opaque() && is_version_known);
+    let in_code = |version| fsdp.source == Source::Plugin && fsdp.version == version;
+    let loads_lazily = settings.get("cpu_ram_efficient_loading").is_none_or(|on| on.truth() == Some(true));
+    let offloads = settings.is_on("activation_checkpointing_offload");
+    let refusals = [
+        (
+            given("sync_module_states").filter(is_bool).filter(|on| on.truth() == Some(false)),
+            fsdp.source == Source::Launch && loads_lazily,
+            "`fsdp_sync_module_states` must be on while `fsdp_cpu_ram_efficient_loading` is, as it is by default",
+            "When using `--fsdp_cpu_ram_efficient_loading` set `--fsdp_sync_module_states` to `True`",
+        ),
+        (
+            given("activation_checkpointing_offload"),
+            offloads
+                && (fsdp.version != 2
+                    || settings.get("activation_checkpointing").is_none_or(|on| arguments::flag(on) == Some(false))),
+            "`activation_checkpointing_offload` needs FSDP2 and `activation_checkpointing`",
+            "`activation_checkpointing_offload=True` requires …",
+        ),
+        (
+            given("forward_prefetch"),
+            in_code(2),
+            "FSDP2 takes no `forward_prefetch`, not even a false one",
+            "forward_prefetch is not yet implemented in FSDP2, set to None or use `fsdp_version=1`",
+        ),
+        (
+            settings.get("sharding_strategy").filter(|strategy| !strategy.is_unknown() && is_version_known),
+            in_code(2) && settings.get("reshard_after_forward").is_none(),
+            "FSDP2 takes `reshard_after_forward` in place of `sharding_strategy`",
+            "reshard_after_forward set to None. This is not supported with FSDP2, please set to a `bool`",
+        ),
+        (
+            given("reshard_after_forward").filter(is_bool),
+            in_code(1),
+            "`reshard_after_forward` is a switch only with `fsdp_version=2`",
+            "reshard_after_forward set to … This is not supported with FSDP1",
+        ),
+    ];
+    for (value, holds, message, raises) in refusals {
+        let finding =
+            |value: &Value| Finding::error(CODE, message).at(value.span).raises(format!("ValueError: {raises}"));
+        setup.findings.extend(value.filter(|_| holds).map(finding));
+    }
+}
+
+fn of_any_source(fsdp: &Fsdp, setup: &mut Setup) {
+    const POLICIES: [&str; 3] = ["TRANSFORMER_BASED_WRAP", "SIZE_BASED_WRAP", "NO_WRAP"];
+    let settings = &fsdp.settings;
+    let is_unknown = |policy: &&Value| policy.as_str().is_some_and(|name| !POLICIES.contains(&&*name.to_uppercase()));
+    if let Some(policy) = settings.get("auto_wrap_policy").filter(is_unknown) {
+        let message = format!("there is no wrap policy {}", words::code(policy.as_str().unwrap_or_default()));
+        setup.report(misspelt(message, policy, &POLICIES, setup).raises("ValueError: Invalid auto wrap policy"));
+    }
+    if let Some(version) = settings.get("version").filter(|_| fsdp.version > 2) {
+        setup.report(
+            Finding::error(CODE, format!("FSDP's version must be 1 or 2, not {}", fsdp.version)).at(version.span),
+        );
+    }
+    if fsdp.version != 2 {
+        return;
+    }
+    if let Some(strategy) =
+        settings.get("reshard_after_forward").filter(|value| !value.is_opaque() && arguments::flag(value).is_none())
+    {
+        let message = format!("FSDP2's `reshard_after_forward` is true or false, not {}", words::code(strategy.repr()));
+        let switch = if strategy.repr().to_uppercase().contains("FULL_SHARD") { "true" } else { "false" };
+        let fix = edit::text(strategy, switch, setup.sources)
+            .map(|edit| Fix::new(format!("write `{switch}`"), Safety::Unsafe, vec![edit]));
+        setup.report(
+            Finding::error(CODE, message).at(strategy.span).raises("ValueError: invalid truth value").propose(fix),
+        );
+    }
+    if let Some(kind) = settings.get("state_dict_type").filter(|kind| kind.as_str() == Some("LOCAL_STATE_DICT")) {
+        let finding = misspelt("FSDP2 has no `LOCAL_STATE_DICT`".to_owned(), kind, &["SHARDED_STATE_DICT"], setup);
+        setup.report(finding.raises("ValueError: FSDP2 does not support LOCAL_STATE_DICT."));
+    }
+}

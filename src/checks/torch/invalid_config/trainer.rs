@@ -1,0 +1,111 @@
+//! Arguments that the trainer refuses together with DeepSpeed or FSDP.
+
+use super::CODE;
+use crate::finding::{Finding, Severity};
+use crate::plan::torch::arguments::{self, Arguments};
+use crate::plan::torch::fsdp::{Fsdp, Source};
+use crate::plan::torch::run::Run;
+use crate::plan::torch::zero::Zero;
+use crate::python::Value;
+use crate::setup::Setup;
+use crate::versions::{self, Library};
+use crate::words;
+
+const FSDP1_ONLY: [&str; 3] = ["no_shard", "hybrid_shard", "hybrid_shard_zero2"];
+const OPTIONS: [&str; 4] = ["full_shard", "shard_grad_op", "offload", "auto_wrap"];
+
+/// What is refused, where, and the start of the `ValueError`.
+type Refusal<'a> = Option<(String, &'a Value, &'static str)>;
+
+pub(crate) fn check(run: &Run, zero: Option<&Zero>, fsdp: Option<&Fsdp>, setup: &mut Setup) {
+    let Some(trainer) = &run.trainer else { return };
+    let given = &trainer.given;
+    let is_trainers =
+        |fsdp: &Fsdp| fsdp.source == Source::Trainer || (fsdp.source == Source::Launch && run.may_use_accelerate());
+    let zero = zero.filter(|zero| zero.meets_trainer());
+    let fsdp = fsdp.filter(|fsdp| is_trainers(fsdp) && !fsdp.settings.is_on("xla"));
+    let on = |name| given.get(name).filter(|_| given.is_on(name));
+    let refusal = |value, holds: bool, message: &str, raises| {
+        Option::filter(value, |_| holds).map(|value| (message.to_owned(), value, raises))
+    };
+    let refusals = [
+        refusal(
+            on("activation_checkpointing")
+                .or(on("gradient_checkpointing").filter(|_| given.get("activation_checkpointing").is_none())),
+            fsdp.is_some_and(|fsdp| fsdp.checkpointing(run).is_some()),
+            "the trainer refuses its own checkpointing together with FSDP's `activation_checkpointing`",
+            "`fsdp_config['activation_checkpointing']` … can't both be set to True.",
+        ),
+        refusal(
+            on("save_only_model"),
+            given.is_on("load_best_model_at_end") && (zero.is_some() || fsdp.is_some()),
+            "under DeepSpeed or FSDP, the trainer refuses `save_only_model` with `load_best_model_at_end`",
+            "… can't be used with `save_only_model` along with `load_best_model_at_end`.",
+        ),
+        refusal(
+            on("save_only_model"),
+            fsdp.is_some_and(|fsdp| fsdp.saves_shards(run)),
+            "the trainer refuses `save_only_model` with FSDP's `SHARDED_STATE_DICT`",
+            "save_only_model option is not compatible with FSDP state dict type 'SHARDED_STATE_DICT'",
+        ),
+        refusal(
+            on("auto_find_batch_size"),
+            zero.is_some_and(|zero| zero.stage == 3),
+            "the trainer refuses `auto_find_batch_size` under ZeRO-3",
+            "`auto_find_batch_size` isn't supported yet with DeepSpeed Zero-3.",
+        ),
+        refusal(
+            given.get("fsdp"),
+            zero.is_some() && fsdp.is_some_and(|fsdp| fsdp.source == Source::Trainer),
+            "the trainer refuses `fsdp` together with DeepSpeed",
+            "Using --fsdp xxx together with --deepspeed is not possible, deactivate one of those flags.",
+        ),
+        fsdp.filter(|fsdp| fsdp.source == Source::Trainer).and_then(|fsdp| of_options(fsdp, given, setup)),
+    ];
+    // Flags may be meant for a script that has no trainer.
+    let severity = match trainer.call.and_then(|id| run.trace.calls.get(id)) {
+        Some(call) => run.severity(call),
+        None if given.any(&["fsdp", "deepspeed"]).is_some() || run.last("Trainer").is_some() => Severity::Error,
+        None => Severity::Warning,
+    };
+    for (message, value, raises) in refusals.into_iter().flatten() {
+        setup.report(Finding::new(severity, CODE, message).at(value.span).raises(format!("ValueError: {raises}")));
+    }
+}
+
+/// The words of `fsdp="full_shard auto_wrap"`, and what goes with them in `fsdp_config`.
+fn of_options<'a>(fsdp: &'a Fsdp, given: &'a Arguments, setup: &mut Setup) -> Refusal<'a> {
+    let (chosen, settings) = (given.get("fsdp")?, &fsdp.settings);
+    let items = chosen.items().unwrap_or_else(|| vec![chosen.clone()]);
+    let texts = items.iter().filter(|item| arguments::flag(item).is_none()).filter_map(Value::as_str);
+    let options: Vec<&str> = texts.flat_map(str::split_whitespace).collect();
+    let is_known = |option: &&&str| [&OPTIONS[..], &FSDP1_ONLY].concat().contains(&&*option.to_lowercase());
+    if let Some(option) = options.iter().find(|option| !is_known(option)) {
+        return Some((format!("`fsdp` has no option {}", words::code(option)), chosen, "Unknown `fsdp` option"));
+    }
+    if setup.version(Library::Transformers) >= Library::Transformers.newest() {
+        if let Some(option) = options.iter().find(|option| !OPTIONS.contains(option)).filter(|_| fsdp.version == 2) {
+            let message = format!("the trainer uses FSDP2, which has no option {}", words::code(option));
+            return Some((message, chosen, "`fsdp=…` is only available with FSDP1."));
+        }
+        let is_lower = |policy: &&Value| policy.as_str().is_some_and(|name| name != name.to_uppercase());
+        let message = "the trainer takes `auto_wrap_policy` only in capitals".to_owned();
+        return Some((
+            message,
+            settings.get("auto_wrap_policy").filter(is_lower)?,
+            "`auto_wrap_policy` must be one of …",
+        ));
+    }
+    let (message, value, raises) = if setup.has(&versions::TRANSFORMERS_5) {
+        return None;
+    } else if options == ["offload"] && items.len() == 1 {
+        ("`offload` needs a strategy such as `full_shard` beside it", chosen, "`--fsdp offload` can't work on its own.")
+    } else if options.contains(&"full_shard") && options.contains(&"shard_grad_op") {
+        ("`fsdp` names two strategies", chosen, "`--fsdp full_shard` is not compatible with `--fsdp shard_grad_op`.")
+    } else {
+        let classes = settings.get("transformer_layer_cls_to_wrap").filter(|classes| !classes.is_opaque());
+        let raises = "`min_num_params` and `transformer_layer_cls_to_wrap` are mutually exclusive.";
+        ("`fsdp_config` wraps both by size and by class", settings.count("min_num_params").and(classes)?, raises)
+    };
+    Some((message.to_owned(), value, raises))
+}
