@@ -81,3 +81,11 @@ fn an_unknown_distributed_type_is_named() {
         assert!(!check(&format!("distributed_type: {known}\nnum_processes: 1\n"), &[]).has("invalid-layout"));
     }
 }
+
+#[test]
+fn the_class_of_the_whole_model_is_found_and_wraps_nothing() {
+    let report = check(&by_class("MistralForCausalLM"), &[]);
+    assert_eq!((report.codes("error"), report.codes("warning")), (vec![], vec!["fsdp-wrap"]));
+    assert!(!check(&by_class("MistralForCausalLM,MistralDecoderLayer"), &[]).has("fsdp-wrap"));
+    assert_eq!(check(&by_class("LlamaForCausalLM"), &[]).codes("error"), ["fsdp-wrap"]);
+}

@@ -1,10 +1,14 @@
 //! PyTorch plans through the command line: tensor parallelism, ZeRO, FSDP, and the scripts around them.
 
+mod changes;
 #[path = "../common/mod.rs"]
 mod common;
 mod fsdp;
+mod gathers;
+mod launches;
 mod partly_known;
 mod recorded;
+mod refusals;
 mod scripts;
 mod tensor_parallel;
 mod zero;

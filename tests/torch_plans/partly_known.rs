@@ -121,3 +121,16 @@ fn an_unknown_field_that_changes_no_shape_blocks_nothing() {
 fn the_scales_of_a_quantized_model_are_listed() {
     assert!(leaves_unchecked(&script(LOAD, &["--quantization", "int4", "--lora-rank", "8"]), "scales"));
 }
+
+#[test]
+fn expert_parallelism_alone_splits_no_heads() {
+    let run = |more: &str| {
+        let config = format!("DistributedConfig(tp_size=8, enable_expert_parallel=True{more})");
+        script(&format!("AutoModelForCausalLM.from_pretrained('Qwen/Qwen3-30B-A3B', distributed_config={config})"), &[])
+    };
+    let alone = run("");
+    assert!(alone.status == 0 && leaves_unchecked(&alone, "enable_expert_parallel"), "{}", alone.json["findings"]);
+    for more in [", ep_size=8", ", tp_plan='auto'"] {
+        assert_eq!(run(more).codes("error"), ["head-split"]);
+    }
+}
