@@ -59,7 +59,7 @@ fn starts_command(line: &str) -> bool {
     let is_wrapped = runs_its_arguments(program)
         && (is_option(first) || first.starts_with(char::is_alphabetic))
         && !line.contains('(')
-        && (line.ends_with('\\')
+        && ((line.ends_with('\\') && program != "else")
             || LAUNCHERS.iter().chain(&[" python ", " deepspeed -"]).any(|known| line.contains(known)));
     first != "="
         && (runs_script || is_wrapped || LAUNCHERS.iter().chain(&PROGRAMS).any(|known| start.starts_with(known)))
@@ -98,8 +98,17 @@ fn command_in(line: &str, shell: bool) -> Option<&str> {
 pub(super) fn find(piece: Piece, file: u32, shell: bool) -> Vec<Found<String>> {
     let (mut found, mut lines) = (Vec::new(), piece.lines().map(Piece::trim_start));
     let mut variables = Variables::default();
+    // Launch lines are pasted without a `#!` too, below the variables that they use.
+    let is_python =
+        ["import ", "def ", "!", "%"].iter().any(|start| lines.clone().any(|line| line.text.starts_with(start)));
     while let Some(line) = lines.next() {
-        let Some(command) = command_in(line.text, shell) else { continue };
+        let Some(command) = command_in(line.text, shell) else {
+            if !is_python && !line.text.contains('(') {
+                let line = variables.expand(line.text.trim_end());
+                variables.note(&line);
+            }
+            continue;
+        };
         let (start, mut end, mut value) = (line.tail(command).start, line.end(), command.trim_end().to_owned());
         let mut room = LONGEST_ASSIGNMENT;
         while value.ends_with('\\') || (shell && room > 0 && Variables::is_unfinished(&value)) {
@@ -111,7 +120,7 @@ pub(super) fn find(piece: Piece, file: u32, shell: bool) -> Vec<Found<String>> {
             value.extend([" ", text.trim()]);
             (end, room) = (next.end(), room.saturating_sub(1));
         }
-        if shell {
+        if shell || !is_python {
             value = variables.expand(&value);
             variables.note(&value);
         }

@@ -58,6 +58,8 @@ fn fields_that_are_assigned_to_a_lora_config_count() {
     // Only the constructor refuses these together, and the regex wins.
     let late = run("lora.target_modules = '.*q_proj'\nlora.layers_to_transform = [0]");
     assert_eq!((late.status, trained(&late).len()), (0, 4));
+    let perhaps = run("lora.target_modules = ['q_proj']\nif wide():\n    lora.modules_to_save = ['lm_head']");
+    assert!(perhaps.status == 0 && leaves_unchecked(&perhaps, "changes to the `LoraConfig`"));
     assert_eq!(run("").codes("error"), ["no-lora-target"]);
     assert_eq!(run("if wide():\n    lora.r = 64").codes("error"), ["needs-input"]);
 }
@@ -89,6 +91,7 @@ fn parameters_are_frozen_by_hand() {
         format!("{NAMED}if 'lm_head' not in name:\n        p.requires_grad_(False)"),
         format!("{NAMED}if name.startswith('lm_') or 'score' in name:\n        continue\n    p.requires_grad = False"),
         format!("{NAMED}p.requires_grad = 'head' in name"),
+        "[p.requires_grad_(False) for n, p in model.named_parameters() if not n.startswith('lm_')]".to_owned(),
     ];
     for text in only_head {
         let report = on_llama(&text, &[]);
@@ -127,6 +130,9 @@ fn a_freeze_in_doubt_is_no_shortage_of_memory() {
     };
     assert!(run("").has("out-of-memory"));
     let loops = [
+        "for p in list(model.parameters())[:-2]:\n    p.requires_grad = False",
+        "for p in model.parameters():\n    p.requires_grad = False\n    if is_last(p):\n        break",
+        "model.requires_grad_(False)\nfor layer in top(model):\n    for p in layer.parameters():\n        p.requires_grad = True",
         "for name, p in model.named_parameters():\n    if is_low(name):\n        p.requires_grad = False",
         "for layer in model.model.layers[:30]:\n    for p in layer.parameters():\n        p.requires_grad = False",
     ];

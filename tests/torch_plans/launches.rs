@@ -64,6 +64,8 @@ fn variables_are_expanded_where_they_are_certain() {
         assert!(leaves_unchecked(&report, "device count"), "{change}");
     }
     assert!(leaves_unchecked(&shell("torchrun --nproc_per_node 2 train.py --bf16 true $MORE"), "$MORE"));
+    let pasted = common::check(&[("run.sh", "N=4\ntorchrun --nproc_per_node $N train.py\n")], &["--model", "gpt2"]);
+    assert_eq!(value(&pasted, "devices"), "4");
     let doubling = format!("A=xxxxxxxx\n{}torchrun --nproc_per_node 4 train.py", "A=$A$A\n".repeat(80));
     assert_eq!(value(&shell(&doubling), "devices"), "4");
 }

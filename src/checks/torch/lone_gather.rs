@@ -38,7 +38,7 @@ pub(super) fn takes_all(run: &Run, id: CallId) -> bool {
     let Some(given) = calls.get(id).and_then(|call| call.argument(0, "params")) else { return false };
     let lists_them =
         |call: &Call| call.name() == "parameters" && call.owner().is_empty() && loading::is_on_model(run, call);
-    calls[..id].iter().rfind(|call| call.span == given.span).is_some_and(lists_them)
+    calls[..id].iter().rev().take(16).find(|call| call.span == given.span).is_some_and(lists_them)
         && !calls[id].at.statement.text(run.sources).lines().next().is_some_and(|line| line.contains(" for "))
         && calls[id].span.contains(given.span)
 }

@@ -43,8 +43,12 @@ pub(super) fn apply(run: &Run, model: &mut Model, setup: &mut Setup) -> Result<(
         setup.skip("a second adapter config", Some(span));
     }
     let maker = call.and_then(|call| run.trace.calls.iter().position(|other| std::ptr::eq(other, call)));
-    let changed = maker.map(|maker| changes::attributes(run, maker, taker)).unwrap_or_default();
-    if let Some(hidden) = &changed.hidden {
+    let mut changed = maker.map(|maker| changes::attributes(run, maker, taker)).unwrap_or_default();
+    // Without the rank or the targets there is no verdict; another field in doubt keeps the value that it had.
+    let is_passed_over =
+        |(name, value): &mut (String, Value)| value.is_unknown() && name != "r" && name != "target_modules";
+    let passed_over = changed.entries.extract_if(.., is_passed_over).last().map(|(_, value)| value);
+    if let Some(hidden) = changed.hidden.as_ref().or(passed_over.as_ref()) {
         setup.skip("changes to the `LoraConfig` that could not be worked out", Some(hidden.span));
     }
     if let Some(mut config) = LoraConfig::settle(call, &changed.entries, file.as_ref(), setup)? {

@@ -6,6 +6,7 @@ use crate::python::{Call, CallId, Kind, Surroundings, Value};
 
 /// How many steps lead into a config at most, and how many copies of it are followed.
 const DEPTH: usize = 8;
+const MOST_CHANGES: usize = 2_000;
 
 /// The attributes that are set on the result of `maker` before `user` is called, in order.
 pub(super) fn attributes(run: &Run, maker: CallId, user: Option<CallId>) -> Arguments {
@@ -18,6 +19,10 @@ pub(super) fn attributes(run: &Run, maker: CallId, user: Option<CallId>) -> Argu
             changed.entries.push((store.target.path.clone(), certain(run, &store.value, &store.at, at)));
         }
         let Some(call) = trace.calls.get(id).filter(|_| id < end) else { break };
+        if changed.entries.len() > MOST_CHANGES {
+            changed.hidden = Some(Value::unknown("a long loop", call.span));
+            break;
+        }
         let made = match (call.callee.path.as_str(), &call.arguments[..]) {
             ("setattr", [owner, name, value]) if owner.result_of() == Some(maker) => {
                 changed.hidden = changed.hidden.or(name.is_opaque().then(|| name.clone()));

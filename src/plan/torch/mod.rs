@@ -150,6 +150,7 @@ fn list_unchecked(run: &Run, setup: &mut Setup) {
         setup.report(Finding::warning(Code::INVALID_LAYOUT, message).at(kind.span).help(help));
     }
     let hidden = run.trainer.iter().filter_map(|trainer| trainer.given.hidden.as_ref());
+    let hidden = hidden.chain(run.launch().and_then(|launch| launch.script.hidden.as_ref()));
     for hidden in hidden.chain(run.load().and_then(|load| load.hidden.as_ref())) {
         setup.skip(format!("arguments that depend on {}", run.trace.cause(hidden)), Some(hidden.span));
     }

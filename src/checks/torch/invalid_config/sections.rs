@@ -40,7 +40,7 @@ const REPLACED: [(&str, &str); 3] = [
 pub(in crate::checks::torch) fn check(zero: &Zero, run: &Run, setup: &mut Setup) {
     shapes(zero, setup);
     for (old, new) in REPLACED {
-        let written = |name| zero.get(&format!("zero_optimization.{name}")).filter(|v| !is_auto(v) && !v.is_opaque());
+        let written = |name| zero.get("zero_optimization")?.get(name).filter(|v| !is_auto(v) && !v.is_opaque());
         if let Some(value) = written(new).and(written(old)) {
             let finding = Finding::error(CODE, format!("`{old}` cannot stand beside `{new}`, which replaces it"));
             setup.report(finding.at(value.span).raises("AssertionError: Cannot provide deprecated parameter …"));

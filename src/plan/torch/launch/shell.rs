@@ -64,7 +64,7 @@ fn locate(words: Vec<String>, written: &str, line: Span) -> Vec<Word> {
     let (mut cursor, offset) = (0, line.start as usize);
     let place = |value: String| {
         let rest = written.get(cursor..).unwrap_or_default();
-        let start = rest.find(&value).filter(|gap| value.starts_with('-') || !rest[..*gap].contains('$'));
+        let start = rest.find(&value).filter(|gap| value.starts_with("--") || !rest[..*gap].contains('$'));
         let span = start.map_or(line, |gap| {
             cursor += gap + value.len();
             Span::new(line.file, offset + cursor - value.len()..offset + cursor)
