@@ -117,3 +117,10 @@ fn what_is_not_modelled_is_listed() {
         assert!(report.status == 0 && leaves_unchecked(&report, words), "{line}: {}", report.json["unchecked"]);
     }
 }
+
+#[test]
+fn an_adapter_on_the_positions_of_opt_is_given_the_mask() {
+    let run = |targets| script("LoraConfig()", &["--model", &model("tiny_opt"), "--lora-targets", targets]);
+    assert!(run("q_proj,embed_positions").message("no-lora-target").contains("attention mask"));
+    assert!(!run("q_proj,embed_tokens").has("no-lora-target"));
+}

@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::finding::{Code, Finding};
 use crate::maps::HashSet;
 use crate::model::torch::{Entry, LoraConfig, Selector, ends_in, tails};
-use crate::model::{Job, LayerKind, Model};
+use crate::model::{Job, Layer, LayerKind, Model};
 use crate::pattern::Pattern;
 use crate::python::Value;
 use crate::setup::Setup;
@@ -69,6 +69,14 @@ pub(crate) fn check(
         findings.extend(warning(field, &dead, "nothing that gets an adapter, and has no effect"));
     }
 
+    let takes_mask = |layer: &&Layer| &*layer.class == "OPTLearnedPositionalEmbedding" && adapted.contains(&layer.path);
+    if let Some(layer) = model.layers.iter().find(takes_mask) {
+        let message = format!(
+            "LoRA on {} looks up the attention mask, not the positions, and fails in a batch without a mask",
+            words::code(layer.name())
+        );
+        findings.push(Finding::warning(Code::NO_LORA_TARGET, message).help("leave it out of `target_modules`"));
+    }
     if written.inference_mode {
         let message = "`inference_mode=True` freezes the adapter, so training will change nothing";
         findings.push(Finding::warning(Code::NO_LORA_TARGET, message));

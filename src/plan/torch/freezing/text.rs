@@ -43,7 +43,14 @@ pub(super) fn assigned(statement: &str) -> &str {
 
 /// `and` over truths that may be unknown.
 pub(super) fn all(truths: impl Iterator<Item = Option<bool>>) -> Option<bool> {
-    truths.fold(Some(true), |all, one| if [all, one].contains(&Some(false)) { Some(false) } else { all.and(one) })
+    let mut all = Some(true);
+    for truth in truths {
+        if truth == Some(false) {
+            return truth;
+        }
+        all = all.and(truth);
+    }
+    all
 }
 
 /// Whether a condition holds when the variable `name` is `path`. It knows `in`, `startswith` and `endswith` with plain
