@@ -98,7 +98,8 @@ def draw_rules(rng, keys):
 
 
 def draw_adapter(rng, keys, model):
-    names = sorted({key.rsplit(".", 1)[-1] for key in keys["linear"] + keys["table"]} - {"out_proj", "router"})
+    left_out = {"out_proj", "router", "embed_positions"}  # LoRA on these can fail with no sharding at all
+    names = sorted({key.rsplit(".", 1)[-1] for key in keys["linear"] + keys["table"]} - left_out)
     if "mixtral" in model or "moe" in model or "deepseek" in model:
         names = [name for name in names if name not in ("gate_proj", "up_proj", "down_proj")]
     adapter = {"peft_type": "LORA", "r": rng.choice([2, 4]), "lora_alpha": 8}

@@ -6,6 +6,7 @@ SHARDLENS_PLANS sets how many plans are drawn, and SHARDLENS_SEED which.
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -64,12 +65,17 @@ def mended(row, folder):
     return case | {"layout": (folder / "plan.py").read_text(), "adapter": adapter}
 
 
-@pytest.fixture(scope="module")
-def rows():
-    import random_plans
+def record(folder, *arguments):
+    """In a fresh process: ranks that are forked from one in which torch has started its threads hang."""
+    out = folder / "rows.jsonl"
+    subprocess.run([sys.executable, Path(__file__).with_name("random_plans.py"), *arguments, out], check=True)
+    return [json.loads(line) for line in out.read_text().splitlines()]
 
-    seed, count = os.environ.get("SHARDLENS_SEED", "1"), int(os.environ.get("SHARDLENS_PLANS", "30"))
-    return list(random_plans.record_all(random_plans.draw(seed, index) for index in range(count)))
+
+@pytest.fixture(scope="module")
+def rows(tmp_path_factory):
+    seed, count = os.environ.get("SHARDLENS_SEED", "1"), os.environ.get("SHARDLENS_PLANS", "300")
+    return record(tmp_path_factory.mktemp("plans"), seed, count)
 
 
 def differences(rows, folder):
@@ -83,8 +89,8 @@ def test_random_plans_get_the_real_verdict(rows, tmp_path):
 
 
 def test_mended_plans_run(rows, tmp_path):
-    import random_plans
-
     cases = [case for row in rows if row["outcome"] not in ("runs", *WARNINGS) and (case := mended(row, tmp_path))]
     assert cases
-    assert [row for row in random_plans.record_all(cases) if row["outcome"] not in ("runs", *WARNINGS)] == []
+    (tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    again = record(tmp_path, tmp_path / "cases.jsonl")
+    assert [row for row in again if row["outcome"] not in ("runs", *WARNINGS)] == []

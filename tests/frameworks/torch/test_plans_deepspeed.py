@@ -17,7 +17,8 @@ BATCH_SIZES = {
 }
 SETTINGS = {
     "stage": [0, 1, 2, 3, 3, 4, "3"],
-    "offload_param": [{"device": "cpu"}, {"device": "gpu"}, {"device": "none"}, True, None, {"devise": "cpu"}],
+    "offload_param": [{"device": "cpu"}, {"device": "gpu"}, {"device": "none"}, True, None, {"devise": "cpu"}]
+    + [{"device": "cpu", "buffer_size": 0.5}, {"pin_memory": "maybe"}, {"buffer_count": "auto"}],
     "offload_optimizer": [{"device": "cpu", "pin_memory": True}, {"device": "CPU"}, {"device": "cpu", "ratio": 0.5}],
     "offload_params": [{"device": "cpu"}, "auto"],
     "reduce_bucket_size": [5e8, "auto", 0, "5e8", "500000"],
@@ -26,7 +27,19 @@ SETTINGS = {
     "stage3_gather_16bit_weights_on_model_save": [True, "true", "maybe"],
     "overlap_comm": [True, None, 2],
     "mics_shard_size": [2],
-    "leaf_module": [{"classes": ["LlamaMLP"]}, {"classes": "LlamaMLP"}],
+    "leaf_module": [{"classes": ["LlamaMLP"]}, {"classes": "LlamaMLP"}, {"class": ["LlamaMLP"]}],
+    "cpu_offload": [True, False],
+    "cpu_offload_param": [True],
+    "compute_grad_norm": [True, False],
+    "prefetch_bucket_size": [10, "auto"],
+    "stage3_gather_fp16_weights_on_model_save": [True],
+}
+SECTIONS = {
+    "fp16": [True, {"enabled": True, "loss_scale": 0}, {"opt_level": "O2"}, {"fp16_master_weights_and_grads": True}],
+    "bf16": [False, None, {"enabled": "auto"}, {"loss_scale": 0}, {"loss_scale": "auto"}],
+    "zero_optimization": [True, False, 3, {}],
+    "communication_data_type": ["FP16", "float16"],
+    "gradient_allreduce_op": ["sum", "mean", "max"],
 }
 
 
@@ -37,7 +50,8 @@ def draw(rng):
     config["zero_optimization"] = {"stage": 3} | {
         name: rng.choice(SETTINGS[name]) for name in rng.sample(list(SETTINGS), 2)
     }
-    return config | {name: {"enabled": True} for name in ("fp16", "bf16") if rng.random() < 0.25}
+    config |= {name: {"enabled": True} for name in ("fp16", "bf16") if rng.random() < 0.25}
+    return config | {name: rng.choice(values) for name, values in SECTIONS.items() if rng.random() < 0.1}
 
 
 def is_refused(config, devices, monkeypatch):
@@ -53,7 +67,7 @@ def is_refused(config, devices, monkeypatch):
 
 def test_random_configs_get_the_real_verdict(tmp_path, monkeypatch):
     rng, differences, refused = random.Random(os.environ.get("SHARDLENS_SEED", "1")), [], 0
-    count = 10 * int(os.environ.get("SHARDLENS_PLANS", "30"))
+    count = 2 * int(os.environ.get("SHARDLENS_PLANS", "300"))
     for _ in range(count):
         config, devices = draw(rng), rng.choice([1, 2, 4])
         (tmp_path / "ds.json").write_text(json.dumps(config))
