@@ -14,8 +14,10 @@ mod source;
 mod tidy;
 mod titled;
 mod tracebacks;
+mod variables;
 mod yaml;
 
+pub(crate) use commands::runs_its_arguments;
 pub(crate) use edit::apply;
 pub(crate) use encoding::decode;
 pub use file::Input;

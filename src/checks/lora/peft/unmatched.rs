@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::finding::{Code, Finding};
 use crate::maps::HashSet;
 use crate::model::torch::{Entry, LoraConfig, Selector, ends_in, tails};
-use crate::model::{Job, LayerKind, Model};
+use crate::model::{Job, Layer, LayerKind, Model};
 use crate::pattern::Pattern;
 use crate::python::Value;
 use crate::setup::Setup;
@@ -19,7 +19,8 @@ pub(crate) fn check(
     adapted: &[String],
     setup: &mut Setup,
 ) -> Result<()> {
-    let modules: HashSet<&str> = model.layers.iter().flat_map(|layer| tails(&layer.path)).collect();
+    let paths = || model.layers.iter().filter_map(|layer| used.relative(&layer.path));
+    let modules: HashSet<&str> = paths().flat_map(tails).collect();
     let reached: HashSet<&str> = adapted.iter().flat_map(|path| tails(path)).collect();
     let is_no_module = |entry: &&Entry| !modules.contains(entry.text.as_str());
     let mut findings = Vec::new();
@@ -33,7 +34,7 @@ pub(crate) fn check(
             .map(|finding| explain_targets(finding, &dead, written, model, setup)),
     );
     if let Some(Selector::Regex(regex)) = &used.targets
-        && !matches_any(&regex.text, model.layers.iter().map(|layer| layer.path.as_str()))?
+        && !matches_any(&regex.text, paths())?
     {
         findings.extend(warning("target_modules", &[regex], "no module's whole path"));
     }
@@ -43,7 +44,7 @@ pub(crate) fn check(
 
     let dead: Vec<_> = match &written.excluded {
         Some(Selector::Regex(regex)) if !regex.text.is_empty() => {
-            let is_live = matches_any(&regex.text, model.layers.iter().map(|layer| layer.path.as_str()))?;
+            let is_live = matches_any(&regex.text, paths())?;
             Some(regex).filter(|_| !is_live).into_iter().collect()
         }
         other => names(other).iter().filter(is_no_module).collect(),
@@ -60,13 +61,22 @@ pub(crate) fn check(
     for (field, keys) in [("rank_pattern", rank_keys), ("alpha_pattern", alpha_keys)] {
         let mut dead = Vec::new();
         for key in keys.into_iter().filter(|key| !reached.contains(key.text.as_str())) {
-            if !matches_any(&format!(r"(.*\.)?({})", key.text), adapted.iter().map(String::as_str))? {
+            if !matches_any(&format!(r"(.*\.)?({})", key.text), adapted.iter().filter_map(|path| used.relative(path)))?
+            {
                 dead.push(key);
             }
         }
         findings.extend(warning(field, &dead, "nothing that gets an adapter, and has no effect"));
     }
 
+    let takes_mask = |layer: &&Layer| &*layer.class == "OPTLearnedPositionalEmbedding" && adapted.contains(&layer.path);
+    if let Some(layer) = model.layers.iter().find(takes_mask) {
+        let message = format!(
+            "LoRA on {} looks up the attention mask, not the positions, and fails in a batch without a mask",
+            words::code(layer.name())
+        );
+        findings.push(Finding::warning(Code::NO_LORA_TARGET, message).help("leave it out of `target_modules`"));
+    }
     if written.inference_mode {
         let message = "`inference_mode=True` freezes the adapter, so training will change nothing";
         findings.push(Finding::warning(Code::NO_LORA_TARGET, message));
