@@ -39,6 +39,17 @@ pub(crate) struct Unchecked {
     pub span: Option<Span>,
 }
 
+/// How the variables marked trainable compare with those that the script trains.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Trained {
+    #[default]
+    These,
+    /// It freezes some that could not be told, so a shortage of memory is not certain.
+    MaybeFewer,
+    /// Those in doubt are marked frozen, so room to spare is not certain.
+    MaybeMore,
+}
+
 /// What the text says about the training step. Dialects fill it in; `cost` adds options and defaults.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Training {
@@ -51,8 +62,7 @@ pub(crate) struct Training {
     pub optimizer: Option<Found<String>>,
     /// The dtype of activations, where it is not that of the weights.
     pub compute_dtype: Option<Found<DType>>,
-    /// Whether the text freezes variables that could not be told, and that still count as trained.
-    pub may_be_frozen: bool,
+    pub trained: Trained,
     pub offload_optimizer: bool,
     pub offload_parameters: bool,
 }

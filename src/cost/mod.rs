@@ -21,7 +21,7 @@ use crate::error::Result;
 use crate::finding::Code;
 use crate::options::Options;
 use crate::placement::Placement;
-use crate::setup::{Origin, Setup};
+use crate::setup::{Origin, Setup, Trained};
 
 /// One kind of memory on the fullest device.
 #[derive(Clone, Debug, PartialEq)]
@@ -134,8 +134,13 @@ fn compare(placement: &Placement, memory: &Memory, accelerator: &Accelerator, se
     let has_errors = placement.placed.iter().any(|placed| placed.fault.is_some())
         || setup.findings.iter().any(|finding| finding.is_error() && unread.contains(&finding.code));
     // A model is wholly frozen when its adapter could not be worked out, or reaches nothing.
-    if has_errors || placement.model.trainable_parameters() == 0 {
-        let reason = if has_errors { "the plan has errors" } else { "nothing is known to be trained" };
+    let may_need_more = setup.training.trained == Trained::MaybeMore && fit.verdict != Verdict::OutOfMemory;
+    if has_errors || may_need_more || placement.model.trainable_parameters() == 0 {
+        let reason = match (has_errors, may_need_more) {
+            (true, _) => "the plan has errors",
+            (_, true) => "more may be trained than is shown",
+            _ => "nothing is known to be trained",
+        };
         setup.skip(format!("whether the step fits, since {reason}"), None);
         return Fit { verdict: Verdict::Unknown, largest_batch: None, longest_sequence: None, remedy: None, ..fit };
     }
@@ -147,7 +152,7 @@ fn compare(placement: &Placement, memory: &Memory, accelerator: &Accelerator, se
         Verdict::Tight => setup.report(tight_memory::finding(&shortage)),
         // JAX's share of a GPU may be raised where we cannot see it.
         Verdict::OutOfMemory => {
-            let least = if setup.training.may_be_frozen { memory.weights() } else { memory.certain() };
+            let least = if setup.training.trained == Trained::MaybeFewer { memory.weights() } else { memory.certain() };
             setup.report(out_of_memory::finding(&shortage, least > accelerator.usable));
         }
         Verdict::Unknown => setup.skip("whether activations fit, which is estimated only for transformers", None),

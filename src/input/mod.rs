@@ -10,6 +10,7 @@ mod markdown;
 mod notebook;
 mod pins;
 mod recognise;
+pub(crate) mod shell;
 mod source;
 mod tidy;
 mod titled;

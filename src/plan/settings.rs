@@ -1,6 +1,6 @@
 //! Environment variables and command-line arguments that a script reads.
 
-use crate::input::{Documents, Span};
+use crate::input::{Documents, Span, shell};
 use crate::python::{Kind, Trace, Value};
 use crate::setup::{Found, Origin, Setup};
 
@@ -12,27 +12,20 @@ fn same_name(a: &str, b: &str) -> bool {
 /// `--name value`, `--name=value` and `NAME=value` on the lines that start a script.
 pub(super) fn launched(commands: &[Found<String>]) -> Vec<(String, Found<String>)> {
     let mut settings = Vec::new();
-    for command in
-        commands.iter().filter(|command| command.value.contains(".py") || command.value.starts_with("export "))
-    {
-        let (mut words, mut after_script) =
-            (command.value.split_whitespace().map(|word| word.trim_matches(['"', '\''])).peekable(), false);
+    let lines = commands.iter().filter(|line| line.value.contains(".py") || line.value.starts_with("export "));
+    for (line, words) in lines.flat_map(|line| shell::commands(line, "").into_iter().map(move |words| (line, words))) {
+        let (mut words, mut after_script) = (words.iter().map(|word| word.value.as_str()).peekable(), false);
         while let Some(word) = words.next() {
             let setting = match word.split_once('=') {
-                Some((name, value)) if name.starts_with("--") == after_script => {
-                    Some((name, value.trim_matches(['"', '\'']).to_owned()))
-                }
+                Some((name, value)) if name.starts_with("--") == after_script => Some((name, value.to_owned())),
                 None if after_script && word.starts_with("--") => {
-                    let values: Vec<_> = std::iter::from_fn(|| {
-                        words.next_if(|next| !next.starts_with(['-', '>', '|', '&', '#']) && !next.contains('>'))
-                    })
-                    .collect();
+                    let values: Vec<_> = std::iter::from_fn(|| words.next_if(|next| !next.starts_with('-'))).collect();
                     Some((word, if values.is_empty() { "True".to_owned() } else { values.join(" ") }))
                 }
                 _ => None,
             };
             after_script |= word.ends_with(".py");
-            settings.extend(setting.map(|(name, value)| (name.to_owned(), Found { value, span: command.span })));
+            settings.extend(setting.map(|(name, value)| (name.to_owned(), Found { value, span: line.span })));
         }
     }
     settings

@@ -68,6 +68,7 @@ fn evidence(documents: &Documents, trace: &Trace, placement: &Placement, setup: 
     let mut spans: Vec<Span> = assumed.chain(documents.logs.iter().copied()).collect();
     spans.extend(documents.data.iter().map(|data| data.span));
     spans.extend(trace.globals.iter().map(|(_, value)| value).filter(matters).map(|value| value.span));
+    spans.extend(trace.global("tp_plan").map(|plan| plan.span));
     spans.extend(calls.map(|call| call.span));
     spans.extend(placement.rules.iter().filter_map(|rule| rule.span));
     spans.extend(setup.findings.iter().filter(|finding| !is_noise(finding)).filter_map(|finding| finding.span));

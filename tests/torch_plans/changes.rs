@@ -139,6 +139,7 @@ fn a_freeze_in_doubt_is_no_shortage_of_memory() {
     for text in loops {
         let report = run(text);
         assert!(report.status == 0 && leaves_unchecked(&report, "requires_grad"), "{text}");
+        assert!(leaves_unchecked(&report, "more may be trained"), "{text}");
     }
 }
 

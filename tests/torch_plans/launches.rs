@@ -102,3 +102,14 @@ fn accelerate_takes_a_stage_only_for_deepspeed() {
     assert_eq!(idle.variable("transformer.wpe.weight")["shard_shape"][0], 1024);
     assert!(idle.message("conflicting-setup").contains("ignores"));
 }
+
+#[test]
+fn a_shell_file_needs_no_first_line_and_its_words_reach_argparse() {
+    let launch = "ARGS=\"--rank 4\n  --epochs 1\"\ntorchrun --nproc_per_node 2 train.py $ARGS --rank 6; echo done\n";
+    let train = "import argparse\nfrom peft import LoraConfig\nparser = argparse.ArgumentParser()\n\
+                 parser.add_argument('--rank', type=int, default=2)\nparser.add_argument('--epochs', type=int, default=3)\n\
+                 args = parser.parse_args()\nLoraConfig(r=args.rank * args.epochs, target_modules=['q_proj'])\n";
+    let report =
+        crate::common::check(&[("train.py", train), ("run.sh", launch)], &["--model", &crate::model("tiny_llama")]);
+    assert_eq!(crate::value(&report, "lora_rank"), "6");
+}

@@ -180,3 +180,12 @@ fn a_plugin_that_may_not_be_made_is_listed() {
     }
     assert!(!leaves_unchecked(&script(&format!("{LOAD}{}", plugin.replace("CONDITION", "True")), &[]), "plugin"));
 }
+
+#[test]
+fn a_null_is_not_taken_for_the_default() {
+    let config = r#"{"zero_optimization": {"stage": null}}"#;
+    let report = crate::common::check(&[("ds.json", config)], &["--model", &crate::model("tiny_llama")]);
+    assert!(report.message("invalid-config").contains("not `None`"));
+    let config = r#"{"model_type": "llama", "hidden_size": null}"#;
+    assert!(crate::common::refusal(&[("config.json", config)], &[]).contains("`hidden_size` is null"));
+}

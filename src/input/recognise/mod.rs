@@ -79,7 +79,8 @@ impl Reader<'_> {
             return parts.iter().try_fold(false, |found, part| Ok(self.part(part)? || found));
         }
         let first = piece.trim_start().lines().next().map_or("", |line| line.text.trim_end());
-        if first.starts_with("#!") && first.ends_with("sh") {
+        let is_named_so = whole && [".sh", ".sbatch", ".slurm"].iter().any(|ending| self.name.ends_with(ending));
+        if is_named_so || (first.starts_with("#!") && first.ends_with("sh")) {
             return Ok(self.shell(piece));
         }
         if listing::recognise(piece.text) {

@@ -20,6 +20,13 @@ const UNREAD: &[&str] = &["base_model_tp_plan", "per_layer_config", "pruned_head
 pub(crate) fn from_config(json: &Json, setup: &mut Setup) -> Result<Model> {
     let config = json.as_object().ok_or_else(|| Error::new("a model's config must be a JSON object"))?;
     let family = family_of(config)?;
+    // Transformers keeps a null where it would have taken the default for an absent field, and then cannot build.
+    let is_null = |field: &&&str| config.get(**field).is_some_and(Json::is_null) && !config.contains_key("text_config");
+    if let Some(field) = ["hidden_size", "num_hidden_layers", "vocab_size"].iter().find(is_null)
+        && family.fields()?.contains(field)
+    {
+        return Err(Error::new(format!("the config's `{field}` is null, and must be a number")));
+    }
     let class = class_of(family, config, setup);
     for field in
         UNREAD.iter().filter(|field| given(config, field).is_some_and(|value| *value != Json::Object(Config::new())))

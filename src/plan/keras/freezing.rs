@@ -4,7 +4,7 @@ use super::models;
 use crate::model::Part;
 use crate::model::keras::HandBuilt;
 use crate::python::{CallId, Trace};
-use crate::setup::Setup;
+use crate::setup::{Setup, Trained};
 
 /// Freezes and thaws as the script does. `creations` are the calls that make its models.
 pub(super) fn apply(
@@ -37,7 +37,7 @@ pub(super) fn apply(
             None if store.value.truth() == Some(true) => {}
             None => {
                 setup.skip("which layers are frozen here: all are counted as trained", Some(store.at.statement));
-                setup.training.may_be_frozen = true;
+                setup.training.trained = Trained::MaybeFewer;
             }
         }
     }

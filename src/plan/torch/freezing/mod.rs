@@ -9,7 +9,7 @@ use super::{adapter, loading};
 use crate::limits;
 use crate::model::{Job, Model};
 use crate::python::{Call, CallId, Doubt, External, Surroundings, Value};
-use crate::setup::Setup;
+use crate::setup::{Setup, Trained};
 
 /// How many are followed in one script.
 const MOST_SWITCHES: usize = 2_000;
@@ -53,6 +53,7 @@ pub(super) fn apply(run: &Run, model: &mut Model, setup: &mut Setup) {
         if index == most || !set(run, switch, &listings, model) {
             let what = "which parameters `requires_grad` leaves to train: those in doubt are shown frozen";
             setup.skip(what, Some(switch.at.statement));
+            setup.training.trained = Trained::MaybeMore;
         }
     }
 }

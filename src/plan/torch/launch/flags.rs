@@ -2,8 +2,8 @@
 
 use serde_json::Value as Json;
 
-use super::shell::Word;
 use crate::input::Span;
+use crate::input::shell::Word;
 use crate::plan::torch::arguments::Arguments;
 use crate::python::{Kind, Value};
 

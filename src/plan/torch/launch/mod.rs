@@ -1,11 +1,9 @@
 //! Launch lines: `torchrun`, `deepspeed`, `accelerate launch` and plain `python`.
 
 mod flags;
-mod shell;
-
-use shell::Word;
 
 use super::arguments::{self, Arguments};
+use crate::input::shell::{self, Word};
 use crate::input::{self, Source, Span};
 use crate::python::Value;
 use crate::setup::Found;

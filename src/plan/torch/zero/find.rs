@@ -35,7 +35,7 @@ impl Zero {
         let of_accelerate = run.accelerate.get("zero_stage");
         // `"zero_optimization": true` is the old way to ask for stage 1.
         let switch = lookup(&config, "zero_optimization").filter(|section| matches!(section.kind, Kind::Bool(_)));
-        let written = lookup(&config, "zero_optimization.stage").or(switch);
+        let written = config.get("zero_optimization").and_then(|section| section.get("stage")).or(switch);
         let stage = match written.clone().filter(|stage| !is_auto(stage)).or(of_accelerate.cloned()).or(written) {
             None => return Some(Self { span: config.span.start(), config, stage: 0, reader, through_accelerate }),
             Some(stage) if stage.is_opaque() || is_auto(&stage) => {

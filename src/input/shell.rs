@@ -1,12 +1,12 @@
 //! Splits a command into words as the shell does, each with its place in the text.
 
-use crate::input::Span;
+use super::Span;
 use crate::setup::Found;
 
-pub(super) type Word = Found<String>;
+pub(crate) type Word = Found<String>;
 
 /// The simple commands of a line, without their redirections. `written` is the line before its variables were expanded.
-pub(super) fn commands(line: &Found<String>, written: &str) -> Vec<Vec<Word>> {
+pub(crate) fn commands(line: &Found<String>, written: &str) -> Vec<Vec<Word>> {
     let mut texts = split(line.value.trim_start_matches(['!', '%', ' ']));
     // `bash -c "…"` runs its argument.
     if let Some(at) = texts.windows(3).position(|words| words[0].ends_with("sh") && words[1] == "-c") {
