@@ -12,7 +12,7 @@ use crate::python::{Kind, Reply, Value};
 pub(super) const GIVE_MESH: &str = "give the mesh with its own axis names, as in `--mesh batch=1,model=8`";
 
 /// Why there is no mesh, or why Keras refuses the one that was meant.
-#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
+#[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 enum Problem {
     Unknown(Value),
     Raises(&'static str, Finding),
