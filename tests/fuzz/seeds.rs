@@ -79,12 +79,14 @@ pub fn all() -> Vec<(&'static str, u64, Vec<Seed>)> {
         ),
         (
             "PyTorch scripts",
-            1,
+            3,
             with(
                 Some(&llama),
-                [files("truth/scenarios", "-save.py"), files("truth/scenarios", "-init.py"), own(".sh")].concat(),
+                [files("truth/scenarios", "-save.py"), files("truth/scenarios", "-init.py"), own(".sh"), own(".torch")]
+                    .concat(),
             ),
         ),
+        ("scripts with their model", 3, with(None, own(".whole"))),
         ("regexes and bare rules", 1, with(Some(&gemma), own(".json"))),
         ("adapter configs", 5, with(Some(&llama), files("truth/torch/checkpoints/healthy", "adapter_config.json"))),
         (
