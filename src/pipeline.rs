@@ -36,8 +36,7 @@ pub(crate) fn analyse(inputs: &[Input], options: &Options) -> Result<Report> {
 /// An error saved in a notebook's output may be older than its code, which we have checked for ourselves.
 fn soften_saved_errors(findings: &mut [Finding], sources: &[Source]) {
     for finding in findings.iter_mut().filter(|finding| finding.is_error()) {
-        let cell = finding.span.and_then(|span| span.source(sources)?.cell(span.start as usize));
-        if cell.is_some_and(|cell| cell.json.is_none()) {
+        if finding.span.is_some_and(|span| span.is_saved_output(sources)) {
             finding.severity = Severity::Warning;
             finding.help.push("this is the cell's saved output, which may be older than its code".to_owned());
         }

@@ -45,6 +45,11 @@ impl Span {
     pub fn text(self, sources: &[Source]) -> &str {
         self.source(sources).and_then(|source| source.text.get(self.range())).unwrap_or_default()
     }
+
+    /// Whether it lies in what a notebook's cell printed or raised.
+    pub fn is_saved_output(self, sources: &[Source]) -> bool {
+        self.source(sources).and_then(|source| source.cell(self.start as usize)).is_some_and(|cell| cell.json.is_none())
+    }
 }
 
 /// One cell of an `.ipynb` file.

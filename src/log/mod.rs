@@ -136,7 +136,7 @@ fn report(finding: Finding, cause: &Cause, planned: usize, setup: &mut Setup) {
         is_same.then_some((is_predicted, has_code, known.is_error()))
     };
     // A cell may have been put right since it last ran.
-    let is_stale = finding.span.is_some_and(|span| is_saved_output(span, setup));
+    let is_stale = finding.span.is_some_and(|span| span.is_saved_output(setup.sources));
     let candidates = setup.findings[..planned].iter_mut().rev().filter_map(|known| Some((likeness(known)?, known)));
     match candidates.max_by_key(|(likeness, _)| *likeness) {
         Some((_, known)) => {
@@ -154,12 +154,6 @@ fn report(finding: Finding, cause: &Cause, planned: usize, setup: &mut Setup) {
         }
         None => setup.report(finding),
     }
-}
-
-fn is_saved_output(span: Span, setup: &Setup) -> bool {
-    span.source(setup.sources)
-        .and_then(|source| source.cell(span.start as usize))
-        .is_some_and(|cell| cell.json.is_none())
 }
 
 fn unknown(transcript: &Transcript, span: Span, setup: &Setup) -> Finding {

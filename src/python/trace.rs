@@ -76,6 +76,11 @@ impl Call {
         self.callee.path.rsplit('.').nth(1).unwrap_or_default()
     }
 
+    /// All that stands before the name: the `backbone.embedding` of `model.backbone.embedding.quantize`.
+    pub fn receiver_path(&self) -> &str {
+        self.callee.path.rsplit_once('.').map_or("", |(path, _)| path)
+    }
+
     pub fn keyword(&self, name: &str) -> Option<&Value> {
         self.keywords.iter().find(|(key, _)| **key == *name).map(|(_, value)| value)
     }

@@ -31,9 +31,9 @@ pub(crate) struct Chart {
 }
 
 /// Each chart that the report has figures for: memory, weights by device, communication.
-pub(crate) fn all(report: &Report) -> Vec<Chart> {
+pub(crate) fn all(report: &Report, step: &[communication::Traffic]) -> Vec<Chart> {
     let (placement, cost) = (report.placement.as_ref(), report.cost.as_ref());
-    [cost.and_then(memory), placement.and_then(devices), traffic(&report.traffic())].into_iter().flatten().collect()
+    [cost.and_then(memory), placement.and_then(devices), traffic(step)].into_iter().flatten().collect()
 }
 
 /// The weights on the first devices and on the last, which is the emptiest.

@@ -101,7 +101,10 @@ fn diff(fix: &Fix, locator: &Locator) -> String {
 
 fn figures(report: &Report) -> String {
     let figure = |chart: &Chart| format!("<figure><figcaption>{}</figcaption>\n{}</figure>\n", chart.title, chart.svg);
-    format!("<div class=\"figures\">\n{}</div>\n", charts::all(report).iter().map(figure).collect::<String>())
+    format!(
+        "<div class=\"figures\">\n{}</div>\n",
+        charts::all(report, &report.traffic()).iter().map(figure).collect::<String>()
+    )
 }
 
 fn section(section: &Section) -> String {

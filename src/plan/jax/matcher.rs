@@ -56,11 +56,8 @@ impl Habit {
             let forms = [format!("'{separator}'.join("), format!("\"{separator}\".join(")];
             setup.sources.iter().any(|source| forms.iter().any(|form| source.text.contains(form)))
         };
-        let joined = || {
-            Spelling::Joined(
-                if function.is_none() && used.is_empty() || joins("/") || !joins(".") { "/" } else { "." }.to_owned(),
-            )
-        };
+        let joined =
+            || Spelling::Joined(if used.is_empty() || joins("/") || !joins(".") { "/" } else { "." }.to_owned());
         Self {
             function: function.unwrap_or(Function::Search),
             spelling: trace.calls.iter().find_map(spelling).unwrap_or_else(joined),
@@ -85,10 +82,10 @@ fn glob(pattern: &str) -> String {
     let (mut regex, mut rest) = (String::new(), pattern);
     while let Some(next) = rest.chars().next() {
         rest = &rest[next.len_utf8()..];
-        match (next, rest.split_once(']').filter(|(set, _)| !matches!(*set, "" | "!"))) {
-            ('*', _) => regex.push_str(".*"),
-            ('?', _) => regex.push('.'),
-            ('[', Some((set, after))) => {
+        match next {
+            '*' => regex.push_str(".*"),
+            '?' => regex.push('.'),
+            '[' if let Some((set, after)) = rest.split_once(']').filter(|(set, _)| !matches!(*set, "" | "!")) => {
                 let (negation, set) = set.strip_prefix('!').map_or(("", set), |set| ("^", set));
                 regex.push_str(&format!("[{negation}{}]", set.replace('\\', r"\\").replace('^', r"\^")));
                 rest = after;

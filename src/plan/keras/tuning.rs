@@ -125,11 +125,10 @@ fn mode_of(call: &Call, trace: &Trace) -> Option<Found<String>> {
 
 /// The layers that one call of `quantize` reaches.
 fn quantized_by(call: &Call, built: &HandBuilt, trace: &Trace) -> Option<Vec<usize>> {
-    let (owner, _) = call.callee.path.rsplit_once('.').unwrap_or_default();
     let mut layers = match call.callee.root {
         // An undefined name stands for the model; a loop's variable does not.
         None if call.at.doubts.is_empty() => (0..built.model.layers.len()).collect(),
-        root => super::models::layers_of(root?, owner, built, trace)?,
+        root => super::models::layers_of(root?, call.receiver_path(), built, trace)?,
     };
     if let Some(filters) = call.argument(2, "filters").filter(|filters| !filters.is_none()) {
         let sources = filters.items().unwrap_or_else(|| vec![filters.clone()]);

@@ -152,8 +152,10 @@ impl Memory {
             Question::Link(subject) => encode(links::explain(&self.session()?.report, &subject)),
             Question::Charts => {
                 let report = &self.session()?.report;
-                let figures = charts::all(report).into_iter().map(|chart| (chart.title.to_owned(), chart.svg));
-                encode(Charts { sent: communication::total(&report.traffic()), figures: figures.collect() })
+                let traffic = report.traffic();
+                let figures =
+                    charts::all(report, &traffic).into_iter().map(|chart| (chart.title.to_owned(), chart.svg));
+                encode(Charts { sent: communication::total(&traffic), figures: figures.collect() })
             }
             Question::Fixes => encode(fixes::offers(self.session()?)),
             Question::Compare(library, versions) => encode(compare::compare(&self.workspace, &library, versions)?),

@@ -8,7 +8,7 @@ mod recurrent;
 mod reshaping;
 mod spec;
 
-pub(super) use reshaping::broadcast;
+pub(super) use reshaping::{broadcast, dimension, total_size};
 pub(super) use spec::{Spec, unknown_argument};
 
 use super::assembly::{Assembly, Shape};

@@ -55,9 +55,8 @@ pub(super) fn repeat(_: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
 pub(super) fn concatenate(_: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
     let Some(mut output) = spec.inputs.first().cloned() else { return Ok(None) };
     for axis in spec.axes()? {
-        let total = spec.inputs.iter().try_fold(0u64, |total, input| total.checked_add((*input.get(axis)?)?));
         if let Some(size) = output.get_mut(axis) {
-            *size = total;
+            *size = total_size(spec.inputs, axis);
         }
     }
     Ok(Some(output))
@@ -76,4 +75,15 @@ pub(in crate::model::keras) fn broadcast(inputs: &[Shape]) -> Option<Shape> {
         }
     }
     Some(output)
+}
+
+/// The dimension that an axis names, which may count from the end.
+pub(in crate::model::keras) fn dimension(axis: i64, shape: &Shape) -> Option<usize> {
+    let rank = shape.len() as i64;
+    (-rank..rank).contains(&axis).then(|| axis.rem_euclid(rank) as usize)
+}
+
+/// The size of a dimension once the inputs are joined along it.
+pub(in crate::model::keras) fn total_size(inputs: &[Shape], dimension: usize) -> Option<u64> {
+    inputs.iter().try_fold(0u64, |total, input| total.checked_add((*input.get(dimension)?)?))
 }

@@ -94,10 +94,9 @@ impl<'a> Spec<'a> {
 
     /// The dimensions of the input that `axis` names, the last by default.
     pub fn axes(&self) -> Result<Vec<usize>> {
-        let rank = self.input()?.len() as i64;
+        let input = self.input()?;
         let resolve = |axis: Option<i64>| {
-            let axis = axis.filter(|axis| (-rank..rank).contains(axis));
-            axis.map(|axis| axis.rem_euclid(rank) as usize)
+            axis.and_then(|axis| super::dimension(axis, input))
                 .ok_or_else(|| self.error("`axis` is no dimension of its input"))
         };
         self.integers("axis")?.unwrap_or(vec![Some(-1)]).into_iter().map(resolve).collect()

@@ -81,7 +81,7 @@ impl Replay<'_, '_> {
             ("concatenate", _) => concatenated(self.shapes(&tensor), axis(call).unwrap_or(Some(0))),
             ("mean" | "sum" | "max" | "min", _) if call.keyword("keepdims").is_none() && receiver.is_none() => {
                 first.shape.clone().zip(axis(call).flatten()).and_then(|(mut shape, axis)| {
-                    shape.remove(dimension(axis, &shape)?);
+                    shape.remove(layers::dimension(axis, &shape)?);
                     Some(shape)
                 })
             }
@@ -97,14 +97,9 @@ fn axis(call: &Call) -> Option<Option<i64>> {
     call.argument(1, "axis").map(Value::as_int)
 }
 
-fn dimension(axis: i64, shape: &Shape) -> Option<usize> {
-    let rank = shape.len() as i64;
-    (-rank..rank).contains(&axis).then(|| axis.rem_euclid(rank) as usize)
-}
-
 fn concatenated(shapes: Vec<Shape>, axis: Option<i64>) -> Option<Shape> {
     let mut output = shapes.first()?.clone();
-    let at = dimension(axis?, &output)?;
-    output[at] = shapes.iter().try_fold(0u64, |total, shape| total.checked_add((*shape.get(at)?)?));
+    let at = layers::dimension(axis?, &output)?;
+    output[at] = layers::total_size(&shapes, at);
     Some(output)
 }

@@ -72,7 +72,7 @@ fn set(run: &Run, switch: &Switch, listings: &[(CallId, &Call)], model: &mut Mod
     let (owner, each) = match (&switch.owner, in_loop) {
         (Some(owner), _) => (Some(owner.clone()), Loop::default()),
         (None, Some((index, call))) => {
-            let path = call.callee.path.rsplit_once('.').map_or("", |(owner, _)| owner).to_owned();
+            let path = call.receiver_path().to_owned();
             let each = Loop::read(doubts.remove(index).span, call.span, switch.at.statement, run.sources);
             (
                 Some(External { root: call.callee.root, path }).filter(|owner| owner.path != "?"),

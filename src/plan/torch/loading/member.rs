@@ -25,7 +25,7 @@ pub(in crate::plan::torch) fn member_path(run: &Run, member: &External, model: &
         if is_load(call) {
             return (run.load == Some(id)).then(|| resolve(&path, model).filter(|_| is_exact));
         }
-        let owner = call.callee.path.rsplit_once('.').map_or("", |(owner, _)| owner);
+        let owner = call.receiver_path();
         let first = call.arguments.first().or(call.keyword("model"));
         (root, path) = match call.name() {
             "__getitem__" => (call.callee.root, format!("{owner}.{}.{path}", first.map(Value::repr)?)),
