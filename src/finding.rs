@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::help::Help;
 use crate::input::Span;
 
 /// The stable name of a kind of finding. Each has a manual page in `checks`.
@@ -125,7 +126,7 @@ pub(crate) struct Finding {
     /// The error that the framework would raise, in its own words.
     pub raises: Option<String>,
     /// What to do about it.
-    pub help: Vec<String>,
+    pub help: Vec<Help>,
     /// Edits that might cure it, the best first. They are never shown: see `fixes`.
     pub proposals: Vec<Fix>,
     /// Edits that were applied and checked again, the best first.
@@ -187,7 +188,7 @@ impl Finding {
         Self { raises: Some(error.into()), ..self }
     }
 
-    pub fn help(mut self, help: impl Into<String>) -> Self {
+    pub fn help(mut self, help: impl Into<Help>) -> Self {
         self.help.push(help.into());
         self
     }

@@ -40,6 +40,7 @@ mod checks;
 mod cost;
 mod error;
 mod finding;
+mod help;
 mod input;
 mod limits;
 mod log;

@@ -38,7 +38,7 @@ fn soften_saved_errors(findings: &mut [Finding], sources: &[Source]) {
     for finding in findings.iter_mut().filter(|finding| finding.is_error()) {
         if finding.span.is_some_and(|span| span.is_saved_output(sources)) {
             finding.severity = Severity::Warning;
-            finding.help.push("this is the cell's saved output, which may be older than its code".to_owned());
+            finding.help.push("this is the cell's saved output, which may be older than its code".into());
         }
     }
 }

@@ -16,25 +16,23 @@
 //! It is also the answer when a model is given and nothing in the files beside it could be used.
 
 use crate::finding::{Code, Finding};
+use crate::help::{Ask, Help};
 use crate::python::{Trace, Value};
 use crate::words;
 
 /// `what` could not be worked out because of `value`; `remedy` says how to supply it.
-pub(crate) fn unknown(what: &str, value: &Value, trace: &Trace, remedy: &str) -> Finding {
+pub(crate) fn unknown(what: &str, value: &Value, trace: &Trace, remedy: impl Into<Help>) -> Finding {
     Finding::error(Code::NEEDS_INPUT, format!("{what} depends on {}", trace.cause(value))).at(value.span).help(remedy)
 }
 
 /// Something is absent altogether; `remedy` says how to supply it.
-pub(crate) fn missing(message: impl Into<String>, remedy: &str) -> Finding {
+pub(crate) fn missing(message: impl Into<String>, remedy: impl Into<Help>) -> Finding {
     Finding::error(Code::NEEDS_INPUT, message).help(remedy)
 }
 
 /// The text is code or a config, but there is nothing in it to check.
 pub(crate) fn nothing_found() -> Finding {
-    missing(
-        "no model was found, so nothing was checked",
-        "give the model with `--model`, or paste the lines that load it",
-    )
+    missing("no model was found, so nothing was checked", Ask::MODEL).help("or paste the lines that load it")
 }
 
 /// The model was given, and the file beside it has no bearing on it.

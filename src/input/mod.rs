@@ -73,7 +73,7 @@ pub(crate) fn read(inputs: &[Input], options: &Options) -> Result<(Vec<Source>, 
         (Some(name), _) => Some(ModelSource::Name(name.clone())),
         (None, [(first, _), .., (last, _)]) if !std::ptr::eq(*first, *last) => {
             return Err(Error::new(format!(
-                "{} and {} are both models: give only one, or name it with --model",
+                "{} and {} are both models: give only one, or say which is the model",
                 first.name, last.name
             )));
         }

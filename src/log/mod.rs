@@ -142,7 +142,7 @@ fn report(finding: Finding, cause: &Cause, planned: usize, setup: &mut Setup) {
         Some((_, known)) => {
             if !known.is_error() && !is_stale {
                 known.severity = Severity::Error;
-                known.help.insert(0, format!("in the log, {}", finding.message));
+                known.help.insert(0, format!("in the log, {}", finding.message).into());
             }
             match known.span {
                 Some(_) => {

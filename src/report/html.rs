@@ -68,7 +68,7 @@ fn finding(report: &Report, finding: &Finding, locator: &Locator) -> String {
         related.filter_map(|(span, label)| Some((text(&locator.place(*span)?.to_string()), prose(label)))).collect();
     notes.extend(wording::affected(finding).map(|variables| ("Affects".to_owned(), prose(&variables))));
     notes.extend(finding.raises.iter().map(|error| ("Raises".to_owned(), code(error))));
-    notes.extend(finding.help.iter().map(|help| ("Help".to_owned(), prose(help))));
+    notes.extend(finding.help.iter().map(|help| ("Help".to_owned(), prose(&help.with_flags()))));
     notes.extend(
         finding.fixes.iter().map(|fix| ("Fix".to_owned(), prose(&report.describe_fix(fix)) + &diff(fix, locator))),
     );

@@ -36,7 +36,7 @@ fn finding(report: &Report, finding: &Finding, locator: &Locator) -> Vec<String>
         .collect();
     notes.extend(wording::affected(finding).map(|variables| format!("Affects: {}", prose(&variables))));
     notes.extend(finding.raises.iter().map(|error| format!("Raises: {}", code(error))));
-    notes.extend(finding.help.iter().map(|help| format!("Help: {}", prose(help))));
+    notes.extend(finding.help.iter().map(|help| format!("Help: {}", prose(&help.with_flags()))));
     blocks.extend(list(notes));
 
     for fix in &finding.fixes {

@@ -15,6 +15,12 @@ pub(super) struct Stroke {
     pub time: f64,
 }
 
+impl Stroke {
+    pub fn new(target: &str, time: f64) -> Self {
+        Self { target: target.to_owned(), time }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct History {
     past: Vec<Rc<Workspace>>,

@@ -60,8 +60,8 @@ pub(super) struct State {
 
 #[derive(Clone, Debug)]
 pub(super) enum Action {
-    /// The open file's new text, and the time if it was typed key by key.
-    Type(Rc<str>, Option<f64>),
+    /// The open file's new text, and the keystroke if it was typed key by key.
+    Type(Rc<str>, Option<Stroke>),
     Set {
         name: String,
         value: String,
@@ -96,12 +96,9 @@ impl State {
     fn apply(&mut self, action: Action) {
         let open = self.open;
         match action {
-            Action::Type(text, time) => {
-                let stroke = time.map(|time| Stroke { target: open.to_string(), time });
-                self.edit(stroke, |workspace| workspace.set_text(open, text));
-            }
+            Action::Type(text, stroke) => self.edit(stroke, |workspace| workspace.set_text(open, text)),
             Action::Set { name, value, time } => {
-                let stroke = time.map(|time| Stroke { target: name.clone(), time });
+                let stroke = time.map(|time| Stroke::new(&name, time));
                 self.edit(stroke, |workspace| workspace.set_option(&name, &value));
             }
             Action::Fix(texts, title) => {

@@ -15,7 +15,7 @@ pub(super) fn explain(subject: &Subject, plan: &Checked) -> Vec<String> {
     let Checked { draft, placement, cost, warnings, .. } = plan;
     let mut reasons = vec![draft.reason.clone()];
     if subject.assumes_devices {
-        reasons.push(format!("It assumes {}; `--devices` says otherwise.", count(subject.devices, "device")));
+        reasons.push(format!("It assumes {}, since no count is given.", count(subject.devices, "device")));
     }
     let times = unevenness(placement, subject.devices);
     reasons.push(match cost.weights {

@@ -170,7 +170,9 @@ fn recover_model(
     let model = attempt(None, &named).or_else(|| in_files.find_map(|input| attempt(Some(input), &unnamed)));
     model.ok_or_else(|| match theirs.map(|report| report.placement.as_ref()) {
         Err(error) => error.clone(),
-        Ok(None) => Error::new("there is no model to plan for: give one with --model"),
+        Ok(None) => {
+            Error::new("there is no model to plan for: give its name, its config or a listing of its variables")
+        }
         Ok(Some(placement)) => {
             let (is, needs) = match target {
                 Some(Target::Keras) => ("PyTorch", "a KerasHub preset or config"),

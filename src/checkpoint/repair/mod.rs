@@ -15,6 +15,7 @@ use super::tensor::{Element, Storage, Tensor, show};
 use super::{Checkpoint, safetensors};
 use crate::checks::checkpoint::partial_tensor::SAVE_WHOLE;
 use crate::finding::{Code, Finding};
+use crate::help::Help;
 use crate::model::Model;
 use crate::words::code;
 
@@ -132,7 +133,7 @@ impl<'a> Plan<'a> {
     pub fn refusal(&self, error: &Finding) -> Refusal {
         let reason = error.message.clone();
         if error.code != Code::PARTIAL_TENSOR {
-            return Refusal { reason, help: error.help.clone() };
+            return Refusal { reason, help: error.help.iter().map(Help::with_flags).collect() };
         }
         let why = if self.has_adapters {
             "training changed it, so the rest is only in the other ranks' files; give them too"

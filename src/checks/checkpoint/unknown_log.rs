@@ -48,7 +48,7 @@ pub(crate) fn finding(error: Option<&str>, span: Span) -> Finding {
         None => "the cause of this failure is unknown: the log ends before its error message".to_owned(),
     };
     let hint = HINTS.iter().find(|(signs, _)| signs.iter().any(|sign| error.is_some_and(|error| error.contains(sign))));
-    Finding { help: Vec::from_iter(hint.map(|(_, hint)| (*hint).to_owned())), ..Finding::error(UNKNOWN_LOG, message) }
+    Finding { help: Vec::from_iter(hint.map(|(_, hint)| (*hint).into())), ..Finding::error(UNKNOWN_LOG, message) }
         .at(span)
         .help("paste the whole log, since the first rank to fail has the cause; give the script and configs too")
 }

@@ -13,6 +13,7 @@ use super::{Shared, explain};
 use crate::checks::docs::unmet_expectation;
 use crate::error::{Error, Result};
 use crate::finding::Finding;
+use crate::help::Help;
 use crate::input::{self, Source, Span};
 use crate::setup::{Training, Unchecked};
 use crate::{Input, Options, Report, words};
@@ -145,7 +146,7 @@ fn absorb(whole: &mut Report, report: Report, expected: &[&str], file: u32, bloc
         span: Some(finding.span.map_or(marker, moved)),
         related: finding.related.into_iter().map(|(span, label)| (moved(span), label)).collect(),
         // Edits and rule numbers belong to the block, not to the page.
-        help: finding.help.into_iter().chain(finding.fixes.into_iter().map(|fix| fix.title)).collect(),
+        help: finding.help.into_iter().chain(finding.fixes.into_iter().map(|fix| Help::from(fix.title))).collect(),
         fixes: Vec::new(),
         rule: None,
         ..finding

@@ -13,6 +13,7 @@ use super::Script;
 use super::spec::{self, Written, rule_span};
 use crate::checks::{dead_rule, faults, invalid_layout, needs_input, unmatched_variable};
 use crate::error::Result;
+use crate::help::Ask;
 use crate::limits;
 use crate::maps::IndexSet;
 use crate::model::{Framework, Model, listing};
@@ -40,11 +41,9 @@ pub(super) fn lower(script: &Script, given: Option<Model>, setup: &mut Setup) ->
         let first = trace.calls.iter().find(|call| is_partition_spec(call)).map(|call| call.span);
         let message = "there are partition specs here, but no list of (pattern, spec) rules could be worked out";
         setup.report(
-            needs_input::missing(
-                message,
-                "write the rules as a list of pairs, or give the values that choose among them with `--value`",
-            )
-            .at(first),
+            needs_input::missing(message, "write the rules as a list of pairs")
+                .help(Ask { what: "the values that choose among them", ..Ask::VALUE })
+                .at(first),
         );
         return Ok(None);
     };
@@ -73,7 +72,7 @@ fn mesh(script: &Script, rules: &Value, setup: &mut Setup) -> Option<Mesh> {
             let absent = || {
                 needs_input::missing(
                     "these rules name axes, but there is no mesh to give their sizes",
-                    &give_mesh(&axes),
+                    give_mesh(&axes),
                 )
                 .at(rules.span.start())
             };
@@ -92,14 +91,14 @@ fn axes(rules: &Value, script: &Script) -> IndexSet<String> {
     pairs.into_iter().flat_map(|pair| pair.spec.into_iter().flatten()).collect()
 }
 
-fn give_mesh(axes: &IndexSet<String>) -> String {
+fn give_mesh(axes: &IndexSet<String>) -> Ask {
     let sizes = crate::words::join(axes.iter().take(8).map(|axis| format!("{axis}=SIZE")), ",");
-    format!("give it as {}", crate::words::code(format_args!("--mesh {sizes}")))
+    Ask { example: Some(sizes.into()), ..Ask::MESH }
 }
 
 fn model(trace: &Trace, setup: &mut Setup) -> Result<Option<Model>> {
     let Some((name, shapes)) = rules::shapes(trace) else {
-        let remedy = "give a listing with `--model`, as printed by `for path, leaf in flax.traverse_util.flatten_dict(params, sep=\"/\").items(): print(path, leaf.shape)`";
+        let remedy = Ask::MODEL.in_forms("a listing, as printed by `for path, leaf in flax.traverse_util.flatten_dict(params, sep=\"/\").items(): print(path, leaf.shape)`");
         setup.report(needs_input::missing(
             "there are rules, but no model: each JAX library names its parameters in its own way",
             remedy,
@@ -118,12 +117,7 @@ fn place(list: &Value, script: &Script, mut placement: Placement, setup: &mut Se
     let pairs = match rules::read(list, habit.matching(), script) {
         Ok(pairs) => pairs,
         Err(unknown) => {
-            setup.report(needs_input::unknown(
-                "this list of rules",
-                &unknown,
-                &script.trace,
-                "write the value into the text, or give it with `--value NAME=VALUE`",
-            ));
+            setup.report(needs_input::unknown("this list of rules", &unknown, &script.trace, Ask::VALUE));
             return Ok(placement);
         }
     };

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::checks::{invalid_call, needs_input};
 use crate::error::Result;
 use crate::finding::Finding;
+use crate::help::Ask;
 use crate::input::Span;
 use crate::maps::HashMap;
 use crate::model::elements;
@@ -151,7 +152,7 @@ impl Objects {
         let (Some((shape, _)), Some(names)) = (shape, names) else {
             return Ok(Err(needs_input::missing(
                 "the sizes of this mesh could not be worked out",
-                "give them, as `--mesh AXIS=SIZE,AXIS=SIZE`",
+                Ask::MESH.like("AXIS=SIZE,AXIS=SIZE"),
             )
             .at(call.span)));
         };

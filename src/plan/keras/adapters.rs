@@ -2,6 +2,7 @@
 
 use crate::checks::{invalid_call, needs_input};
 use crate::finding::Finding;
+use crate::help::Ask;
 use crate::maps::HashSet;
 use crate::model::keras::{self, HandBuilt, Lora, LoraTargets};
 use crate::python::{Call, Trace, Value};
@@ -49,11 +50,11 @@ pub(super) fn lora(call: Option<&Call>, built: &HandBuilt, trace: &Trace, setup:
     let Some(rank) = setup.choose("lora_rank", options.lora_rank, found) else {
         match (call, given) {
             (_, Some(rank)) if rank.is_opaque() => {
-                setup.report(needs_input::unknown("the LoRA rank", rank, trace, "give it with `--lora-rank`"))
+                setup.report(needs_input::unknown("the LoRA rank", rank, trace, Ask::LORA_RANK))
             }
             (Some(call), _) => setup.report(invalid_call::lora_rank(call, given)),
             _ if options.lora_targets.is_some() => {
-                setup.report(needs_input::missing("there are LoRA targets, but no rank", "give it with `--lora-rank`"))
+                setup.report(needs_input::missing("there are LoRA targets, but no rank", Ask::LORA_RANK))
             }
             _ => {}
         }
@@ -77,7 +78,7 @@ pub(super) fn lora(call: Option<&Call>, built: &HandBuilt, trace: &Trace, setup:
 }
 
 fn targets(call: &Call, built: &HandBuilt, trace: &Trace, setup: &mut Setup) -> Option<LoraTargets> {
-    const GIVE_TARGETS: &str = "name the layers with `--lora-targets`";
+    const GIVE_TARGETS: Ask = Ask::LORA_TARGETS;
     let receiver = call.callee.root.filter(|_| call.callee.path == "enable_lora");
     let layers = |test: &dyn Fn(usize) -> bool| {
         Some((0..built.model.layers.len()).filter(|index| test(*index)).collect::<Vec<_>>())

@@ -4,6 +4,7 @@ use super::mesh::{opaque_part, sequence};
 use super::objects::{DeviceMesh, Objects};
 use crate::checks::{invalid_call, invalid_layout, needs_input};
 use crate::error::Result;
+use crate::help::{Ask, Help};
 use crate::input::Span;
 use crate::maps::HashMap;
 use crate::plan::libraries::Event;
@@ -11,7 +12,7 @@ use crate::plan::spec::{Spec, Written, rule_span};
 use crate::python::{CallId, Kind, Reply, Trace, Value};
 use crate::{limits, words};
 
-pub(super) const WRITE_OUT: &str = "write the value into the text, or give it with `--value NAME=VALUE`";
+pub(super) const WRITE_OUT: Ask = Ask::VALUE;
 
 /// One rule, for as long as it is in the map.
 #[derive(Clone, Debug)]
@@ -128,7 +129,7 @@ impl Objects {
     }
 
     /// Reports that `what` cannot be read, so that the map it belongs to never passes.
-    pub(super) fn lack(&mut self, event: &Event, what: &str, value: &Value, remedy: &str) -> Reply {
+    pub(super) fn lack(&mut self, event: &Event, what: &str, value: &Value, remedy: impl Into<Help>) -> Reply {
         if let Some(map) = event.call.callee.root.and_then(|id| self.maps.get_mut(&id)) {
             map.is_partial = true;
         }

@@ -4,12 +4,13 @@ use super::objects::{DeviceMesh, Objects};
 use crate::checks::{invalid_call, needs_input};
 use crate::error::Result;
 use crate::finding::Finding;
+use crate::help::Ask;
 use crate::placement::Mesh;
 use crate::plan::jax;
 use crate::plan::libraries::Event;
 use crate::python::{Kind, Reply, Value};
 
-pub(super) const GIVE_MESH: &str = "give the mesh with its own axis names, as in `--mesh batch=1,model=8`";
+pub(super) const GIVE_MESH: Ask = Ask::MESH.in_forms("each axis by its own name, with its size");
 
 /// Why there is no mesh, or why Keras refuses the one that was meant.
 #[allow(clippy::large_enum_variant, reason = "there is one at a time")]

@@ -167,7 +167,7 @@ impl Context<'_> {
                 finding.severity = Severity::Warning;
                 finding
                     .help
-                    .push("the script builds this plan but does not use it, so it would fail only if used".to_owned());
+                    .push("the script builds this plan but does not use it, so it would fail only if used".into());
             }
             setup.report(finding);
         }

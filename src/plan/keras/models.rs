@@ -3,13 +3,14 @@
 use super::objects::is_keras;
 use crate::checks::needs_input;
 use crate::error::Result;
+use crate::help::Ask;
 use crate::maps::HashSet;
 use crate::model::Model;
 use crate::model::keras::{self, HandBuilt};
 use crate::python::{Call, CallId, Trace};
 use crate::setup::{Origin, Setup};
 
-const GIVE_MODEL: &str = "give the model with `--model`: a preset name, a saved config, or a listing of its variables";
+const GIVE_MODEL: Ask = Ask::MODEL.in_forms("a preset name, a saved config, or a listing of its variables");
 
 fn loads_preset(call: &Call) -> bool {
     const NO_MODELS: [&str; 4] = ["Tokenizer", "Preprocessor", "Converter", "Sampler"];

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::finding::{self, Code, Safety, Severity};
+use crate::help::Help;
 use crate::report::{Locator, Place};
 
 #[derive(Serialize)]
@@ -14,7 +15,7 @@ pub(super) struct Finding<'a> {
     related: Vec<Related<'a>>,
     rule: Option<usize>,
     raises: Option<&'a str>,
-    help: &'a [String],
+    help: Vec<String>,
     variables: &'a [String],
     fixes: Vec<Fix<'a>>,
 }
@@ -50,7 +51,7 @@ impl<'a> Finding<'a> {
             related: related.collect(),
             rule: finding.rule,
             raises: finding.raises.as_deref(),
-            help: &finding.help,
+            help: finding.help.iter().map(Help::with_flags).collect(),
             variables: &finding.variables,
             fixes: finding.fixes.iter().map(|fix| Fix::new(fix, locator)).collect(),
         }

@@ -22,7 +22,7 @@ pub(super) fn render(report: &Report, finding: &Finding, locator: &Locator) -> S
         .elements(snippets(finding, locator))
         .elements(wording::affected(finding).map(|variables| note("affects", &variables)))
         .elements(finding.raises.iter().map(|error| note("raises", error)))
-        .elements(finding.help.iter().map(|help| note("help", help)));
+        .elements(finding.help.iter().map(|help| note("help", &help.with_flags())));
     let fixes = finding.fixes.iter().map(|fix| {
         let title = Level::HELP.secondary_title(escape::line(&report.describe_fix(fix)).into_owned());
         Group::with_title(title).elements(patches(fix, locator))

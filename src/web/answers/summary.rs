@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Session;
 use crate::cost::{self, Cost};
 use crate::finding::{self, Code, Severity};
+use crate::help::Help;
 use crate::input::Span;
 use crate::placement::Placement;
 use crate::report::Locator;
@@ -258,7 +259,7 @@ impl<'a> Places<'a> {
             related: finding.related.iter().map(|(span, label)| (self.find(Some(*span)), label.clone())).collect(),
             variables: finding.variables.len() as u64,
             raises: finding.raises.clone(),
-            help: finding.help.clone(),
+            help: finding.help.iter().map(Help::with_flags).collect(),
         }
     }
 }

@@ -2,8 +2,7 @@
 
 use std::rc::Rc;
 
-use wasm_bindgen::JsCast;
-use web_sys::{Element, HtmlInputElement};
+use web_sys::Element;
 use yew::prelude::*;
 
 use super::editor::Editor;
@@ -16,6 +15,7 @@ use super::next::Next;
 use super::notice::Toast;
 use super::page::{self, Header};
 use super::setup::Setup;
+use super::shortcuts::shortcuts;
 use super::table::Variables;
 use super::widgets::sentence;
 use super::{dialog, verdict};
@@ -108,7 +108,7 @@ pub(in crate::web) fn App(props: &Props) -> Html {
     let class = classes!("app", if props.mode == Mode::Page { "page" } else { "embed" }, compact.then_some("compact"));
     let busy = (settled != *workspace || (checked.is_none() && !workspace.is_blank())).to_string();
     html! {
-        <div {class} data-busy={busy} tabindex="-1" onkeydown={shortcuts(&dispatch)}
+        <div {class} data-busy={busy} tabindex="-1" onkeydown={shortcuts(&state, &dispatch)}
             ondragover={(!readonly).then(|| accept_files(true))} ondragleave={(!readonly).then(|| accept_files(false))}
             ondrop={(!readonly).then(|| take_files(&dispatch))}>
             if let Mode::Embed { playground, .. } = &props.mode {
@@ -128,23 +128,6 @@ fn first_state(mode: &Mode) -> State {
     stored::read(state).map(State::new).unwrap_or_else(|error| State {
         notice: Some(Notice::Problem(format!("This plan cannot be opened: {error}."))),
         ..State::new(Default::default())
-    })
-}
-
-/// Undo and redo. One-line fields keep the browser's own.
-fn shortcuts(dispatch: &Dispatch) -> Callback<KeyboardEvent> {
-    let dispatch = dispatch.clone();
-    Callback::from(move |event: KeyboardEvent| {
-        let in_field = event.target().is_some_and(|target| target.has_type::<HtmlInputElement>());
-        if in_field || event.alt_key() || !(event.ctrl_key() || event.meta_key()) {
-            return;
-        }
-        match (event.key().to_lowercase().as_str(), event.shift_key()) {
-            ("z", false) => dispatch.send(Action::Undo),
-            ("z", true) | ("y", false) => dispatch.send(Action::Redo),
-            _ => return,
-        }
-        event.prevent_default();
     })
 }
 

@@ -14,6 +14,7 @@ use super::line::Line;
 use super::widgets::tag;
 use crate::web::answers::links::Subject;
 use crate::web::answers::summary::{Place, Tone};
+use crate::web::history::Stroke;
 use crate::web::state::{Action, Dispatch, Reveal};
 use crate::web::syntax::Lexer;
 use crate::web::text::{self, Change};
@@ -166,11 +167,11 @@ fn lines(props: &Props, text: &str, notes: &Notes, from: usize) -> Vec<Html> {
 }
 
 fn text_area(props: &Props, name: &str, text: &Rc<str>, notes: Rc<Notes>, area: NodeRef) -> Html {
-    let dispatch = props.dispatch.clone();
+    let (dispatch, target) = (props.dispatch.clone(), props.open.to_string());
     let oninput = Callback::from(move |event: InputEvent| {
         let is_keystroke = event.input_type() == "insertText" || event.input_type().starts_with("deleteContent");
         let text = event.target_unchecked_into::<HtmlTextAreaElement>().value();
-        dispatch.send(Action::Type(text.into(), is_keystroke.then(|| event.time_stamp())));
+        dispatch.send(Action::Type(text.into(), is_keystroke.then(|| Stroke::new(&target, event.time_stamp()))));
     });
     let (dispatch, shown) = (props.dispatch.clone(), text.clone());
     let point = Callback::from(move |line| dispatch.send(Action::Point(notes.rules_on(&shown, line))));

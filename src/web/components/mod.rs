@@ -20,6 +20,7 @@ mod picture;
 mod planner;
 mod setup;
 mod share;
+mod shortcuts;
 mod table;
 mod verdict;
 mod widgets;

@@ -3,6 +3,7 @@
 use super::{choices, linear_names, rewrite};
 use crate::error::Error;
 use crate::finding::{Code, Finding, Fix, Safety};
+use crate::help::{Ask, Help};
 use crate::input::Span;
 use crate::model::torch::{Entry, LoraConfig, Selector, ends_in};
 use crate::model::{Layer, LayerKind, Model, Variable};
@@ -55,7 +56,7 @@ pub(crate) fn check_keywords(call: &Call, setup: &mut Setup) {
     }
 }
 
-pub(crate) fn unknown(what: &str, value: &Value, remedy: &str) -> Finding {
+pub(crate) fn unknown(what: &str, value: &Value, remedy: impl Into<Help>) -> Finding {
     let is_result = value.as_external().is_some_and(|external| external.root.is_some());
     let value = if is_result { Value::unknown("the result of a library call", value.span) } else { value.clone() };
     crate::checks::needs_input::unknown(what, &value, &Trace::default(), remedy)
@@ -119,6 +120,8 @@ pub(crate) fn of_bias(config: &LoraConfig) -> Option<Finding> {
     })
 }
 
+pub(crate) const GIVE_TARGETS: Ask = Ask::LORA_TARGETS.in_forms("names, or `all-linear`");
+
 /// No targets are given, and none are known for the model. `peft_raises` says whether that is certain to fail.
 pub(crate) fn no_default(model: &Model, peft_raises: bool) -> Finding {
     let finding = if peft_raises {
@@ -126,8 +129,7 @@ pub(crate) fn no_default(model: &Model, peft_raises: bool) -> Finding {
             .raises("ValueError: Please specify `target_modules` or `target_parameters`in `peft_config`")
             .help("give `target_modules`, as a list or as `\"all-linear\"`")
     } else {
-        Finding::error(Code::NEEDS_INPUT, "no default LoRA targets are known for this model")
-            .help("give `--lora-targets`, as names or as `all-linear`")
+        Finding::error(Code::NEEDS_INPUT, "no default LoRA targets are known for this model").help(GIVE_TARGETS)
     };
     finding.help(choices(model))
 }

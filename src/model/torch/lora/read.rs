@@ -4,6 +4,7 @@ use super::{Entry, LoraConfig, Selector};
 use crate::checks::lora::peft::refusal;
 use crate::error::{Error, Result};
 use crate::finding::Finding;
+use crate::help::{Ask, Help};
 use crate::python::{Call, Kind, Value};
 use crate::setup::{Found, Setup};
 use crate::{limits, words};
@@ -178,7 +179,7 @@ impl Fields<'_> {
         let Some(hidden) = self.call.and_then(|call| call.hidden.as_ref()) else { return Ok(()) };
         let has_rank = setup.options.lora_rank.is_some() || self.get("r").is_some();
         if !has_rank || (setup.options.lora_targets.is_none() && self.get("target_modules").is_none()) {
-            return Err(refusal::unknown("the adapter", hidden, "give `--lora-rank` and `--lora-targets`").into());
+            return Err(refusal::unknown("the adapter", hidden, Ask::LORA_RANK).help(refusal::GIVE_TARGETS).into());
         }
         setup.skip("further arguments of the `LoraConfig`, which could not be worked out", Some(hidden.span));
         Ok(())
@@ -243,9 +244,9 @@ impl Fields<'_> {
 /// The finding for a value that is unknown, or is not what the field takes.
 fn unreadable(field: &str, wanted: &str, value: &Value) -> Box<Finding> {
     let remedy = match field {
-        "r" => "give `--lora-rank`",
-        "target_modules" => "give `--lora-targets`, as names or as `all-linear`",
-        _ => "write the value into the text",
+        "r" => Ask::LORA_RANK.into(),
+        "target_modules" => refusal::GIVE_TARGETS.into(),
+        _ => Help::from("write the value into the text"),
     };
     Box::new(match value.first_unknown().or_else(|| value.is_opaque().then(|| value.clone())) {
         Some(unknown) => refusal::unknown(&format!("LoRA's `{field}`"), &unknown, remedy),

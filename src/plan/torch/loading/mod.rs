@@ -19,12 +19,13 @@ use super::run::Run;
 use crate::checks::needs_input;
 use crate::error::Result;
 use crate::finding::{Code, Finding};
+use crate::help::Ask;
 use crate::model::{Model, torch};
 use crate::python::{Call, Value};
 use crate::setup::{Origin, Setup};
 use crate::words;
 
-const REMEDY: &str = "give the model's `config.json` or its Hub id with `--model`";
+const REMEDY: Ask = Ask::MODEL.in_forms("its `config.json` or its Hub id");
 const NAME_KEYWORDS: [&str; 3] = ["pretrained_model_name_or_path", "model_name", "model"];
 const NAME_FLAGS: [&str; 4] = ["model_name_or_path", "model_id", "model_name", "base_model"];
 

@@ -44,7 +44,7 @@ pub(super) fn lower(
     let implied = request.size.clone().map(|size| Found { value: size.value.saturating_mul(others), ..size });
     let devices = devices::settle(run, implied, DEFAULT_SIZE.saturating_mul(others), setup)?;
     if devices.origin == Origin::Default {
-        setup.skip("the plan on other device counts: none is given, so give `--devices`", Some(request.span));
+        setup.skip("the plan on other device counts: no count of devices is given", Some(request.span));
     }
     let grid = grid(request, devices, setup)?;
     let size = grid.mesh.size(&grid.tensor_axis).unwrap_or(1);
