@@ -1,8 +1,10 @@
 //! A file's name and as much of its content as we need.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::error::{Error, Result};
 use crate::{checkpoint, limits};
 
 /// How much is read first, to tell a checkpoint from text.
@@ -69,5 +71,20 @@ impl Input {
     /// The whole content, if it was read.
     pub(crate) fn content(&self) -> Option<&[u8]> {
         if self.length == 0 { Some(&[]) } else { self.bytes(0..self.length) }
+    }
+
+    /// The whole content as text.
+    pub(crate) fn text(&self) -> Result<Cow<'_, str>> {
+        limits::FILE_SIZE.check(self.length, "this file")?;
+        let text = super::decode(self.content().ok_or_else(|| Error::new("this file could not be read to its end"))?);
+        // Logs hold escape codes, backspaces and a stray NUL, but no text has many other control codes.
+        let strange = |c: &char| c.is_control() && !matches!(c, '\u{7}'..='\r' | '\u{1b}');
+        let sample = || text.chars().take(4096);
+        if sample().filter(strange).count() > 2 + sample().count() / 50 {
+            return Err(Error::new(
+                "this is a binary file, and neither a safetensors nor a PyTorch checkpoint; if it is text, save it as UTF-8",
+            ));
+        }
+        Ok(text)
     }
 }

@@ -20,17 +20,17 @@ mod yaml;
 
 pub(crate) use commands::runs_its_arguments;
 pub(crate) use edit::apply;
-pub(crate) use encoding::decode;
+pub(crate) use encoding::{decode, splice};
 pub use file::Input;
 pub(crate) use pins::pins;
 pub(crate) use source::{Cell, Source, Span};
 
+use crate::Options;
 use crate::checkpoint::{self, Checkpoint};
 use crate::error::{Error, Result};
 use crate::model::ModelSource;
 use crate::python::{Program, Value};
 use crate::setup::Found;
-use crate::{Options, limits};
 
 /// The inputs, sorted by what they are.
 #[derive(Debug, Default)]
@@ -83,8 +83,7 @@ pub(crate) fn read(inputs: &[Input], options: &Options) -> Result<(Vec<Source>, 
 }
 
 fn read_one(input: &Input, file: u32, documents: &mut Documents) -> Result<Source> {
-    let mut source =
-        Source { name: input.name.clone(), text: "".into(), cells: Vec::new(), encoding: Default::default() };
+    let mut source = Source { name: input.name.clone(), text: "".into(), cells: Vec::new() };
     if checkpoint::recognise(input) {
         if input.is_model {
             return Err(Error::new("this is a checkpoint, not a model: give the config.json that lies beside it"));
@@ -92,10 +91,7 @@ fn read_one(input: &Input, file: u32, documents: &mut Documents) -> Result<Sourc
         documents.checkpoints.push(checkpoint::read(input, file)?);
         return Ok(source);
     }
-    limits::FILE_SIZE.check(input.length, "this file")?;
-    let text;
-    (text, source.encoding) =
-        decode(input.content().ok_or_else(|| Error::new("this file could not be read to its end"))?)?;
+    let text = input.text()?;
     if text.trim().is_empty() {
         return Err(Error::new("this is empty: paste a plan, a model config, a notebook or an error log"));
     }

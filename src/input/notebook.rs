@@ -1,11 +1,14 @@
 //! Jupyter's `.ipynb` format. Images and other outputs are passed over without being copied.
 
+use std::ops::Range;
+
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Cell;
 use crate::error::{Error, Result};
 use crate::log;
+use crate::maps::HashMap;
 
 #[derive(Deserialize)]
 struct Notebook<'a> {
@@ -118,9 +121,19 @@ pub(super) fn read(json: &str) -> Result<Option<(String, Vec<Cell>)>> {
     Ok(Some((text, cells)))
 }
 
-/// `code` as the JSON value to stand in place of `old`, laid out as that was.
-pub(super) fn cell_source(code: &str, old: &str) -> String {
+/// `old`, a cell's `source` value, with edits made to its code. Lines that do not change keep their spelling.
+pub(super) fn edit_source<'a>(old: &str, edits: impl Iterator<Item = (Range<usize>, &'a str)>) -> Result<String> {
+    // The mark keeps one that the code itself starts with from being taken for the encoding's.
+    let marked = format!("\u{feff}{}", Text::read(old, "").unwrap_or_default());
+    let edited = super::splice(marked.as_bytes(), edits)?;
+    let code = super::decode(&edited);
+    let written: Vec<&RawValue> = serde_json::from_str(old).unwrap_or_default();
+    let spelling: HashMap<_, _> =
+        written.iter().filter_map(|line| Some((Text::read(line.get(), "")?, line.get()))).collect();
     let quote = |text: &str| {
+        if let Some(json) = spelling.get(text) {
+            return (*json).to_owned();
+        }
         let json = serde_json::Value::from(text).to_string();
         if !old.is_ascii() {
             return json;
@@ -129,9 +142,9 @@ pub(super) fn cell_source(code: &str, old: &str) -> String {
             .map(|unit| if unit < 0x80 { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") })
             .collect()
     };
-    let Some(inner) = old.strip_prefix('[').and_then(|old| old.strip_suffix(']')) else { return quote(code) };
+    let Some(inner) = old.strip_prefix('[').and_then(|old| old.strip_suffix(']')) else { return Ok(quote(&code)) };
     let (before, after) = (&inner[..inner.len() - inner.trim_start().len()], &inner[inner.trim_end().len()..]);
     let separator = if before.is_empty() && inner.contains("\", \"") { " " } else { before };
     let lines: Vec<_> = code.split_inclusive('\n').map(quote).collect();
-    format!("[{before}{}{after}]", lines.join(&format!(",{separator}")))
+    Ok(format!("[{before}{}{after}]", lines.join(&format!(",{separator}"))))
 }

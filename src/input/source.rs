@@ -3,8 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::encoding::Encoding;
-
 /// A run of bytes in the text of one [`Source`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Span {
@@ -80,7 +78,6 @@ pub(crate) struct Source {
     pub text: Arc<str>,
     /// Empty unless it is a notebook.
     pub cells: Vec<Cell>,
-    pub encoding: Encoding,
 }
 
 impl Source {

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::notebook;
-use crate::error::{Error, Result};
-use crate::{Input, Options, input, limits};
+use crate::error::Result;
+use crate::{Input, Options};
 
 /// The pieces of a file that were read, each with its offset.
 pub(super) type Parts = Vec<(u64, Vec<u8>)>;
@@ -32,9 +32,7 @@ impl Document {
 
     /// A text file as the editor shows it. A notebook gives its code, and its error outputs apart.
     pub fn read(input: &Input) -> Result<Vec<Self>> {
-        limits::FILE_SIZE.check(input.length, &input.name)?;
-        let bytes = input.content().ok_or_else(|| Error::new("the file could not be read"));
-        let (text, _) = bytes.and_then(input::decode).map_err(|error| error.in_file(&input.name))?;
+        let text = input.text().map_err(|error| error.in_file(&input.name))?;
         Ok(notebook::unpack(input, &text)?.unwrap_or_else(|| vec![Self::new(&input.name, &text)]))
     }
 

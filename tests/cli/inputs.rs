@@ -114,3 +114,20 @@ fn colour_is_for_terminals_unless_forced() {
     assert!(!has_colour(""));
     assert!(has_colour("1"));
 }
+
+#[test]
+fn a_fix_changes_no_other_byte_in_any_encoding() {
+    let utf16 = |plan: &str| format!("\u{feff}{plan}").encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let windows = |plan: &str| [b"# caf\xe9 \x93\r\n", plan.as_bytes(), b"# \xff"].concat();
+    let notebook = |plan: &str| {
+        let lines = json!(plan.split_inclusive('\n').collect::<Vec<_>>()).to_string();
+        format!(r##"{{"cells": [{{"cell_type": "code", "source": ["# \u003c\/\n",{}}}]}}"##, &lines[1..]).into_bytes()
+    };
+    let forms: [&dyn Fn(&str) -> Vec<u8>; 3] = [&utf16, &windows, &notebook];
+    for saved in forms {
+        let scratch = folder("");
+        scratch.write("plan.py", saved(&broken_plan()));
+        assert_eq!(check(&scratch, &["--fix"]).status, 0);
+        assert_eq!(std::fs::read(scratch.path("plan.py")).unwrap(), saved(PLAN));
+    }
+}

@@ -14,7 +14,7 @@ use crate::checks::docs::unmet_expectation;
 use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::help::Help;
-use crate::input::{self, Source, Span};
+use crate::input::{Source, Span};
 use crate::setup::{Training, Unchecked};
 use crate::{Input, Options, Report, words};
 
@@ -57,15 +57,14 @@ fn ending(name: &str) -> Option<String> {
 impl Page {
     /// What cannot be decoded is left for the engine to refuse.
     fn read(input: &Input) -> Result<Option<Self>> {
-        let decoded = input.content().and_then(|content| input::decode(content).ok());
-        let Some((text, encoding)) = decoded.filter(|(text, _)| text.contains("shard")) else { return Ok(None) };
-        let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
+        let Some(text) = input.text().ok().filter(|text| text.contains("shard")) else { return Ok(None) };
+        let text = if text.contains('\n') { text } else { text.replace('\r', "\n").into() };
         let is_rst = match ending(&input.name).as_deref() {
             Some("rst") => true,
             Some("txt") | None => text.lines().any(|line| line.starts_with(".. shardlens")),
             Some(_) => false,
         };
-        let source = Source { name: input.name.clone(), text: text.into(), cells: Vec::new(), encoding };
+        let source = Source { name: input.name.clone(), text: text.into(), cells: Vec::new() };
         let blocks = scan::blocks(&source.text, is_rst)
             .map_err(|(offset, flaw)| Error::new(flaw).in_file(&label(&source, offset)))?;
         Ok((!blocks.is_empty()).then_some(Self { source, blocks }))

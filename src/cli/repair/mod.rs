@@ -77,8 +77,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
 type Outcome<'a> = Result<(Plan<'a>, Vec<Finding>), Refusal>;
 
 fn mentions(input: &Input, text: &str) -> bool {
-    let decoded = crate::input::decode(input.content().unwrap_or_default());
-    decoded.is_ok_and(|(content, _)| content.contains(text))
+    input.text().is_ok_and(|content| content.contains(text))
 }
 
 impl Setting {
