@@ -35,6 +35,7 @@
 )]
 
 mod advice;
+mod basis;
 mod checkpoint;
 mod checks;
 mod cost;
@@ -49,10 +50,12 @@ mod model;
 mod options;
 mod pattern;
 mod pipeline;
+mod place;
 mod placement;
-mod plan;
 mod python;
+mod read;
 mod report;
+mod run;
 mod setup;
 mod versions;
 mod words;

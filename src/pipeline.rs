@@ -1,44 +1,51 @@
 //! The stages, in order.
 
-use crate::error::Result;
-use crate::finding::{Finding, Severity};
-use crate::input::Source;
+use crate::basis::{Aspects, Gap};
+use crate::checks::Analysis;
+use crate::cost::Verdict;
+use crate::error::{Error, Result};
+use crate::finding::Code;
 use crate::maps::HashSet;
-use crate::setup::Setup;
-use crate::{Input, Options, Report, checkpoint, checks, cost, input, log, plan};
+use crate::{Input, Options, Report, checks, cost, input, place, read};
 
 /// Everything but fixes, which cost several more analyses and can come later.
 pub(crate) fn analyse(inputs: &[Input], options: &Options) -> Result<Report> {
     let (sources, documents) = input::read(inputs, options)?;
-    let mut setup = Setup::new(options, &sources);
-    setup.pins = input::pins(&documents.commands, &sources);
+    let read::Reading { runs, steps } = read::runs(&documents, &sources, options)?;
+    let shown = options.plan;
+    let main = runs.get(shown).ok_or_else(|| Error::new("the inputs no longer hold this plan"))?;
 
-    let placement = plan::lower(&documents, &mut setup)?;
-    if let Some(placement) = &placement {
-        checks::large_replica::check(placement, &mut setup);
-    }
-    checkpoint::inspect(&documents.checkpoints, &documents.data, placement.as_ref().map(|p| &*p.model), &mut setup)?;
-    log::diagnose(&documents.logs, placement.as_ref(), &mut setup);
-    let cost = placement.as_ref().map(|placement| cost::estimate(placement, &mut setup)).transpose()?;
-
-    let Setup { training, mut findings, assumptions, unchecked, written, steps, .. } = setup;
-    if placement.is_some() {
-        soften_saved_errors(&mut findings, &sources);
+    let mut placings = runs.iter().map(place::place).collect::<Result<Vec<_>>>()?;
+    let (mut findings, mut unchecked, mut main_cost) = (Vec::new(), Vec::<Gap>::new(), None);
+    for plan in std::iter::once(shown).chain((0..runs.len()).filter(|plan| *plan != shown)) {
+        let (run, placing, is_main) = (&runs[plan], &placings[plan], plan == shown);
+        let cost = placing.placement.as_ref().map(|placement| cost::estimate(placement, run));
+        let (sources, documents, placings) = (&sources[..], &documents, &placings[..]);
+        let analysis = Analysis { sources, documents, run, placing, cost: cost.as_ref(), placings, is_main };
+        findings.extend(checks::run(analysis, plan)?);
+        for gap in run.basis.gaps().iter().filter(|gap| !gap.is_needed) {
+            if !unchecked.iter().any(|known| known.what == gap.what && known.affects.contains(gap.affects)) {
+                unchecked.push(gap.clone());
+            }
+        }
+        if is_main {
+            main_cost = cost;
+            let is_certain = findings.iter().any(|finding| finding.code == Code::OUT_OF_MEMORY && finding.is_error());
+            if let Some(fit) = main_cost.as_mut().and_then(|cost| cost.fit.as_mut())
+                && run.basis.in_doubt().meets(Aspects::PEAK)
+                && !(is_certain && fit.verdict == Verdict::OutOfMemory)
+            {
+                fit.withhold();
+            }
+        }
     }
     let mut seen = HashSet::default();
     findings.retain(|finding| {
         seen.insert((finding.code, finding.span, finding.message.clone(), finding.variables.first().cloned()))
     });
     findings.sort_by_key(|finding| (finding.severity, finding.span.is_none(), finding.span));
-    Ok(Report { sources, placement, cost, training, findings, assumptions, unchecked, written, steps })
-}
 
-/// An error saved in a notebook's output may be older than its code, which we have checked for ourselves.
-fn soften_saved_errors(findings: &mut [Finding], sources: &[Source]) {
-    for finding in findings.iter_mut().filter(|finding| finding.is_error()) {
-        if finding.span.is_some_and(|span| span.is_saved_output(sources)) {
-            finding.severity = Severity::Warning;
-            finding.help.push("this is the cell's saved output, which may be older than its code".into());
-        }
-    }
+    let assumptions = main.basis.assumptions().to_vec();
+    let place::Placing { placement, written, .. } = placings.swap_remove(shown);
+    Ok(Report { sources, placement, cost: main_cost, findings, assumptions, unchecked, written, steps })
 }

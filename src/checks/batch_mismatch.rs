@@ -20,9 +20,10 @@
 //! Under DeepSpeed, the code means that `train_batch_size` is not the micro-batch times the
 //! accumulation steps times the devices, or that the config and the `TrainingArguments` disagree.
 
+use crate::basis::Found;
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::placement::Placement;
-use crate::setup::{Found, Setup};
+use crate::setup::Setup;
 use crate::words;
 
 pub(crate) enum Batch {

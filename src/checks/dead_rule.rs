@@ -23,7 +23,7 @@ use crate::maps::{HashSet, IndexMap};
 use crate::pattern::Pattern;
 use crate::placement::{Dialect, Matching, Placement, Rule, fold};
 use crate::setup::Setup;
-use crate::{plan, words};
+use crate::{place, words};
 
 /// Past this many, the nearest miss is not looked for: it costs a pass over the model for each.
 const EXPLAINED: usize = 30;
@@ -73,7 +73,7 @@ fn finding(placement: &Placement, rules: &[usize], explain: bool) -> Finding {
     if rule.key.contains("lora") && !rule.key.contains("!") && !has_lora() {
         return finding.help("it is meant for LoRA variables, and this model has none");
     }
-    let Some(path) = explain.then(|| plan::nearest_path(placement, rule)).flatten() else { return finding };
+    let Some(path) = explain.then(|| place::nearest_path(placement, rule)).flatten() else { return finding };
     let found =
         |pattern: crate::error::Result<Pattern>| pattern.and_then(|pattern| pattern.is_match(path)).unwrap_or(false);
     finding.help(match rule.matching {

@@ -16,7 +16,7 @@
 
 use super::faults::Group;
 use crate::finding::{Code, Finding};
-use crate::plan::spec;
+use crate::placement::spec;
 use crate::words;
 
 pub(super) fn finding(group: &Group) -> Option<Finding> {

@@ -23,8 +23,8 @@ use super::faults::Group;
 use crate::finding::{Code, Finding};
 use crate::maps::HashSet;
 use crate::model::Role;
+use crate::placement::spec;
 use crate::placement::{Mesh, Placement};
-use crate::plan::spec;
 use crate::words;
 
 pub(super) fn finding(group: &Group) -> Option<Finding> {

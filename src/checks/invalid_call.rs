@@ -19,11 +19,12 @@
 //! code covers what Transformers, PEFT and DeepSpeed refuse.
 
 use super::invalid_layout;
+use crate::basis::Found;
 use crate::finding::{Code, Edit, Finding, Fix, Safety, Severity};
 use crate::input::Span;
 use crate::placement::Mesh;
 use crate::python::{Call, Value};
-use crate::setup::{Found, Setup};
+use crate::setup::Setup;
 use crate::words;
 
 fn finding(message: impl Into<String>, span: Span) -> Finding {

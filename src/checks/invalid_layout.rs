@@ -20,8 +20,8 @@
 
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
 use crate::input::Span;
+use crate::placement::spec::Spec;
 use crate::placement::{Layout, Mesh, Rule};
-use crate::plan::spec::Spec;
 use crate::python::{Call, Kind, Value};
 use crate::setup::Setup;
 use crate::words;

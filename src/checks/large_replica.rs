@@ -20,16 +20,17 @@
 //! It fires when whole tensors of a million elements or more, adapters aside, make up 256 MiB and a
 //! fifth of the weights on a device.
 
-use super::faults;
+use super::{Analysis, Findings, faults};
 use crate::finding::{Code, Finding};
-use crate::placement::{Dialect, Placement};
-use crate::setup::Setup;
+use crate::placement::Dialect;
+
 use crate::words;
 
 const LEAST_ELEMENTS: u64 = 1_000_000;
 const LEAST_BYTES: u64 = 256 << 20;
 
-pub(crate) fn check(placement: &Placement, setup: &mut Setup) {
+pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
+    let Some(placement) = analysis.placement() else { return };
     let splits = matches!(placement.dialect, Dialect::LayoutMap | Dialect::JaxRules | Dialect::TpPlan)
         && placement.mesh.devices() > 1;
     // These already explain why tensors are whole.
@@ -39,7 +40,7 @@ pub(crate) fn check(placement: &Placement, setup: &mut Setup) {
             Code::NEEDS_INPUT | Code::MIXED_PLACEMENT | Code::SYNTAX_ERROR | Code::INVALID_CALL | Code::INVALID_LAYOUT
         ) && finding.is_error()
     };
-    if !splits || setup.findings.iter().any(explained) {
+    if !splits || findings.earlier().iter().any(explained) {
         return;
     }
     let is_large_replica = |(variable, placed): &(&crate::model::Variable, &crate::placement::Placed)| {
@@ -71,5 +72,5 @@ pub(crate) fn check(placement: &Placement, setup: &mut Setup) {
         (None, _) => "no rule reaches them; `shardlens suggest` writes a plan that does".to_owned(),
     };
     let span = largest.rule.and_then(|rule| placement.rules.get(rule)?.span);
-    setup.report(Finding::warning(Code::LARGE_REPLICA, message).at(span).about(paths).help(help));
+    findings.report(Finding::warning(Code::LARGE_REPLICA, message).at(span).about(paths).help(help));
 }

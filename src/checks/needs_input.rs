@@ -15,10 +15,18 @@
 //!
 //! It is also the answer when a model is given and nothing in the files beside it could be used.
 
+use super::{Analysis, Findings};
 use crate::finding::{Code, Finding};
 use crate::help::{Ask, Help};
 use crate::python::{Trace, Value};
 use crate::words;
+
+pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
+    for gap in analysis.gaps().iter().filter(|gap| gap.is_needed) {
+        let finding = Finding { help: gap.help.clone(), ..Finding::error(Code::NEEDS_INPUT, &gap.what) };
+        findings.report(finding.at(gap.span).see(gap.source, "it comes from here"));
+    }
+}
 
 /// `what` could not be worked out because of `value`; `remedy` says how to supply it.
 pub(crate) fn unknown(what: &str, value: &Value, trace: &Trace, remedy: impl Into<Help>) -> Finding {

@@ -24,7 +24,7 @@
 use super::faults::Group;
 use crate::finding::{Code, Finding};
 use crate::model::Part;
-use crate::plan::spec;
+use crate::placement::spec;
 use crate::words;
 
 pub(super) fn finding(group: &Group) -> Finding {

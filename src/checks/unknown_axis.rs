@@ -14,8 +14,8 @@
 
 use crate::finding::{Code, Finding};
 use crate::maps::IndexSet;
+use crate::placement::spec;
 use crate::placement::{Dialect, Layout};
-use crate::plan::spec;
 use crate::words;
 
 pub(super) fn finding(layout: &Layout, dialect: Dialect) -> Option<Finding> {

@@ -85,7 +85,7 @@ fn options() -> Vec<String> {
     blocks.push("## Overrides\n\nEach replaces the assumption of the same name, whatever the files say.".to_owned());
     blocks.push(arguments(commands.iter().take(1).flat_map(|check| check.get_arguments()).filter(is_override)));
     blocks.push("## Accelerators".to_owned());
-    blocks.push(words::join(cost::accelerator_names().iter().map(words::code), ", "));
+    blocks.push(words::join(crate::run::accelerator::NAMES.iter().map(words::code), ", "));
     blocks
 }
 

@@ -1,15 +1,15 @@
 //! How a step compares with an accelerator's memory.
 
-use super::accelerator::Accelerator;
 use super::memory::Memory;
 use super::step::{Runtime, positions};
 use super::{Fit, Verdict, remedy};
-use crate::input::Span;
+use crate::basis::{Aspects, Gap, Origin};
+use crate::help::Ask;
 use crate::placement::Placement;
-use crate::setup::{Origin, Setup};
+use crate::run::Accelerator;
+use crate::run::{Fact, MEMORY_FRACTION, Run, Unknown};
+use crate::versions::Library;
 
-/// The variable that sets how much of a GPU JAX takes.
-pub(crate) const MEMORY_FRACTION: &str = "XLA_PYTHON_CLIENT_MEM_FRACTION";
 const DEFAULT_FRACTION: f64 = 0.75;
 
 /// A step fits when it leaves this much room for the estimate's error and the runtime's own needs.
@@ -19,36 +19,21 @@ const COMFORTABLE: f64 = 0.85;
 const LARGEST: u64 = 1 << 20;
 
 /// The bytes of one device that the step can have.
-pub(super) fn limit(accelerator: &Accelerator, memory: &Memory, setup: &mut Setup) -> u64 {
+pub(super) fn limit(accelerator: &Accelerator, memory: &Memory, run: &Run) -> u64 {
     if !accelerator.is_gpu || memory.step.runtime != Runtime::Xla {
         return accelerator.usable;
     }
-    let name = MEMORY_FRACTION;
-    let option = setup.options.values.iter().rfind(|(given, _)| given == name).and_then(|(_, text)| fraction(text));
-    let given = option.map(|value| (value, Origin::Option)).or_else(|| fraction_in_text(setup));
-    let (value, origin) = given.unwrap_or((DEFAULT_FRACTION, Origin::Default));
-    setup.assume(name, value, origin);
-    (accelerator.usable as f64 * value) as u64
-}
-
-/// The number that `text` starts with, after whatever closes a name and assigns to it.
-fn fraction(text: &str) -> Option<f64> {
-    let text = text.trim_start_matches(['"', '\'', ']', '=', ',', ':', ' ']);
-    let number = text.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
-    number.parse().ok().filter(|value| *value > 0.0 && *value <= 1.0)
-}
-
-/// The last line that sets the fraction, whether in Python, a magic or a shell.
-fn fraction_in_text(setup: &Setup) -> Option<(f64, Origin)> {
-    let name = MEMORY_FRACTION;
-    (0..).zip(setup.sources).find_map(|(file, source)| {
-        let settings = source.text.rmatch_indices(name).filter_map(|(start, _)| {
-            let value = fraction(&source.text[start + name.len()..])?;
-            Some((value, Span::new(file, start..start + name.len())))
-        });
-        let is_comment = |span: Span| setup.text(source.lines(span)).trim_start().starts_with('#');
-        settings.take(100).find(|(_, span)| !is_comment(*span)).map(|(value, span)| (value, Origin::Text(span)))
-    })
+    let (fraction, origin) = match &run.step.memory_fraction {
+        Fact::Known(fraction, origin) => (*fraction, *origin),
+        Fact::Absent => (DEFAULT_FRACTION, Origin::LibraryDefault(Library::Jax)),
+        Fact::Unknown(Unknown { cause, span }) => {
+            let what = format!("the share of the GPU that JAX takes, which depends on {cause}");
+            run.basis.open(Gap::new(Aspects::MEMORY, what).at(*span).help(Ask::VALUE));
+            return accelerator.usable;
+        }
+    };
+    run.basis.assume(MEMORY_FRACTION, fraction, origin);
+    (accelerator.usable as f64 * fraction) as u64
 }
 
 pub(super) fn is_comfortable(memory: &Memory, limit: u64) -> bool {

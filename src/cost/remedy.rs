@@ -1,12 +1,13 @@
 //! The cheapest change that makes a step fit.
 
-use super::accelerator::Accelerator;
-use super::fit::{self, MEMORY_FRACTION, is_comfortable};
+use super::fit::{self, is_comfortable};
 use super::memory::Memory;
 use super::state::MERGED_COPIES;
 use super::step::Runtime;
 use crate::model::{DType, Job, Variable};
 use crate::placement::Placement;
+use crate::run::Accelerator;
+use crate::run::MEMORY_FRACTION;
 use crate::words;
 
 /// A cut to fewer tokens than this is no remedy.

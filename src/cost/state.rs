@@ -3,7 +3,7 @@
 use super::step::{Runtime, Step};
 use crate::maps::HashMap;
 use crate::model::{DType, Framework, LayerKind, Variable};
-use crate::placement::{Dialect, Layout, Partitioned, Placed, Placement, fold};
+use crate::placement::{Layout, Partitioned, Placed, Placement, fold};
 
 /// Keras forms `W + sAB` for each adapted kernel, and XLA keeps it, with its gradient. Fitted to recordings.
 pub(super) const MERGED_COPIES: f64 = 2.4;
@@ -39,7 +39,7 @@ impl State {
                 false => &mut state.base,
             };
             *home += bytes;
-            if variable.trainable {
+            if variable.trainable && step.trains {
                 let (gradients, optimizer) = training_bytes(placement, index, step);
                 if step.offload_optimizer && placement.partitioned >= Partitioned::Gradients {
                     state.offloaded += gradients + optimizer;
@@ -61,12 +61,12 @@ impl State {
         state
     }
 
-    /// Host RAM while loading. `loads_whole` says that every process builds the model before ZeRO-3 cuts it.
-    pub fn host(&self, placement: &Placement, step: &Step, loads_whole: bool) -> u64 {
+    /// Host RAM while loading.
+    pub fn host(&self, placement: &Placement, step: &Step) -> u64 {
         let whole: u64 = placement.model.variables.iter().map(Variable::bytes).sum();
         let processes = placement.mesh.devices().min(DEVICES_PER_HOST);
-        let loads_shards = matches!(placement.dialect, Dialect::TpPlan | Dialect::Zero(3)) && !loads_whole;
-        let copies = if step.runtime == Runtime::Xla || loads_shards { 1 } else { processes };
+
+        let copies = if step.runtime == Runtime::Xla || placement.engine.loads_shards { 1 } else { processes };
         (whole * copies).max(self.offloaded.saturating_mul(processes))
     }
 }
@@ -88,7 +88,7 @@ fn training_bytes(placement: &Placement, index: usize, step: &Step) -> (u64, u64
     }
 
     // DeepSpeed steps a float32 copy of 16-bit weights, and from stage 2 on gathers float32 gradients for it.
-    let has_master = matches!(placement.dialect, Dialect::Zero(_)) && variable.dtype.bits() < 32;
+    let has_master = placement.engine.keeps_master_weights && variable.dtype.bits() < 32;
     let state_dtype = if has_master { DType::Float32 } else { variable.dtype };
     let gradient_dtype = if placement.partitioned >= Partitioned::Gradients { state_dtype } else { variable.dtype };
     let slot = (slots * step.slots.bits.unwrap_or(state_dtype.bits())).div_ceil(8);
@@ -145,10 +145,10 @@ fn gathered_units(placement: &Placement) -> u64 {
         persistent += if placed.persistent == Some(true) { variable.bytes() } else { 0 };
     }
     let block = blocks.into_values().max_by_key(|unit| unit.bytes).unwrap_or_default();
-    match placement.dialect {
+    match placement.engine.gathers_by_module {
         // The module in use with its gradient, and what is prefetched.
-        Dialect::Zero(_) => 2 * largest + block.bytes + persistent,
+        true => 2 * largest + block.bytes + persistent,
         // What lies outside the blocks stays gathered, beside the block in use, the next, and a whole gradient.
-        _ => root.bytes + 2 * block.bytes + root.trainable.max(block.trainable),
+        false => root.bytes + 2 * block.bytes + root.trainable.max(block.trainable),
     }
 }

@@ -1,9 +1,10 @@
 //! The training step that memory is estimated for: options, else the text, else a default that is shown.
 
 use super::optimizer::Slots;
+use crate::basis::{Aspects, Basis, Origin};
 use crate::model::{DType, Framework, Model, Part, Role};
-use crate::placement::{Dialect, Placement};
-use crate::setup::Setup;
+use crate::placement::{Partitioned, Placement};
+use crate::run::{Fact, Purpose, Run, Setting, Unknown};
 use crate::words;
 
 /// What KerasHub's causal preprocessors and TRL's trainers cut text to.
@@ -16,9 +17,11 @@ pub(super) enum Runtime {
     Eager,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Step {
     pub(super) runtime: Runtime,
+    /// Whether there is a backward pass.
+    pub trains: bool,
     /// As the framework counts it: the whole batch under XLA, one device's in PyTorch.
     pub batch: u64,
     pub sequence: u64,
@@ -34,7 +37,7 @@ pub(crate) struct Step {
 }
 
 /// Which values the user gave. An error rests on no others.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Given {
     pub sequence: bool,
     /// Whether the optimizer's slots are known.
@@ -44,50 +47,46 @@ pub(super) struct Given {
 }
 
 impl Step {
-    pub fn settle(placement: &Placement, setup: &mut Setup) -> Self {
-        let (options, text, model) = (setup.options, setup.training.clone(), &placement.model);
-        let runtime = match placement.dialect {
-            Dialect::LayoutMap | Dialect::JaxRules => Runtime::Xla,
-            Dialect::Replicated if model.framework != Framework::Torch => Runtime::Xla,
-            _ => Runtime::Eager,
-        };
-        let sequence_given = options.sequence_length.is_some() || text.sequence_length.is_some();
-        let training = options.batch_size.is_some()
-            || options.optimizer.is_some()
-            || text.batch_size.is_some()
-            || text.optimizer.is_some()
+    /// A setting that is unknown has opened a gap. Its default then only keeps the figures in sight.
+    pub fn settle(placement: &Placement, run: &Run) -> Self {
+        let (given, basis, model) = (&run.step, &run.basis, &placement.model);
+        let runtime = if placement.engine.is_compiled { Runtime::Xla } else { Runtime::Eager };
+        let trains = given.purpose != Purpose::Inference;
+        let sequence_given = !given.sequence_length.fact().is_absent();
+        let training = given.purpose == Purpose::Training
+            || !given.batch_size.fact().is_absent()
+            || !given.optimizer.fact().is_absent()
             || sequence_given
-            || matches!(placement.dialect, Dialect::Zero(_) | Dialect::Fsdp)
+            || placement.partitioned != Partitioned::Nothing
             || model.variables.iter().any(|variable| variable.part.is_adapter());
 
         let replicas = placement.mesh.extent(&placement.batch_axes);
         let least_batch = if runtime == Runtime::Xla { replicas } else { 1 };
-        let batch = setup.settle("batch_size", options.batch_size, text.batch_size, least_batch);
         let usual_sequence = positions(model).map_or(DEFAULT_SEQUENCE, |most| most.min(DEFAULT_SEQUENCE));
-        let sequence = setup.settle("sequence_length", options.sequence_length, text.sequence_length, usual_sequence);
-        let accumulation = setup.settle("accumulation", options.accumulation, text.accumulation, 1);
-        let checkpointing = setup.settle("checkpointing", options.checkpointing, text.checkpointing, false);
-
-        let optimizer_span = text.optimizer.as_ref().map(|found| found.span);
-        let optimizer = setup.settle("optimizer", options.optimizer.clone(), text.optimizer, "adamw".to_owned());
-        let slots = Slots::of(&optimizer, model.framework == Framework::Keras);
-        if slots.is_none() {
-            let what = format!("the state of the optimizer {}, which is counted as Adam's", words::code(&optimizer));
-            setup.skip(what, optimizer_span);
+        let batch = settle(&given.batch_size, least_batch, basis);
+        let sequence = settle(&given.sequence_length, usual_sequence, basis);
+        let (accumulation, checkpointing, slots) = match trains {
+            true => {
+                (settle(&given.accumulation, 1, basis), settle(&given.checkpointing, false, basis), slots(run, model))
+            }
+            false => (1, false, Some(Slots::ADAM)),
+        };
+        if let Fact::Unknown(Unknown { cause, span }) = &given.compute_dtype {
+            basis.doubt(Aspects::STEP, format!("the dtype of the activations, which depends on {cause}"), *span);
         }
-
         Self {
             runtime,
+            trains,
             batch: batch.max(1),
             sequence: sequence.max(1),
             replicas,
             accumulation,
             checkpointing,
             slots: slots.unwrap_or(Slots::ADAM),
-            compute_dtype: text.compute_dtype.map_or_else(|| float_dtype(model), |found| found.value),
-            offload_optimizer: text.offload_optimizer,
-            offload_parameters: text.offload_parameters,
-            given: Given { sequence: sequence_given, slots: slots.is_some(), training },
+            compute_dtype: given.compute_dtype.value().copied().unwrap_or_else(|| float_dtype(model)),
+            offload_optimizer: given.offload_optimizer,
+            offload_parameters: given.offload_parameters,
+            given: Given { sequence: sequence_given, slots: slots.is_some(), training: training && trains },
         }
     }
 
@@ -109,6 +108,21 @@ impl Step {
     pub fn activation_bytes(&self) -> u64 {
         self.compute_dtype.bytes(1)
     }
+}
+
+fn settle<T: Clone + std::fmt::Display>(setting: &Setting<T>, default: T, basis: &Basis) -> T {
+    setting.resolve_or(default.clone(), Origin::Assumed, basis).unwrap_or(default)
+}
+
+/// The optimizer's state for each parameter, if it is known.
+fn slots(run: &Run, model: &Model) -> Option<Slots> {
+    let name = run.step.optimizer.resolve_or("adamw".to_owned(), Origin::Assumed, &run.basis)?;
+    let slots = Slots::of(&name, model.framework == Framework::Keras);
+    if slots.is_none() {
+        let what = format!("the state of the optimizer {}, which is counted as Adam's", words::code(&name));
+        run.basis.doubt(Aspects::MEMORY, what, run.step.optimizer.fact().span());
+    }
+    slots
 }
 
 /// The longest sequence that a table of learned positions allows.

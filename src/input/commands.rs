@@ -3,7 +3,7 @@
 use super::Span;
 use super::lines::Piece;
 use super::variables::Variables;
-use crate::setup::Found;
+use crate::basis::Found;
 
 const LAUNCHERS: [&str; 5] =
     ["torchrun ", "accelerate launch", "deepspeed --", "python -m torch.distributed", "neuron_parallel_compile "];

@@ -2,10 +2,10 @@
 
 use super::Span;
 use super::lines::{Piece, is_blank, straight};
+use crate::basis::Found;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::python::{Program, SourceMap, Value};
-use crate::setup::Found;
 
 pub(super) enum Data {
     /// A model's config or a checkpoint's index, in which nothing needs a span.

@@ -26,11 +26,11 @@ pub(crate) use pins::pins;
 pub(crate) use source::{Cell, Source, Span};
 
 use crate::Options;
+use crate::basis::Found;
 use crate::checkpoint::{self, Checkpoint};
 use crate::error::{Error, Result};
 use crate::model::ModelSource;
 use crate::python::{Program, Value};
-use crate::setup::Found;
 
 /// The inputs, sorted by what they are.
 #[derive(Debug, Default)]

@@ -2,7 +2,7 @@
 
 use super::Source;
 use super::source::Span;
-use crate::setup::Found;
+use crate::basis::Found;
 use crate::versions::{Library, Version};
 
 /// A part of a version that stands for "the last one".

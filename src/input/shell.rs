@@ -1,7 +1,7 @@
 //! Splits a command into words as the shell does, each with its place in the text.
 
 use super::Span;
-use crate::setup::Found;
+use crate::basis::Found;
 
 pub(crate) type Word = Found<String>;
 

@@ -1,9 +1,10 @@
 //! From wherever the user named a model to its variables.
 
 use super::{Framework, Model, keras, listing, torch};
+use crate::basis::Origin;
 use crate::error::Result;
 use crate::input::Span;
-use crate::setup::{Origin, Setup};
+use crate::setup::Setup;
 
 /// A model given apart from the plan.
 #[derive(Clone, Debug, PartialEq)]

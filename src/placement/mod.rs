@@ -3,6 +3,7 @@
 pub(crate) mod fold;
 mod layout;
 mod mesh;
+pub(crate) mod spec;
 
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ pub(crate) use mesh::{Axis, Mesh};
 use crate::finding::Code;
 use crate::input::Span;
 use crate::maps::HashMap;
-use crate::model::{Model, Variable};
+use crate::model::{Framework, Model, Variable};
 
 /// The language that the plan was written in. It labels things; costs and numerics read the other fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,9 +120,23 @@ pub(crate) enum Partitioned {
     Parameters,
 }
 
+/// What runs the step, as far as its cost depends on that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Engine {
+    /// XLA compiles the whole step, and one process drives all devices.
+    pub is_compiled: bool,
+    /// It steps a float32 copy of 16-bit weights.
+    pub keeps_master_weights: bool,
+    /// It gathers partitioned weights module by module, not a block at a time.
+    pub gathers_by_module: bool,
+    /// Each process reads only its own shards from the checkpoint.
+    pub loads_shards: bool,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Placement {
     pub dialect: Dialect,
+    pub engine: Engine,
     /// With its adapters.
     pub model: Arc<Model>,
     pub mesh: Mesh,
@@ -139,16 +154,18 @@ pub(crate) struct Placement {
 
 impl Placement {
     /// Every variable whole on every device, the batch spread over the first axis.
-    pub fn replicated(model: Model, mesh: Mesh) -> Self {
+    pub fn replicated(model: impl Into<Arc<Model>>, mesh: Mesh) -> Self {
+        let model = model.into();
         Self {
             dialect: Dialect::Replicated,
+            engine: Engine { is_compiled: model.framework != Framework::Torch, ..Engine::default() },
             batch_axes: mesh.axes().iter().take(1).map(|axis| axis.name.clone()).collect(),
             partitioned: Partitioned::Nothing,
             rules: Vec::new(),
             placed: vec![Placed::REPLICATED; model.variables.len()],
             boundaries: HashMap::default(),
             slots: HashMap::default(),
-            model: Arc::new(model),
+            model,
             mesh,
         }
     }

@@ -12,7 +12,7 @@ use super::scope::Scope;
 use super::{Kind, Value};
 
 #[derive(Default)]
-pub(super) struct Heap {
+pub(crate) struct Heap {
     values: RefCell<Vec<Value>>,
     scopes: RefCell<Vec<Rc<Scope>>>,
 }
@@ -34,7 +34,7 @@ impl Heap {
         fresh
     }
 
-    pub fn scope(&self, parent: Option<Rc<Scope>>) -> Rc<Scope> {
+    pub(super) fn scope(&self, parent: Option<Rc<Scope>>) -> Rc<Scope> {
         let scope = Rc::new(Scope { parent, ..Scope::default() });
         self.scopes.borrow_mut().push(scope.clone());
         scope

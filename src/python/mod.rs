@@ -27,6 +27,7 @@ mod trace;
 mod value;
 
 pub(crate) use containers::range_length;
+pub(crate) use heap::Heap;
 pub(crate) use host::{Host, Reply};
 pub(crate) use machine::evaluate;
 pub(crate) use parse::{BROKEN, Broken, Program, SET_ENVIRONMENT, SourceMap, is_valid};

@@ -150,7 +150,7 @@ pub(crate) struct Trace {
     /// What evaluating took.
     pub steps: u64,
     /// Last, so that it is dropped last. Lists and dicts of a trace are emptied when the trace goes.
-    pub(super) heap: Rc<Heap>,
+    pub heap: Rc<Heap>,
 }
 
 impl Trace {
@@ -176,6 +176,12 @@ impl Trace {
     /// Whether anything is imported from this top-level package.
     pub fn imports(&self, package: &str) -> bool {
         self.imports.iter().any(|name| name.split('.').next() == Some(package))
+    }
+
+    /// Whether an imported name is one of these packages'. One that the text never imports may be anyone's.
+    pub fn is_from(&self, name: &External, packages: &[&str]) -> bool {
+        let top = name.path.split('.').next().unwrap_or_default();
+        name.root.is_none() && (packages.contains(&top) || !self.imports(top))
     }
 
     /// What an opaque value depends on, to complete "it depends on …".

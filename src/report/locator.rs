@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::basis::Origin;
 use crate::input::{Source, Span};
-use crate::setup::Origin;
 
 /// Lines and columns count from 1, within the cell if there is one. Columns count characters.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -94,7 +94,7 @@ impl<'a> Locator<'a> {
     /// Where an assumed value came from: `default`, `option` or a place in the text.
     pub fn origin(&self, origin: Origin) -> String {
         match origin {
-            Origin::Default => "default".to_owned(),
+            Origin::Assumed | Origin::LibraryDefault(_) => "default".to_owned(),
             Origin::Option => "option".to_owned(),
             Origin::Text(span) => self.place(span).map_or_else(|| "text".to_owned(), |place| place.to_string()),
         }

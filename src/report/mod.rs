@@ -15,12 +15,12 @@ mod wording;
 
 pub(crate) use locator::{Locator, Place};
 
+use crate::basis::{Assumption, Gap};
 use crate::cost::Cost;
 use crate::cost::communication::Traffic;
 use crate::finding::Finding;
 use crate::input::Source;
 use crate::placement::Placement;
-use crate::setup::{Assumption, Training, Unchecked};
 
 /// Everything that a check found.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,13 +30,13 @@ pub struct Report {
     /// `None` when there is no model: a log or checkpoint alone, or a plan that names none.
     pub(crate) placement: Option<Placement>,
     pub(crate) cost: Option<Cost>,
-    pub(crate) training: Training,
+
     /// The worst first, then in the order of the text.
     pub(crate) findings: Vec<Finding>,
     pub(crate) assumptions: Vec<Assumption>,
-    pub(crate) unchecked: Vec<Unchecked>,
+    pub(crate) unchecked: Vec<Gap>,
     /// For each rule of a Keras or JAX placement, where its parts are written.
-    pub(crate) written: Vec<crate::plan::spec::Written>,
+    pub(crate) written: Vec<crate::placement::spec::Written>,
     /// The steps that evaluating the scripts took, which tells what checking them again would cost.
     pub(crate) steps: u64,
 }

@@ -3,7 +3,7 @@
 use crate::maps::IndexSet;
 use crate::model::{Role, Variable};
 use crate::placement::Mesh;
-use crate::plan::spec::Spec;
+use crate::placement::spec::Spec;
 
 /// More axes than this are not rearranged: the search is exponential in them.
 const MOST_AXES: usize = 4;

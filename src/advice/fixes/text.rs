@@ -3,8 +3,8 @@
 use super::keys::Change;
 use crate::finding::Edit;
 use crate::input::{Source, Span};
+use crate::placement::spec::{Spec, Written};
 use crate::placement::{Dialect, Placement};
-use crate::plan::spec::{Spec, Written};
 use crate::words;
 
 /// One rule, where it is written.

@@ -54,7 +54,7 @@ pub(super) fn shortage(subject: &Subject, plan: &Checked, enough: Option<Enough>
 }
 
 fn traffic(placement: &Placement, cost: &Cost) -> String {
-    format!("{} in a step of {}", bytes(cost.sent(placement)), count(cost.tokens, "token"))
+    format!("{} in a step of {}", bytes(cost.sent(placement)), count(cost.step.tokens(), "token"))
 }
 
 fn room(cost: &Cost) -> String {

@@ -41,7 +41,7 @@ impl Score {
             ..=EVEN_WITH_ROOM => 0,
             load => load.max(EVEN),
         };
-        Self { room, load, warnings, traffic: cost.sent(placement) / cost.tokens.max(1) }
+        Self { room, load, warnings, traffic: cost.sent(placement) / cost.step.tokens().max(1) }
     }
 
     pub fn fits(self) -> bool {

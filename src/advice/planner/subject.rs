@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::score::Score;
 use super::{Checked, Draft, Target};
+use crate::basis::{Assumption, Origin};
 use crate::checks::cost::{device_mismatch, tight_memory};
-use crate::cost::Accelerator;
 use crate::error::{Error, Result};
 use crate::finding::{Code, Severity};
 use crate::model::{Framework, Model};
 use crate::placement::{Dialect, Mesh};
-use crate::setup::{Assumption, Origin};
+use crate::run::Accelerator;
 use crate::versions::Library;
 use crate::{Input, Options, Report, cost, pipeline, words};
 
@@ -72,7 +72,7 @@ impl Subject {
         };
         if let Some(report) = &theirs {
             carry(report, &mut for_drafts, |name| OF_STEP.contains(&name) || Library::parse(name).is_ok());
-            let fraction = report.assumptions.iter().find(|assumption| assumption.name == cost::MEMORY_FRACTION);
+            let fraction = report.assumptions.iter().find(|assumption| assumption.name == crate::run::MEMORY_FRACTION);
             for_drafts.values.extend(fraction.map(|fraction| (fraction.name.clone(), fraction.value.clone())));
         }
         Ok(Self {

@@ -18,23 +18,23 @@
 //!
 //! A name without a count, such as `H100`, suits any number of devices.
 
-use crate::cost::Accelerator;
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding};
-use crate::placement::{Dialect, Placement};
-use crate::setup::Setup;
+use crate::placement::Dialect;
 use crate::words;
 
 pub(crate) const CODE: Code = Code("device-mismatch");
 
-pub(crate) fn check(placement: &Placement, accelerator: &Accelerator, setup: &mut Setup) {
+pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
+    let Some((placement, accelerator)) = analysis.placement().zip(analysis.run.accelerator.as_ref()) else { return };
     let used = placement.mesh.devices();
     let Some(present) = accelerator.devices.filter(|present| *present != used) else { return };
     if placement.dialect == Dialect::Replicated && used == 1 {
         return;
     }
-    let name = words::code(setup.options.accelerator.as_deref().unwrap_or_default());
+    let name = words::code(analysis.assumed("accelerator").unwrap_or_default());
     let outcome = if used > present { "so it cannot run there" } else { "so the rest stay idle" };
     let message = format!("the plan is for {}, but {name} has {present}, {outcome}", words::count(used, "device"));
     let help = format!("use a mesh of {}; memory is given for the plan as it stands", words::count(present, "device"));
-    setup.report(Finding::warning(CODE, message).help(help));
+    findings.report(Finding::warning(CODE, message).help(help));
 }

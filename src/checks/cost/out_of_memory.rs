@@ -21,8 +21,11 @@
 //! fused attention and a quarter off the estimated parts, whatever values you left unsaid.
 //! Otherwise it is a warning, which `--batch-size` and `--sequence-length` may settle.
 
-use crate::cost::{Accelerator, Fit, Share, Step};
+use crate::basis::Aspects;
+use crate::checks::{Analysis, Findings};
+use crate::cost::{Fit, Share, Step, Verdict};
 use crate::finding::{Code, Finding, Severity};
+use crate::run::Accelerator;
 use crate::words;
 
 /// A step that leaves its accelerator little room, or none.
@@ -33,7 +36,12 @@ pub(crate) struct Shortage<'a> {
     pub shares: &'a [Share],
 }
 
-impl Shortage<'_> {
+impl<'a> Shortage<'a> {
+    pub fn of(analysis: &Analysis<'a>) -> Option<Self> {
+        let (cost, accelerator) = (analysis.cost?, analysis.run.accelerator.as_ref()?);
+        Some(Self { accelerator, fit: cost.fit.as_ref()?, step: &cost.step, shares: &cost.shares })
+    }
+
     /// "about 21 GiB on each device, of the 15.48 GiB that …".
     pub fn need(&self) -> String {
         let Accelerator { label, nominal, usable, .. } = self.accelerator;
@@ -63,9 +71,42 @@ impl Shortage<'_> {
     }
 }
 
-pub(crate) fn finding(shortage: &Shortage, is_certain: bool) -> Finding {
-    let (severity, verdict) =
-        if is_certain { (Severity::Error, "does not") } else { (Severity::Warning, "is unlikely to") };
-    let message = format!("the training step {verdict} fit: {}", shortage.need());
-    shortage.advise(Finding::new(severity, Code::OUT_OF_MEMORY, message))
+/// Says what keeps the estimate from being judged at all.
+pub(super) fn reservations(analysis: &Analysis, findings: &mut Findings) {
+    let Some((placement, shortage)) = analysis.placement().zip(Shortage::of(analysis)) else { return };
+    // What a plan fails to place counts whole, which says nothing of the mended plan.
+    let refusals = [Code::SYNTAX_ERROR, Code::INVALID_LAYOUT, Code::INVALID_CALL, Code::MIXED_PLACEMENT];
+    if placement.placed.iter().any(|placed| placed.fault.is_some()) || findings.has_error(&refusals) {
+        analysis.doubt(Aspects::PLACEMENT, "whether the step fits, since the plan has errors", None);
+    } else if shortage.step.trains && placement.model.trainable_parameters() == 0 {
+        analysis.doubt(Aspects::MEMORY, "whether the step fits, since nothing is known to be trained", None);
+    } else if shortage.fit.verdict == Verdict::Unknown {
+        analysis.doubt(Aspects::MEMORY, "whether activations fit, which is estimated only for transformers", None);
+    }
+}
+
+pub(super) fn of_step(analysis: &Analysis, findings: &mut Findings) {
+    let Some((cost, shortage)) = analysis.cost.zip(Shortage::of(analysis)) else { return };
+    if shortage.fit.verdict != Verdict::OutOfMemory {
+        return;
+    }
+    // JAX's share of a GPU may be raised where we cannot see it.
+    let (severity, verdict) = match cost.certain > shortage.accelerator.usable {
+        true => (Severity::Error, "does not"),
+        false => (Severity::Warning, "is unlikely to"),
+    };
+    let subject = if shortage.step.trains { "the training step" } else { "the model" };
+    let message = format!("{subject} {verdict} fit: {}", shortage.need());
+    findings.report(shortage.advise(Finding::new(severity, Code::OUT_OF_MEMORY, message)));
+}
+
+/// Weights that overflow the device do so whatever the step is.
+pub(super) fn of_weights(analysis: &Analysis, findings: &mut Findings) {
+    let Some((cost, Shortage { accelerator, .. })) = analysis.cost.zip(Shortage::of(analysis)) else { return };
+    if cost.weights > accelerator.usable && !findings.has_error(&[Code::OUT_OF_MEMORY]) {
+        let (weights, usable) = (words::bytes(cost.weights), words::bytes(accelerator.usable));
+        let message = format!("the weights alone take {weights} a device, and one {} has {usable}", accelerator.label);
+        let help = "it needs more or larger devices, or smaller weights: `shardlens suggest` says how many devices";
+        findings.report(Finding::error(Code::OUT_OF_MEMORY, message).help(help));
+    }
 }

@@ -16,10 +16,14 @@
 //! ```
 
 use super::out_of_memory::Shortage;
+use crate::checks::{Analysis, Findings};
+use crate::cost::Verdict;
 use crate::finding::{Code, Finding};
 
 pub(crate) const CODE: Code = Code("tight-memory");
 
-pub(crate) fn finding(shortage: &Shortage) -> Finding {
-    shortage.advise(Finding::warning(CODE, format!("memory is tight: {}", shortage.need())))
+pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
+    if let Some(shortage) = Shortage::of(analysis).filter(|shortage| shortage.fit.verdict == Verdict::Tight) {
+        findings.report(shortage.advise(Finding::warning(CODE, format!("memory is tight: {}", shortage.need()))));
+    }
 }

@@ -22,14 +22,15 @@
 //! It stays quiet where the heads do not divide by the axis, for splits over the batch axis, which
 //! only store a weight, and where the step sends less than a tenth more than it need.
 
-use crate::cost::Step;
+use crate::checks::{Analysis, Findings};
+use crate::cost::Cost;
 use crate::cost::communication;
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
 use crate::input::Span;
 use crate::maps::IndexMap;
 use crate::model::{Job, Role};
 use crate::placement::{Dialect, Layout, Placement, fold};
-use crate::setup::Setup;
+
 use crate::words;
 
 pub(crate) const CODE: Code = Code("wasteful-layout");
@@ -42,7 +43,8 @@ struct Turned {
     dimension: usize,
 }
 
-pub(crate) fn check(placement: &Placement, step: &Step, setup: &mut Setup) {
+pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
+    let Some((placement, Cost { step, .. })) = analysis.placement().zip(analysis.cost) else { return };
     if !matches!(placement.dialect, Dialect::LayoutMap | Dialect::JaxRules) {
         return;
     }
@@ -68,8 +70,8 @@ pub(crate) fn check(placement: &Placement, step: &Step, setup: &mut Setup) {
     let [sent, needed] =
         [placement, &better].map(|each| communication::sent_by(each, &units, step.tokens(), step.activation_bytes()));
     if sent > needed.saturating_add(needed / 10) {
-        let finding = describe(placement, &by_rule, (sent, needed), setup);
-        setup.findings.extend(finding);
+        let finding = describe(placement, &by_rule, (sent, needed), analysis);
+        findings.extend(finding);
     }
 }
 
@@ -107,7 +109,7 @@ fn describe(
     placement: &Placement,
     by_rule: &IndexMap<usize, Vec<Turned>>,
     (sent, needed): (u64, u64),
-    setup: &Setup,
+    analysis: &Analysis,
 ) -> Option<Finding> {
     let variables = &placement.model.variables;
     let paths: Vec<_> = by_rule.values().flatten().map(|turned| variables[turned.variable].path.as_str()).collect();
@@ -131,7 +133,7 @@ fn describe(
         // A rule that also reaches other variables must be taken apart by hand.
         let suits_all = rule.matches == turned.len() as u64 && turned.iter().all(|other| other.layout == *layout);
         let value = rule.span.filter(|_| suits_all && !rule.stock).and_then(|span| {
-            let start = span.start as usize + setup.text(span).rfind(&rule.value)?;
+            let start = span.start as usize + analysis.text(span).rfind(&rule.value)?;
             Some(Span::new(span.file, start..start + rule.value.len()))
         });
         edits.push(value.map(|span| Edit { span, text: spec }));

@@ -19,16 +19,17 @@
 //!
 //! Batch sizes that disagree are reported as `batch-mismatch`.
 
+use crate::basis::{Found, Origin};
 use crate::finding::{Code, Edit, Finding, Fix, Safety, Severity};
-use crate::plan::torch::arguments::{self, Arguments};
-use crate::plan::torch::devices::Devices;
-use crate::plan::torch::edit;
-use crate::plan::torch::fsdp::Fsdp;
-use crate::plan::torch::run::Run;
-use crate::plan::torch::tp::{Request, Route};
-use crate::plan::torch::zero::{Reader, Zero};
 use crate::python::Value;
-use crate::setup::{Found, Origin, Setup};
+use crate::read::torch::arguments::{self, Arguments};
+use crate::read::torch::devices::Devices;
+use crate::read::torch::edit;
+use crate::read::torch::fsdp::Fsdp;
+use crate::read::torch::run::Run;
+use crate::read::torch::tp::{Request, Route};
+use crate::read::torch::zero::{Reader, Zero};
+use crate::setup::Setup;
 use crate::{versions, words};
 
 pub(crate) const CODE: Code = Code("conflicting-setup");

@@ -23,10 +23,10 @@
 
 use super::load_before_zero;
 use crate::finding::{Code, Finding, Fix, Safety, Severity};
-use crate::plan::torch::run::Run;
-use crate::plan::torch::tp::{Request, Route};
-use crate::plan::torch::zero::Zero;
-use crate::plan::torch::{devices, edit};
+use crate::read::torch::run::Run;
+use crate::read::torch::tp::{Request, Route};
+use crate::read::torch::zero::Zero;
+use crate::read::torch::{devices, edit};
 use crate::setup::Setup;
 
 pub(crate) const CODE: Code = Code("device-map-conflict");

@@ -22,9 +22,9 @@
 
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::model::{Model, torch};
-use crate::plan::torch::edit;
-use crate::plan::torch::fsdp::Fsdp;
 use crate::python::Value;
+use crate::read::torch::edit;
+use crate::read::torch::fsdp::Fsdp;
 use crate::setup::Setup;
 use crate::words;
 

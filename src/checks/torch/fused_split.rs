@@ -21,7 +21,7 @@
 
 use crate::finding::{Code, Finding, Safety};
 use crate::model::Job;
-use crate::plan::torch::tp::{Block, Pairing, Plan};
+use crate::read::torch::tp::{Block, Pairing, Plan};
 
 pub(crate) const CODE: Code = Code("fused-split");
 

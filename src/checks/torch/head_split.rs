@@ -22,14 +22,15 @@
 //!
 //! A listing seldom tells its head counts, and they are then listed as unchecked.
 
+use crate::basis::Found;
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
 use crate::model::{Job, Role};
 use crate::placement::fold;
-use crate::plan::torch::run::Run;
-use crate::plan::torch::tp::style::Style;
-use crate::plan::torch::tp::{Block, Module, Pairing, Plan, Route};
-use crate::plan::torch::{arguments, edit};
-use crate::setup::{Found, Setup};
+use crate::read::torch::run::Run;
+use crate::read::torch::tp::style::Style;
+use crate::read::torch::tp::{Block, Module, Pairing, Plan, Route};
+use crate::read::torch::{arguments, edit};
+use crate::setup::Setup;
 use crate::words;
 
 struct Split<'p, 'a> {

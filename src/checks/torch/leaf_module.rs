@@ -20,10 +20,10 @@
 
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::model::{Job, Layer, LayerKind, Model};
-use crate::plan::torch::edit;
-use crate::plan::torch::run::Run;
-use crate::plan::torch::zero::{Zero, class_name};
 use crate::python::Value;
+use crate::read::torch::edit;
+use crate::read::torch::run::Run;
+use crate::read::torch::zero::{Zero, class_name};
 use crate::setup::Setup;
 use crate::{versions, words};
 

@@ -25,9 +25,9 @@ use crate::finding::{Code, Edit, Finding, Fix, Safety};
 use crate::input::Span;
 use crate::maps::HashSet;
 use crate::placement::Placement;
-use crate::plan::torch::run::{Run, is_trainer_arguments};
-use crate::plan::torch::{edit, loading};
 use crate::python::{Call, CallId};
+use crate::read::torch::run::{Run, is_trainer_arguments};
+use crate::read::torch::{edit, loading};
 use crate::setup::Setup;
 use crate::words;
 

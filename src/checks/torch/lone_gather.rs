@@ -4,10 +4,10 @@ use super::ungathered_save::{is_on, unguarded};
 use crate::finding::{Code, Finding, Fix, Safety, Severity};
 use crate::maps::HashSet;
 use crate::placement::{Dialect, Partitioned, Placement};
-use crate::plan::torch::fsdp::Fsdp;
-use crate::plan::torch::loading;
-use crate::plan::torch::run::Run;
 use crate::python::{Call, CallId, Doubt};
+use crate::read::torch::fsdp::Fsdp;
+use crate::read::torch::loading;
+use crate::read::torch::run::Run;
 use crate::setup::Setup;
 use crate::words;
 

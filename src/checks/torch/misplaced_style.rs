@@ -23,8 +23,8 @@
 
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::model::LayerKind;
-use crate::plan::torch::tp::style::Style;
-use crate::plan::torch::tp::{Misfit, Module, Plan};
+use crate::read::torch::tp::style::Style;
+use crate::read::torch::tp::{Misfit, Module, Plan};
 use crate::setup::Setup;
 use crate::{versions, words};
 

@@ -28,11 +28,12 @@ mod zero_trainer;
 
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::placement::Placement;
-use crate::plan::torch::devices::Devices;
-use crate::plan::torch::run::Run;
-use crate::plan::torch::tp::{Plan, Route};
-use crate::plan::torch::zero::Zero;
-use crate::setup::{Origin, Setup};
+use crate::read::torch::devices::Devices;
+use crate::read::torch::run::Run;
+use crate::read::torch::tp::{Plan, Route};
+use crate::read::torch::zero::Zero;
+
+use crate::setup::Setup;
 use crate::versions::{self, Change};
 
 /// What is wrong with a `tp_plan`, in the order that a run would meet it: loading, then the forward pass.
@@ -108,9 +109,7 @@ pub(crate) fn zero(zero: &Zero, run: &Run, devices: Devices, placement: Option<&
 /// Raises the pip line's pin to the release that has `change`.
 fn upgrade(change: &Change, setup: &Setup) -> Option<Fix> {
     let name = change.library.name();
-    let Origin::Text(span) = setup.assumptions.iter().find(|assumption| assumption.name == name)?.origin else {
-        return None;
-    };
+    let span = setup.pin(change.library)?.1.span()?;
     let written = setup.text(span);
     let package =
         &written[..written.find(['=', '<', '>', '~', '!']).filter(|_| written.to_lowercase().starts_with(name))?];

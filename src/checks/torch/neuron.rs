@@ -1,7 +1,7 @@
 //! optimum-neuron's save of a LoRA adapter, which keeps one shard of a tied head. Reported as `partial-tensor`.
 
 use crate::finding::{Code, Finding};
-use crate::plan::torch::tp::Plan;
+use crate::read::torch::tp::Plan;
 use crate::setup::Setup;
 use crate::versions::Library;
 use crate::words;

@@ -19,7 +19,7 @@
 use super::misplaced_style::MIXED;
 use crate::finding::{Code, Finding, Safety};
 use crate::model::LayerKind;
-use crate::plan::torch::tp::{Misfit, Module, Plan};
+use crate::read::torch::tp::{Misfit, Module, Plan};
 
 pub(crate) const CODE: Code = Code("tied-conflict");
 

@@ -1,9 +1,9 @@
 //! Ways of asking for tensor parallelism that the version in force refuses, reported as `invalid-call`.
 
 use crate::finding::{Code, Finding, Fix, Safety};
-use crate::plan::torch::edit;
-use crate::plan::torch::run::Run;
-use crate::plan::torch::tp::{Request, Route};
+use crate::read::torch::edit;
+use crate::read::torch::run::Run;
+use crate::read::torch::tp::{Request, Route};
 use crate::setup::Setup;
 use crate::versions::{self, Library};
 use crate::words;
@@ -68,7 +68,7 @@ pub(crate) fn check(request: &Request, run: &Run, size: u64, setup: &mut Setup) 
             Some(request.span),
         );
     }
-    if let Some(mode) = crate::plan::torch::loading::quantization(run).filter(|_| size > 1) {
+    if let Some(mode) = crate::read::torch::loading::quantization(run).filter(|_| size > 1) {
         setup.skip("whether quantized weights can be split by a `tp_plan`", Some(mode.span));
     }
 }

@@ -3,10 +3,10 @@
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::maps::HashSet;
 use crate::placement::fold;
-use crate::plan::torch::edit;
-use crate::plan::torch::tp::style::{self, Style};
-use crate::plan::torch::tp::{Block, Entry, Pairing, Plan, starred};
 use crate::python::Value;
+use crate::read::torch::edit;
+use crate::read::torch::tp::style::{self, Style};
+use crate::read::torch::tp::{Block, Entry, Pairing, Plan, starred};
 use crate::setup::Setup;
 use crate::versions::{self, Library};
 use crate::words;

@@ -20,7 +20,7 @@
 
 use crate::finding::{Code, Finding, Safety};
 use crate::model::Job;
-use crate::plan::torch::tp::{Flow, Module, Plan};
+use crate::read::torch::tp::{Flow, Module, Plan};
 use crate::words;
 
 pub(crate) const CODE: Code = Code("ungathered-head");

@@ -28,11 +28,11 @@ use crate::finding::{Code, Edit, Finding, Fix, Safety, Severity};
 use crate::input::Span;
 use crate::maps::HashSet;
 use crate::placement::Placement;
-use crate::plan::torch::devices::Devices;
-use crate::plan::torch::run::Run;
-use crate::plan::torch::zero::Zero;
-use crate::plan::torch::{adapter, arguments, edit, loading};
 use crate::python::{Call, Value};
+use crate::read::torch::devices::Devices;
+use crate::read::torch::run::Run;
+use crate::read::torch::zero::Zero;
+use crate::read::torch::{adapter, arguments, edit, loading};
 use crate::setup::Setup;
 use crate::{versions, words};
 

@@ -26,8 +26,8 @@
 
 use crate::finding::{Code, Finding};
 use crate::model::Job;
-use crate::plan::torch::tp::style::Cut;
-use crate::plan::torch::tp::{Block, Flow, Module, Pairing, Plan};
+use crate::read::torch::tp::style::Cut;
+use crate::read::torch::tp::{Block, Flow, Module, Pairing, Plan};
 use crate::setup::Setup;
 
 pub(crate) const CODE: Code = Code("unpaired-styles");

@@ -21,8 +21,8 @@
 
 use crate::finding::{Code, Finding};
 use crate::model::LayerKind;
-use crate::plan::torch::tp::style::Cut;
-use crate::plan::torch::tp::{Block, Pairing, Plan, is_per_head};
+use crate::read::torch::tp::style::Cut;
+use crate::read::torch::tp::{Block, Pairing, Plan, is_per_head};
 use crate::words;
 
 pub(crate) const CODE: Code = Code("unsplittable-attention");

@@ -24,8 +24,8 @@
 use super::misplaced_style::MIXED;
 use crate::finding::{Code, Finding};
 use crate::model::LayerKind;
-use crate::plan::torch::tp::style::Style;
-use crate::plan::torch::tp::{Flow, Module, Pairing, Plan};
+use crate::read::torch::tp::style::Style;
+use crate::read::torch::tp::{Flow, Module, Pairing, Plan};
 use crate::setup::Setup;
 use crate::versions::{self, Library};
 use crate::words;

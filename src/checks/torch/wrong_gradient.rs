@@ -22,8 +22,8 @@
 use crate::finding::{Code, Finding, Safety};
 use crate::maps::HashMap;
 use crate::model::{Job, LayerKind, Role};
-use crate::plan::torch::tp::style::Style;
-use crate::plan::torch::tp::{Block, Module, Plan};
+use crate::read::torch::tp::style::Style;
+use crate::read::torch::tp::{Block, Module, Plan};
 
 pub(crate) const CODE: Code = Code("wrong-gradient");
 

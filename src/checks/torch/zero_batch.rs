@@ -1,13 +1,14 @@
 //! DeepSpeed's three batch sizes, which must agree with each other and with the trainer's. Reported as `batch-mismatch`.
 
 use super::conflicting_setup::{self, MISMATCH};
+use crate::basis::Origin;
 use crate::finding::{Code, Finding, Fix, Safety};
-use crate::plan::torch::devices::Devices;
-use crate::plan::torch::run::Run;
-use crate::plan::torch::training::DEFAULT_BATCH;
-use crate::plan::torch::zero::{Reader, Zero, is_auto};
-use crate::plan::torch::{arguments, edit};
-use crate::setup::{Origin, Setup};
+use crate::read::torch::devices::Devices;
+use crate::read::torch::run::Run;
+use crate::read::torch::training::DEFAULT_BATCH;
+use crate::read::torch::zero::{Reader, Zero, is_auto};
+use crate::read::torch::{arguments, edit};
+use crate::setup::Setup;
 use crate::words;
 
 const TOTAL: &str = "train_batch_size";
@@ -37,7 +38,7 @@ pub(super) fn check(zero: &Zero, run: &Run, devices: Devices, setup: &mut Setup)
     let steps = size(zero, run, STEPS, (STEPS, 1), setup);
     let Some((total, written)) = zero.count(TOTAL).zip(zero.get(TOTAL)) else { return };
     // An assumed device count proves nothing, so then only what no count could mend is reported.
-    let count = Some(devices.count).filter(|_| devices.origin != Origin::Default);
+    let count = Some(devices.count).filter(|_| devices.origin != Origin::Assumed);
     let factors = [(micro, "per device"), (steps, "accumulation steps"), (count, "devices")];
     let product = factors.iter().fold(1u64, |product, (factor, _)| product.saturating_mul(factor.unwrap_or(1)));
     let is_complete = factors.iter().all(|(factor, _)| factor.is_some());

@@ -24,9 +24,9 @@
 use super::leaf_module;
 use crate::finding::{Code, Finding, Severity};
 use crate::model::{Model, Variable};
-use crate::plan::torch::arguments;
-use crate::plan::torch::run::Run;
-use crate::plan::torch::zero::Zero;
+use crate::read::torch::arguments;
+use crate::read::torch::run::Run;
+use crate::read::torch::zero::Zero;
 use crate::setup::Setup;
 use crate::versions::{self, Library};
 

@@ -21,10 +21,10 @@
 
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::input::Span;
-use crate::plan::torch::run::Run;
-use crate::plan::torch::zero::Zero;
-use crate::plan::torch::{edit, loading};
 use crate::python::Call;
+use crate::read::torch::run::Run;
+use crate::read::torch::zero::Zero;
+use crate::read::torch::{edit, loading};
 use crate::setup::Setup;
 use crate::versions::{self, Library};
 

@@ -2,10 +2,10 @@
 
 use super::conflicting_setup::{CODE, MISMATCH, make_auto, severity};
 use crate::finding::Finding;
-use crate::plan::torch::arguments;
-use crate::plan::torch::run::{Run, TrainerArguments};
-use crate::plan::torch::zero::{Reader, Zero, is_auto};
 use crate::python::{Kind, Value};
+use crate::read::torch::arguments;
+use crate::read::torch::run::{Run, TrainerArguments};
+use crate::read::torch::zero::{Reader, Zero, is_auto};
 use crate::setup::Setup;
 
 /// DeepSpeed's settings that must equal a trainer argument, with that argument's default. A switch is 0 or 1.

@@ -10,12 +10,13 @@ use clap::Parser;
 
 use self::block::Block;
 use super::{Shared, explain};
+use crate::basis::Gap;
 use crate::checks::docs::unmet_expectation;
 use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::help::Help;
 use crate::input::{Source, Span};
-use crate::setup::{Training, Unchecked};
+
 use crate::{Input, Options, Report, words};
 
 const PAGE_ENDINGS: [&str; 4] = ["md", "markdown", "qmd", "rst"];
@@ -89,7 +90,7 @@ pub(super) fn check(pages: &[Page], inputs: &[Input], defaults: &Options) -> Res
         sources: pages.iter().map(|page| page.source.clone()).collect(),
         placement: None,
         cost: None,
-        training: Training::default(),
+
         findings: Vec::new(),
         assumptions: Vec::new(),
         unchecked: Vec::new(),
@@ -151,6 +152,6 @@ fn absorb(whole: &mut Report, report: Report, expected: &[&str], file: u32, bloc
         ..finding
     }));
     let unchecked = report.unchecked.into_iter();
-    whole.unchecked.extend(unchecked.map(|item| Unchecked { span: Some(item.span.map_or(marker, moved)), ..item }));
+    whole.unchecked.extend(unchecked.map(|item| Gap { span: Some(item.span.map_or(marker, moved)), ..item }));
     whole.sources.extend(report.sources.into_iter().skip(block.files.len()));
 }

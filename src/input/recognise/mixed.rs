@@ -8,7 +8,7 @@ use crate::input::data::{self, Data};
 use crate::input::lines::Piece;
 use crate::input::markdown::{Language, Part};
 use crate::input::{commands, titled, tracebacks};
-use crate::{log, plan, python};
+use crate::{log, python, read};
 
 impl Reader<'_> {
     /// People put a log under any language's name.
@@ -64,7 +64,7 @@ impl Reader<'_> {
             let is_taken = match data::read(config, self.file) {
                 // A run prints its model's config, which need not be one that we can build.
                 Ok(Some(Data::Config(_))) if *is_log => false,
-                Ok(Some(Data::Literal(value))) if !plan::recognise_data(&value) || self.is_python(piece, config) => {
+                Ok(Some(Data::Literal(value))) if !read::recognise_data(&value) || self.is_python(piece, config) => {
                     false
                 }
                 Ok(read) => self.data(read, config, may_refuse)?,

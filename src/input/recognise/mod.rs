@@ -9,7 +9,7 @@ use super::{Documents, Source, commands, tidy, titled, tracebacks, yaml};
 use crate::error::{Error, Result};
 use crate::model::{ModelSource, listing};
 use crate::python::{Program, SourceMap};
-use crate::{checkpoint, limits, log, plan, words};
+use crate::{checkpoint, limits, log, read, words};
 
 pub(super) struct Reader<'a> {
     pub documents: &'a mut Documents,
@@ -115,7 +115,7 @@ impl Reader<'_> {
                 Some(index) => self.documents.checkpoints.push(index?),
                 None => self.documents.models.push(ModelSource::Config(json, span)),
             },
-            Some(Data::Literal(value)) if plan::recognise_data(&value) => self.documents.data.push(value),
+            Some(Data::Literal(value)) if read::recognise_data(&value) => self.documents.data.push(value),
             // An empty `tp_plan` turns tensor parallelism off.
             Some(Data::Literal(value)) if value.entries().is_some_and(|entries| entries.is_empty()) => {
                 self.documents.data.push(value)
@@ -133,7 +133,7 @@ impl Reader<'_> {
                 return Err(Error::new(data::complaint(self.text, &problem)));
             }
             Some(Data::Malformed(problem)) if whole && !log::recognise(piece.text) && !tracebacks::has_code(piece) => {
-                self.documents.data.extend(data::salvage(piece, self.file, &problem)?.filter(plan::recognise_data));
+                self.documents.data.extend(data::salvage(piece, self.file, &problem)?.filter(read::recognise_data));
                 self.documents.malformed.push(problem);
             }
             _ if data::looks_like_yaml(piece) => return self.yaml(piece, whole),
@@ -145,7 +145,7 @@ impl Reader<'_> {
     fn yaml(&mut self, piece: Piece, whole: bool) -> Result<bool> {
         // Only a whole file's error is shown, so only for that are the lines above counted.
         match yaml::parse(piece, if whole { self.text } else { "" }, self.file).map(yaml::merged) {
-            Ok(value) if plan::recognise_data(&value) => self.documents.data.push(value),
+            Ok(value) if read::recognise_data(&value) => self.documents.data.push(value),
             Err(error)
                 if error.is_limit()
                     || (whole

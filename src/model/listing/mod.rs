@@ -14,10 +14,11 @@ mod table;
 mod tokens;
 
 use super::{DType, Framework, Model, torch};
+use crate::basis::Origin;
 use crate::error::{Error, Result};
 use crate::input::Span;
 use crate::maps::HashMap;
-use crate::setup::{Origin, Setup};
+use crate::setup::Setup;
 use crate::words;
 
 /// A longer text is no variable's path.
@@ -107,10 +108,10 @@ pub(crate) fn read(span: Span, setup: &mut Setup) -> Result<Model> {
         model.class = skeleton.class;
     }
     if framework == Framework::Torch && !is_printed && meaning::add_tied_head(&mut model) {
-        setup.assume("tied head", "yes, since the listing shows no `lm_head`", Origin::Default);
+        setup.assume("tied head", "yes, since the listing shows no `lm_head`", Origin::Assumed);
     }
     if model.layers.iter().any(|layer| layer.lora_scale.is_some()) {
-        setup.assume("LoRA scale", "1, since a listing does not give alpha", Origin::Default);
+        setup.assume("LoRA scale", "1, since a listing does not give alpha", Origin::Assumed);
     }
     Ok(model)
 }

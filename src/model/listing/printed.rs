@@ -3,11 +3,12 @@
 use std::ops::RangeInclusive;
 
 use super::{LONGEST_PATH, Listing, Row, names, shape};
+use crate::basis::Origin;
 use crate::error::Result;
 use crate::finding::{Code, Finding};
 use crate::input::Span;
 use crate::model::{DType, Job};
-use crate::setup::{Origin, Setup};
+use crate::setup::Setup;
 use crate::{limits, words};
 
 /// One line of the tree, with the lines that it encloses.
@@ -52,7 +53,7 @@ pub(super) fn read<'a>(text: &'a str, span: Span, setup: &mut Setup) -> Result<L
     let place = Some(span.start());
     setup.skip("parameters that a module holds bare, which `print(model)` does not show", place);
     if expansion.sized_norms {
-        setup.assume("norm size", "the hidden size, where `print(model)` shows none", Origin::Default);
+        setup.assume("norm size", "the hidden size, where `print(model)` shows none", Origin::Assumed);
     }
     if let Some(class) = expansion.opaque {
         let message = format!("`print(model)` does not show the sizes of {}'s weights", words::code(class));
@@ -228,7 +229,7 @@ pub(super) fn tie_head(listing: &mut Listing, is_usually_tied: bool, setup: &mut
     };
     if listing.rows.iter().any(shares) {
         let answer = if is_usually_tied { "yes, as is usual for the class" } else { "no" };
-        setup.assume("tied head", format_args!("{answer}; `print(model)` does not show it"), Origin::Default);
+        setup.assume("tied head", format_args!("{answer}; `print(model)` does not show it"), Origin::Assumed);
         listing.rows.retain(|row| !(is_usually_tied && shares(row)));
     }
 }

@@ -1,9 +1,10 @@
 //! A Transformers model class: its head, and what it declares about sharding and precision.
 
+use crate::basis::Origin;
 use crate::maps::IndexMap;
 use crate::model::family::{Family, TORCH};
 use crate::model::{Job, Model};
-use crate::setup::{Origin, Setup};
+use crate::setup::Setup;
 
 /// What a Transformers class declares about itself, in the version that the model was built for.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -75,7 +76,7 @@ pub(crate) fn default_tp_plan(model: &Model, setup: &mut Setup) -> Vec<(String, 
         setup.skip("the model's own `tp_plan`, which a listing does not give", None);
         return Vec::new();
     }
-    setup.assume("default tp_plan", "as Llama's, since a listing does not give it", Origin::Default);
+    setup.assume("default tp_plan", "as Llama's, since a listing does not give it", Origin::Assumed);
     let entries = model.layers.iter().filter_map(|layer| Some((plan_key(&layer.path), style(layer.job)?.to_owned())));
     entries.collect::<IndexMap<_, _>>().into_iter().collect()
 }

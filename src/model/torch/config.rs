@@ -5,11 +5,12 @@ use serde_json::Value as Json;
 use super::builder::Modules;
 use super::class::{self, ModelClass};
 use super::{LISTING_HELP, storage};
+use crate::basis::Origin;
 use crate::error::{Error, Result};
 use crate::model::family::{Built, Config, Family, TORCH};
 use crate::model::recent::Recent;
 use crate::model::{DType, Framework, Model};
-use crate::setup::{Origin, Setup};
+use crate::setup::Setup;
 use crate::versions::TRANSFORMERS_5;
 use crate::words;
 
@@ -101,7 +102,7 @@ fn class_of(family: Family, config: &Config, setup: &mut Setup) -> &'static str 
     }
     let class = named.and_then(|named| class::class_like(family, named));
     let class = class.or_else(|| family.words("classes").next()).unwrap_or_default();
-    setup.assume("model class", class, Origin::Default);
+    setup.assume("model class", class, Origin::Assumed);
     if let Some(named) = named {
         setup.skip(format!("whatever the class {} has that `{class}` lacks", words::code(named)), None);
     }

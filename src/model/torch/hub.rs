@@ -5,10 +5,11 @@ use std::cmp::Reverse;
 use serde_json::json;
 
 use super::{LISTING_HELP, from_config};
+use crate::basis::Origin;
 use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::model::family::{Config, Family, Property, TORCH};
-use crate::setup::{Origin, Setup};
+use crate::setup::Setup;
 use crate::words;
 
 /// Owners who copy others' models without changing their sizes.
@@ -63,7 +64,7 @@ pub(crate) fn hub_model(id: &str, setup: &mut Setup) -> Result<Model> {
         setup.skip(format!("the {format} form in which {} is published: weights count as dequantized", row.id), None);
     }
     if !row.id.eq_ignore_ascii_case(id) {
-        setup.assume("sizes", format_args!("those of {}", row.id), Origin::Default);
+        setup.assume("sizes", format_args!("those of {}", row.id), Origin::Assumed);
     }
     Ok(Model { name: id.trim().to_owned(), ..from_config(&config.into(), setup)? })
 }

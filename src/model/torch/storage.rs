@@ -2,8 +2,9 @@
 
 use serde_json::Value as Json;
 
+use crate::basis::Origin;
 use crate::model::{DType, Job, Layer, LayerKind, Model, Part, Quantization};
-use crate::setup::{Origin, Setup};
+use crate::setup::Setup;
 use crate::words;
 
 /// Gives the parameters the dtype that `from_pretrained(dtype=...)` would. Quantized ones and adapters keep theirs.
@@ -111,7 +112,7 @@ pub(super) fn quantize_as_saved(model: &mut Model, setup: &mut Setup) {
             if asks("load_in_4bit") || asks("load_in_8bit") {
                 let mode = if asks("load_in_4bit") { Quantization::Int4 } else { Quantization::Int8 };
                 quantize(model, mode);
-                setup.assume("quantization", mode, Origin::Default);
+                setup.assume("quantization", mode, Origin::Assumed);
                 note_scales(model, setup);
             }
             return;
@@ -124,6 +125,6 @@ pub(super) fn quantize_as_saved(model: &mut Model, setup: &mut Setup) {
             return setup.skip(format!("quantization by {}: weights count as unquantized", words::code(&method)), None);
         }
     }
-    setup.assume("quantization", &method, Origin::Default);
+    setup.assume("quantization", &method, Origin::Assumed);
     setup.skip(format!("{method}'s packing and scales: weights are shown with their unpacked names and shapes"), None);
 }

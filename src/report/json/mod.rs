@@ -9,7 +9,7 @@ use std::fmt::Write;
 use serde::Serialize;
 
 use super::{Locator, Place, Report};
-use crate::setup::Origin;
+use crate::basis::Origin;
 use crate::words;
 
 pub(crate) const SCHEMA: u32 = 1;
@@ -54,7 +54,7 @@ impl<'a> Document<'a> {
             source: locator.origin(assumption.origin),
             location: match assumption.origin {
                 Origin::Text(span) => locator.place(span),
-                Origin::Default | Origin::Option => None,
+                _ => None,
             },
         });
         let unchecked =

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::maps::IndexSet;
 use crate::placement::{Placement, fold};
-use crate::{Report, plan, words};
+use crate::{Report, place, words};
 
 /// How many kinds of variable are named for a rule.
 const MOST_NAMED: usize = 3;
@@ -35,9 +35,9 @@ pub(super) fn explain(report: &Report, subject: &Subject) -> Link {
 }
 
 pub(super) fn variable(placement: &Placement, index: usize) -> Link {
-    let rule = placement.placed[index].rule.or_else(|| plan::nearest_rule(placement, index));
+    let rule = placement.placed[index].rule.or_else(|| place::nearest_rule(placement, index));
     let reason = match rule {
-        Some(rule) => plan::reason(placement, index, rule),
+        Some(rule) => place::reason(placement, index, rule),
         None if placement.rules.is_empty() => String::new(),
         None => format!("No rule reaches {}", words::code(&placement.model.variables[index].path)),
     };

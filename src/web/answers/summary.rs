@@ -5,13 +5,13 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Session;
+use crate::basis::Origin;
 use crate::cost::{self, Cost};
 use crate::finding::{self, Code, Severity};
 use crate::help::Help;
 use crate::input::Span;
 use crate::placement::Placement;
 use crate::report::Locator;
-use crate::setup::Origin;
 use crate::web::notebook;
 use crate::{Report, words};
 

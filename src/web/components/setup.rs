@@ -131,7 +131,7 @@ fn field(props: &Props, &(name, label, control): &Field) -> Html {
         Control::Accelerator => html! {
             <>
             { input("v5e-8", Some("accelerators")) }
-            <datalist id="accelerators">for value in cost::accelerator_names() { <option {value} /> }</datalist>
+            <datalist id="accelerators">for value in crate::run::accelerator::NAMES.iter().copied() { <option {value} /> }</datalist>
             </>
         },
         Control::Model => {

@@ -3,9 +3,9 @@
 use super::{Doctor, Family, fix};
 use crate::advice::fixes::keys::{self, Change, Paths, Universe};
 use crate::finding::{Edit, Fix, Safety};
+use crate::placement::spec::Spec;
 use crate::placement::{Dialect, Layout, Matching};
-use crate::plan::spec::Spec;
-use crate::{plan, words};
+use crate::words;
 
 fn both(first: Option<Vec<Edit>>, second: Option<Vec<Edit>>) -> Option<Vec<Edit>> {
     Some([first?, second?].concat())
@@ -166,11 +166,11 @@ impl<'a> Doctor<'a> {
         }
         let merit = |rule: &Family| {
             let layout = Layout::tiled(self.mesh(), rule.spec.clone());
-            let suits = plan::spec::own_fault(&layout).is_none()
+            let suits = crate::placement::spec::own_fault(&layout).is_none()
                 && self
                     .variables(&contested)
                     .iter()
-                    .all(|variable| plan::spec::fault(&layout, &variable.shape).is_none());
+                    .all(|variable| crate::placement::spec::fault(&layout, &variable.shape).is_none());
             (!suits, rule.text.written.key.is_none(), self.reach(rule, self.matching).map(|reach| reach.len()))
         };
         rivals.sort_by_cached_key(merit);

@@ -8,8 +8,8 @@ use super::respec;
 use super::text::RuleText;
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
 use crate::model::Variable;
+use crate::placement::spec::Spec;
 use crate::placement::{Dialect, Layout, Matching, Mesh, Placement};
-use crate::plan::spec::Spec;
 use crate::{Report, words};
 
 /// The rules that one expression writes: several, when it stands in a loop.

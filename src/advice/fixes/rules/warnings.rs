@@ -5,9 +5,9 @@ use crate::advice::fixes::keys::{self, Change, Paths};
 use crate::advice::fixes::respec;
 use crate::finding::{Edit, Fix, Safety};
 use crate::maps::{HashSet, IndexMap};
+use crate::placement::spec::Spec;
 use crate::placement::{Dialect, Matching};
-use crate::plan::spec::Spec;
-use crate::{plan, words};
+use crate::{place, words};
 
 impl Doctor<'_> {
     /// The change that makes a rule reach `wanted` on every version.
@@ -43,7 +43,7 @@ impl Doctor<'_> {
         }
         // A name in the key that is a slip of the keyboard away from one in the model.
         let key = rule.keys.first()?;
-        let path = plan::nearest_path(self.placement, &self.placement.rules[rule.text.index])?;
+        let path = place::nearest_path(self.placement, &self.placement.rules[rule.text.index])?;
         let names = |text: &'_ str| {
             text.split(|c: char| !c.is_alphabetic())
                 .filter(|name| name.len() > 3)

@@ -7,10 +7,11 @@ use self::roles::{Grid, Kinds, Spec, Style};
 use super::score::Score;
 use super::subject::Subject;
 use super::{Checked, Draft, best_of};
+use crate::basis::Basis;
 use crate::error::Result;
 use crate::model::Model;
 use crate::placement::{Dialect, Layout, Mesh, Placement};
-use crate::setup::Setup;
+use crate::run::Run;
 use crate::{cost, words};
 
 /// How many of the best layouts are written out and checked before one with a warning is accepted.
@@ -30,7 +31,9 @@ pub(super) fn best(subject: &Subject) -> Result<Checked> {
     let kinds = Kinds::of(&subject.model);
     let mut placement = Placement::replicated(Model::clone(&subject.model), Mesh::new([("batch", 1)])?);
     placement.dialect = Dialect::LayoutMap;
+    placement.engine.is_compiled = true;
 
+    let run = Run::new(Basis::new(&[], &subject.options.pins), &subject.options)?;
     let mut candidates = Vec::new();
     let mut grids = grids(subject)?;
     let widest = grids.iter().map(Grid::spread).max();
@@ -40,7 +43,7 @@ pub(super) fn best(subject: &Subject) -> Result<Checked> {
         for specs in Style::all().map(|style| kinds.specs(&grid, style)) {
             if !seen.contains(&specs) {
                 lay_out(&mut placement, &kinds, &grid, &specs);
-                let cost = cost::estimate(&placement, &mut Setup::new(&subject.options, &[]))?;
+                let cost = cost::estimate(&placement, &run);
                 let score = Score::of(&placement, &cost, grid.spread(), 0);
                 seen.push(specs.clone());
                 candidates.push(Candidate { grid: grid.clone(), specs, score });
@@ -49,7 +52,7 @@ pub(super) fn best(subject: &Subject) -> Result<Checked> {
     }
     candidates.sort_by_key(|candidate| candidate.score);
 
-    let needs_mesh = !Setup::new(&subject.options, &[]).has(&crate::versions::KEYWORD_MODEL_PARALLEL);
+    let needs_mesh = !run.basis.has(&crate::versions::KEYWORD_MODEL_PARALLEL);
     let mut tried = Vec::new();
     for Candidate { grid, specs, .. } in candidates.iter().take(ATTEMPTS) {
         let source = source::write(&subject.model, grid, kinds.of_variables().map(|kind| &specs[kind]), needs_mesh);

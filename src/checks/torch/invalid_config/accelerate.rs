@@ -3,9 +3,9 @@
 use super::{is_in, misspelt};
 use crate::checks::torch::conflicting_setup;
 use crate::finding::Finding;
-use crate::plan::torch::launch::Launcher;
-use crate::plan::torch::run::Run;
 use crate::python::Value;
+use crate::read::torch::launch::Launcher;
+use crate::read::torch::run::Run;
 use crate::setup::Setup;
 use crate::versions::Library;
 use crate::words;

@@ -3,9 +3,9 @@
 use super::{CODE, VALIDATION, is_in, misspelt, unfilled};
 use crate::checks::torch::upgrade;
 use crate::finding::{Finding, Fix, Safety};
-use crate::plan::torch::zero::{Reader, Zero, is_auto};
-use crate::plan::torch::{arguments, edit};
 use crate::python::Value;
+use crate::read::torch::zero::{Reader, Zero, is_auto};
+use crate::read::torch::{arguments, edit};
 use crate::setup::Setup;
 use crate::versions::{self, Library};
 use crate::words;

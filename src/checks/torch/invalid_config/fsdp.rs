@@ -2,10 +2,10 @@
 
 use super::{CODE, misspelt};
 use crate::finding::{Finding, Fix, Safety};
-use crate::plan::torch::fsdp::{Fsdp, Source};
-use crate::plan::torch::run::Run;
-use crate::plan::torch::{arguments, edit};
 use crate::python::{Kind, Value};
+use crate::read::torch::fsdp::{Fsdp, Source};
+use crate::read::torch::run::Run;
+use crate::read::torch::{arguments, edit};
 use crate::setup::Setup;
 use crate::words;
 

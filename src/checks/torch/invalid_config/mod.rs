@@ -31,8 +31,8 @@ pub(super) use sections::check as sections;
 pub(crate) use trainer::check as trainer;
 
 use crate::finding::{Code, Finding, Fix, Safety};
-use crate::plan::torch::edit;
 use crate::python::Value;
+use crate::read::torch::edit;
 use crate::setup::Setup;
 use crate::words;
 

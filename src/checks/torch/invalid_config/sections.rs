@@ -2,10 +2,10 @@
 
 use super::{CODE, is_in, misspelt};
 use crate::finding::Finding;
-use crate::plan::torch::arguments;
-use crate::plan::torch::run::Run;
-use crate::plan::torch::zero::{Reader, Zero, is_auto};
 use crate::python::{Kind, Value};
+use crate::read::torch::arguments;
+use crate::read::torch::run::Run;
+use crate::read::torch::zero::{Reader, Zero, is_auto};
 use crate::setup::Setup;
 use crate::versions::Library;
 use crate::words;

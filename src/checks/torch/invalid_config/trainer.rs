@@ -2,11 +2,11 @@
 
 use super::CODE;
 use crate::finding::{Finding, Severity};
-use crate::plan::torch::arguments::{self, Arguments};
-use crate::plan::torch::fsdp::{Fsdp, Source};
-use crate::plan::torch::run::Run;
-use crate::plan::torch::zero::Zero;
 use crate::python::Value;
+use crate::read::torch::arguments::{self, Arguments};
+use crate::read::torch::fsdp::{Fsdp, Source};
+use crate::read::torch::run::Run;
+use crate::read::torch::zero::Zero;
 use crate::setup::Setup;
 use crate::versions::{self, Library};
 use crate::words;

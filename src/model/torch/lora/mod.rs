@@ -14,11 +14,12 @@ mod wrap;
 pub(crate) use config::{Entry, LoraConfig, Selector};
 pub(crate) use matching::{ends_in, tails};
 
+use crate::basis::Origin;
 use crate::checks::lora::peft::{refusal, unmatched};
 use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::model::{Model, family::Family};
-use crate::setup::{Origin, Setup};
+use crate::setup::Setup;
 use crate::{versions, words};
 use tree::Tree;
 
@@ -127,7 +128,7 @@ fn use_default_targets(
         return Err(refusal::no_default(tree.model, family.is_some() && config.span.is_some()).into());
     }
     if !names.is_empty() {
-        setup.assume("lora_targets", words::join(&names, ","), Origin::Default);
+        setup.assume("lora_targets", words::join(&names, ","), Origin::Assumed);
     }
     config.targets = Some(Selector::Names(names.into_iter().map(Entry::new).collect()));
     Ok(())

@@ -1,12 +1,13 @@
 //! Reads a `LoraConfig` from a call, an `adapter_config.json` and the options.
 
 use super::{Entry, LoraConfig, Selector};
+use crate::basis::Found;
 use crate::checks::lora::peft::refusal;
 use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::help::{Ask, Help};
 use crate::python::{Call, Kind, Value};
-use crate::setup::{Found, Setup};
+use crate::setup::Setup;
 use crate::{limits, words};
 
 const DEFAULT_RANK: u64 = 8;

@@ -1,0 +1,28 @@
+//! From a run to the place of each variable. It sees no source text, and makes no findings.
+
+mod reasons;
+
+pub(crate) use reasons::{nearest_path, nearest_rule, reason};
+
+use crate::error::Result;
+use crate::placement::Placement;
+use crate::placement::spec::Written;
+use crate::run::{Parallelism, Run};
+
+/// A placement, with the workings that the checks of its dialect explain it by.
+#[derive(Default)]
+pub(crate) struct Placing {
+    /// `None` without a model.
+    pub placement: Option<Placement>,
+    /// For each rule of a Keras or JAX placement, where its parts are written.
+    pub written: Vec<Written>,
+}
+
+pub(crate) fn place(run: &Run) -> Result<Placing> {
+    Ok(match &run.parallelism {
+        Parallelism::Unknown => Placing::default(),
+        Parallelism::Lowered(lowered) => {
+            Placing { placement: lowered.placement.clone(), written: lowered.written.clone() }
+        }
+    })
+}

@@ -1,0 +1,65 @@
+//! The batches that a script feeds to its model.
+
+use super::training::number;
+use crate::basis::Found;
+use crate::checks::batch_mismatch::Batch;
+use crate::model::keras::samples;
+use crate::python::{Call, Trace, Value};
+use crate::setup::Setup;
+use crate::versions::GENERATE_SPLITS_BATCH;
+
+/// What `fit`, `evaluate` and `predict` cut arrays into when they are given no size.
+const DEFAULT: u64 = 32;
+
+/// The size with which a dataset is batched last. `own` is the size that the call itself asks for.
+fn of_dataset<'a>(data: &Value, own: Option<&'a Value>, trace: &'a Trace) -> Option<&'a Value> {
+    for source in trace.lineage(data.result_of()).take(50).filter_map(|id| trace.calls.get(id)) {
+        match source.name() {
+            "batch" | "padded_batch" | "rebatch" => return source.argument(0, "batch_size"),
+            "unbatch" | "flat_map" | "bucket_by_sequence_length" => break,
+            // Their `batch_size` is how many rows they work on at a time.
+            "map" | "filter" | "load_dataset" => {}
+            _ if own.is_none() && source.keyword("batch_size").is_some() => return source.keyword("batch_size"),
+            _ => {}
+        }
+    }
+    own
+}
+
+fn own_size(call: &Call) -> Option<&Value> {
+    call.argument(if call.name() == "predict" { 1 } else { 2 }, "batch_size").filter(|size| !size.is_none())
+}
+
+/// The batch size that the script asks of `fit`, `evaluate` or `predict`.
+pub(super) fn asked(call: &Call, trace: &Trace) -> Option<Found<u64>> {
+    let own = own_size(call);
+    number(call.argument(0, "x").map_or(own, |data| of_dataset(data, own, trace))?)
+}
+
+/// Every batch of one call whose size is known.
+pub(super) fn fed(call: &Call, trace: &Trace, setup: &mut Setup) -> Vec<Batch> {
+    let data = call.argument(0, if call.name() == "generate" { "inputs" } else { "x" });
+    let count = data.and_then(|data| samples(trace, data));
+    let of_data = |size: u64| Batch::Samples(Found { value: size, span: call.span });
+    match call.name() {
+        "train_on_batch" => count.map(of_data).into_iter().collect(),
+        "generate" => {
+            let prompts = data.and_then(Value::as_str).map(|_| 1).or(count);
+            prompts.filter(|_| setup.has(&GENERATE_SPLITS_BATCH)).map(of_data).into_iter().collect()
+        }
+        "fit" | "evaluate" | "predict" => {
+            let asked = asked(call, trace);
+            let size = asked.as_ref().map(|size| size.value).or(own_size(call).is_none().then_some(DEFAULT));
+            let mut batches = match count.zip(size).filter(|_| call.keyword("validation_split").is_none()) {
+                Some((count, size)) if count < size => vec![of_data(count)],
+                Some((count, size)) => vec![asked.map_or(of_data(size), Batch::Asked), of_data(count % size)],
+                None => asked.map(Batch::Asked).into_iter().collect(),
+            };
+            let own = call.keyword("validation_batch_size");
+            let validation = call.keyword("validation_data").and_then(|data| of_dataset(data, own, trace));
+            batches.extend(validation.and_then(number).map(Batch::Asked));
+            batches
+        }
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,71 @@
+//! What is going to be run, and how we know. Readers fill a [`Run`]; every later stage only looks at it.
+
+pub(crate) mod accelerator;
+pub(crate) mod setting;
+mod step;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub(crate) use accelerator::Accelerator;
+pub(crate) use setting::{Fact, Setting, Unknown, Voice};
+pub(crate) use step::{MEMORY_FRACTION, Purpose, Step, memory_fraction};
+
+use crate::basis::{Basis, Origin};
+use crate::error::Result;
+use crate::finding::Finding;
+use crate::model::Model;
+use crate::options::Options;
+use crate::placement::Placement;
+use crate::placement::spec::Written;
+use crate::python::Heap;
+
+/// One model under one plan.
+#[derive(Clone, Debug)]
+pub(crate) struct Run {
+    pub basis: Basis,
+    /// As it is trained: in its precision, with its adapter, frozen where the script freezes it.
+    pub model: Option<Arc<Model>>,
+    pub parallelism: Parallelism,
+    pub step: Step,
+    pub accelerator: Option<Accelerator>,
+    /// Whether the script builds this plan and leaves it aside, while it uses another.
+    pub is_spare: bool,
+    /// Keeps the lists and dicts of the script's values, which are emptied when it goes.
+    pub heap: Rc<Heap>,
+}
+
+/// How the model is spread over the devices, with what else is particular to its framework.
+#[derive(Clone, Debug)]
+pub(crate) enum Parallelism {
+    /// No framework is in sight: there is only a log or a checkpoint, or nothing.
+    Unknown,
+    /// What a reader has placed and checked by itself.
+    Lowered(Box<Lowered>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Lowered {
+    pub placement: Option<Placement>,
+    pub written: Vec<Written>,
+    pub findings: Vec<Finding>,
+}
+
+impl Run {
+    /// A run of which only the options are known.
+    pub fn new(basis: Basis, options: &Options) -> Result<Self> {
+        let accelerator = Accelerator::named(options)?;
+        if let Some(name) = &options.accelerator {
+            basis.assume("accelerator", name, Origin::Option);
+        }
+        Ok(Self {
+            basis,
+            model: None,
+            parallelism: Parallelism::Unknown,
+            step: Step::new(options),
+            accelerator,
+            is_spare: false,
+            heap: Rc::default(),
+        })
+    }
+}
