@@ -1,12 +1,12 @@
 //! Groups the variables that fail in the same way, and hands each group to its check.
 
 use super::{ambiguous_rule, duplicate_axis, indivisible, rank_mismatch, unknown_axis};
-use crate::finding::{Code, Finding};
+use crate::finding::Finding;
 use crate::input::Span;
 use crate::maps::{IndexMap, IndexSet};
 use crate::model::{Part, Role};
 use crate::placement::spec;
-use crate::placement::{Layout, Mesh, Placed, Placement, fold};
+use crate::placement::{Fault, Layout, Mesh, Placed, Placement, fold};
 use crate::setup::Setup;
 use crate::versions::TILING_MESSAGE;
 use crate::words;
@@ -47,12 +47,12 @@ impl Group<'_> {
         format!("NamedSharding(mesh=Mesh({axes}, axis_types={types}), spec={}, memory_kind=device)", self.spec_text())
     }
 
-    fn finding(&self, code: Code) -> Option<Finding> {
+    fn finding(&self, code: Fault) -> Option<Finding> {
         let finding = match code {
-            Code::RANK_MISMATCH => rank_mismatch::finding(self),
-            Code::INDIVISIBLE => indivisible::finding(self)?,
-            Code::DUPLICATE_AXIS => duplicate_axis::finding(self)?,
-            Code::AMBIGUOUS_RULE => ambiguous_rule::finding(self),
+            Fault::RankMismatch => rank_mismatch::finding(self),
+            Fault::Indivisible => indivisible::finding(self)?,
+            Fault::DuplicateAxis => duplicate_axis::finding(self)?,
+            Fault::AmbiguousRule => ambiguous_rule::finding(self),
             _ => unknown_axis::finding(self.layout, self.placement.dialect)?,
         };
         let rule = *self.claims.last()?;
@@ -78,8 +78,8 @@ pub(crate) fn report(placement: &Placement, layouts: &[Layout], claims: &[Vec<us
         let Some(code) = placed.fault else { continue };
         let claims = claims.get(index).map_or(placed.rule.as_slice(), Vec::as_slice);
         let likeness = match code {
-            Code::RANK_MISMATCH => Some((variable.shape.len(), 0, Role::Other, variable.part.is_adapter())),
-            Code::INDIVISIBLE => spec::indivisible_dimension(&placed.layout, &variable.shape)
+            Fault::RankMismatch => Some((variable.shape.len(), 0, Role::Other, variable.part.is_adapter())),
+            Fault::Indivisible => spec::indivisible_dimension(&placed.layout, &variable.shape)
                 .map(|at| (at, variable.shape[at], variable.role(at), variable.part.is_adapter())),
             _ => None,
         };
@@ -106,7 +106,7 @@ pub(crate) fn report(placement: &Placement, layouts: &[Layout], claims: &[Vec<us
         setup.findings.extend(group.finding(*code).map(|finding| finding.about(paths)));
     }
     // Keras refuses an unknown axis as the rule is added, whether or not it reaches anything.
-    let unknown = groups.keys().filter(|(code, ..)| *code == Code::UNKNOWN_AXIS);
+    let unknown = groups.keys().filter(|(code, ..)| *code == Fault::UnknownAxis);
     let mut reported: IndexSet<_> =
         unknown.flat_map(|(_, lines, _)| lines).map(|(span, value, _)| (*span, *value)).collect();
     for (index, (layout, rule)) in layouts.iter().zip(&placement.rules).enumerate() {
@@ -132,10 +132,11 @@ pub(crate) fn of_other_tensor(
     claims: &[usize],
     setup: &mut Setup,
 ) -> Option<Finding> {
-    let code = placed.fault.filter(|code| *code != Code::UNKNOWN_AXIS)?;
+    let code = placed.fault.filter(|code| *code != Fault::UnknownAxis)?;
     // The same fault of a weight says it all.
-    let known =
-        |finding: &Finding| finding.code == code && finding.rule == claims.last().copied() && code != Code::INDIVISIBLE;
+    let known = |finding: &Finding| {
+        finding.code == code.code() && finding.rule == claims.last().copied() && code != Fault::Indivisible
+    };
     if setup.findings.iter().any(known) {
         return None;
     }

@@ -4,7 +4,7 @@ use crate::cost::communication::weight::stored_cuts;
 use crate::finding::Code;
 use crate::maps::HashSet;
 use crate::model::{Framework, Job, Part, Role, Variable};
-use crate::placement::{Layout, Partitioned, Placement, Tiling};
+use crate::placement::{Fault, Layout, Partitioned, Placement, Tiling};
 use crate::words;
 
 /// Variables that differ only in their block, and cannot be cut.
@@ -30,7 +30,7 @@ pub(super) fn cut_all(placement: &Placement) -> Cutting {
         let path = words::code(&fold.path);
         let mut obstacles = obstacles(placement, index);
         // Frameworks differ in which of several faults they meet first.
-        obstacles.sort_by_key(|(code, _)| Some(*code) != placed.fault);
+        obstacles.sort_by_key(|(code, _)| Some(*code) != placed.fault.map(Fault::code));
         let found = obstacles.into_iter().next();
         let disagreement = match (placed.fault, &found) {
             (None, None) => cut_shape(placement, index)
@@ -45,7 +45,7 @@ pub(super) fn cut_all(placement: &Placement) -> Cutting {
             (None, Some((code, _))) => Some(format!("the engine accepts {path}, but cutting it fails with {code}")),
             (Some(fault), _) if !shows_in_cut(fault, &placed.layout) => None,
             (Some(fault), None) => Some(format!("the engine rejects {path} with {fault}, but it can be cut")),
-            (Some(fault), Some((code, _))) => (fault != *code)
+            (Some(fault), Some((code, _))) => (fault.code() != *code)
                 .then(|| format!("the engine rejects {path} with {fault}, but cutting it fails with {code}")),
         };
         cutting.disagreements.extend(disagreement);
@@ -57,12 +57,12 @@ pub(super) fn cut_all(placement: &Placement) -> Cutting {
 
 /// Whether the fault lies in the layout. Others lie in the plan's text: two rules for one variable, or a spelling
 /// that one framework refuses and another takes.
-pub(super) fn shows_in_cut(fault: Code, layout: &Layout) -> bool {
+pub(super) fn shows_in_cut(fault: Fault, layout: &Layout) -> bool {
     match fault {
-        Code::UNKNOWN_AXIS => layout.splits().iter().all(|split| split.axes.len() < 2),
-        Code::RANK_MISMATCH => !matches!(layout, Layout::Tiled(tiling) if tiling.mesh.devices() == 1),
-        Code::INDIVISIBLE | Code::DUPLICATE_AXIS | Code::HEAD_SPLIT => true,
-        _ => false,
+        Fault::UnknownAxis => layout.splits().iter().all(|split| split.axes.len() < 2),
+        Fault::RankMismatch => !matches!(layout, Layout::Tiled(tiling) if tiling.mesh.devices() == 1),
+        Fault::Indivisible | Fault::DuplicateAxis | Fault::HeadSplit => true,
+        Fault::AmbiguousRule => false,
     }
 }
 

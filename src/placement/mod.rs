@@ -1,5 +1,6 @@
 //! Where every variable lands. Each dialect lowers to this, and what reads it knows no dialect.
 
+mod fault;
 pub(crate) mod fold;
 mod layout;
 mod mesh;
@@ -7,10 +8,10 @@ pub(crate) mod spec;
 
 use std::sync::Arc;
 
+pub(crate) use fault::Fault;
 pub(crate) use layout::{Layout, Split, Tiling};
 pub(crate) use mesh::{Axis, Mesh};
 
-use crate::finding::Code;
 use crate::input::Span;
 use crate::maps::HashMap;
 use crate::model::{Framework, Model, Variable};
@@ -76,7 +77,7 @@ pub(crate) struct Placed {
     /// What the plan asks for, even where that fails.
     pub layout: Layout,
     /// The placement error that the framework would raise first.
-    pub fault: Option<Code>,
+    pub fault: Option<Fault>,
     /// Under ZeRO-3, whether it stays gathered after use.
     pub persistent: Option<bool>,
 }

@@ -1,10 +1,9 @@
 //! Partition specs as JAX judges them, which is also how Keras's are judged.
 
-use crate::finding::Code;
 use crate::input::Span;
 use crate::maps::HashSet;
 use crate::model::elements;
-use crate::placement::{Layout, Mesh};
+use crate::placement::{Fault, Layout, Mesh};
 
 /// For each dimension, the mesh axes that it is split over.
 pub(crate) type Spec = Vec<Vec<String>>;
@@ -62,20 +61,20 @@ pub(crate) fn indivisible_dimension(layout: &Layout, shape: &[u64]) -> Option<us
 }
 
 /// What is wrong with a spec whatever it is put on.
-pub(crate) fn own_fault(layout: &Layout) -> Option<Code> {
+pub(crate) fn own_fault(layout: &Layout) -> Option<Fault> {
     if unknown_axes(layout).is_empty() {
-        repeated_axis(layout).map(|_| Code::DUPLICATE_AXIS)
+        repeated_axis(layout).map(|_| Fault::DuplicateAxis)
     } else {
-        Some(Code::UNKNOWN_AXIS)
+        Some(Fault::UnknownAxis)
     }
 }
 
 /// The first error that putting a sound spec on a tensor of `shape` raises.
-pub(crate) fn fault(layout: &Layout, shape: &[u64]) -> Option<Code> {
+pub(crate) fn fault(layout: &Layout, shape: &[u64]) -> Option<Fault> {
     let Layout::Tiled(tiling) = layout else { return None };
     // With one device, `device_put` has nothing to do and checks nothing.
     if tiling.splits.len() > shape.len() && (tiling.mesh.devices() > 1 || is_large(shape, &tiling.mesh)) {
-        return Some(Code::RANK_MISMATCH);
+        return Some(Fault::RankMismatch);
     }
-    indivisible_dimension(layout, shape).map(|_| Code::INDIVISIBLE)
+    indivisible_dimension(layout, shape).map(|_| Fault::Indivisible)
 }

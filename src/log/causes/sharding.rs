@@ -6,6 +6,7 @@ use crate::log::transcript::Hit;
 use crate::log::values::{last_spec, number, respace, sizes};
 use crate::maps::HashSet;
 use crate::model::{Part, Variable};
+use crate::placement::Fault;
 use crate::words;
 
 const PLACING: &[&str] =
@@ -101,7 +102,7 @@ fn too_short_variables<'a>(scene: &Scene<'a>, entries: u64, rank: u64) -> Vec<&'
     let fitting = layers_of(&|variable, _| variable.shape.len() as u64 == entries);
     let in_lora = scene.mentions(LORA);
     let guesses = [
-        scene.variables(|variable, placed| has_rank(variable) && placed.fault == Some(Code::RANK_MISMATCH)),
+        scene.variables(|variable, placed| has_rank(variable) && placed.fault == Some(Fault::RankMismatch)),
         scene.variables(|variable, _| has_rank(variable) && ruled.contains(&variable.layer)),
         scene.variables(|variable, _| has_rank(variable) && fitting.contains(&variable.layer)),
         scene.variables(|variable, _| has_rank(variable) && (variable.part == Part::LoraB || !in_lora)),
@@ -114,7 +115,7 @@ fn surplus_axis(_: &Hit, scene: &Scene) -> Option<Finding> {
         JAX reports that as a bare `IndexError`";
     let finding = Finding::error(Code::RANK_MISMATCH, message)
         .help("look for a rule that also reaches a bias, a scale or LoRA's `lora_kernel_b`, and end it in `/kernel`");
-    Some(naming(finding, &scene.variables(|_, placed| placed.fault == Some(Code::RANK_MISMATCH))))
+    Some(naming(finding, &scene.variables(|_, placed| placed.fault == Some(Fault::RankMismatch))))
 }
 
 fn indivisible(hit: &Hit, scene: &Scene) -> Option<Finding> {
@@ -125,7 +126,7 @@ fn indivisible(hit: &Hit, scene: &Scene) -> Option<Finding> {
         Some(shape) => variable.shape == *shape,
         None => variable.shape.get(dimension as usize) == Some(&size),
     };
-    let failing = scene.variables(|variable, placed| fits(variable) && placed.fault == Some(Code::INDIVISIBLE));
+    let failing = scene.variables(|variable, placed| fits(variable) && placed.fault == Some(Fault::Indivisible));
     let suspects = if failing.is_empty() { scene.variables(|variable, _| fits(variable)) } else { failing };
 
     let on_batch_axis =
@@ -157,5 +158,5 @@ fn duplicate_axis(hit: &Hit, scene: &Scene) -> Option<Finding> {
     let finding =
         Finding::error(Code::DUPLICATE_AXIS, format!("the spec {spec} uses the axis {axis} for two dimensions"))
             .help("an axis can split only one dimension of a variable; put `None` for the other");
-    Some(naming(finding, &scene.variables(|_, placed| placed.fault == Some(Code::DUPLICATE_AXIS))))
+    Some(naming(finding, &scene.variables(|_, placed| placed.fault == Some(Fault::DuplicateAxis))))
 }

@@ -7,7 +7,7 @@ use crate::finding::{Code, Finding};
 use crate::log::transcript::Hit;
 use crate::log::values::{number, sizes};
 use crate::model::{Job, Part, Variable, elements};
-use crate::placement::Dialect;
+use crate::placement::{Dialect, Fault};
 use crate::words::code;
 
 /// Signs, in a traceback, of a tensor-parallel plan.
@@ -131,7 +131,7 @@ fn vector_split(_: &Hit, scene: &Scene) -> Option<Finding> {
     let message = "a `tp_plan` style splits dimension 1 of a parameter that has only one dimension, such as a norm's weight or a bias";
     let finding =
         Finding::error(Code::RANK_MISMATCH, message).help("take that key out of the plan, or give it `replicate`");
-    Some(naming(finding, &scene.variables(|_, placed| placed.fault == Some(Code::RANK_MISMATCH))))
+    Some(naming(finding, &scene.variables(|_, placed| placed.fault == Some(Fault::RankMismatch))))
 }
 
 fn unpaired(hit: &Hit, scene: &Scene) -> Option<Finding> {

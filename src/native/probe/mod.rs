@@ -8,10 +8,9 @@ use super::cutting::shows_in_cut;
 use super::trial::TOLERANCE;
 use super::{selection, validation};
 use crate::error::Result;
-use crate::finding::Code;
 use crate::maps::{HashSet, IndexSet};
 use crate::model::Framework;
-use crate::placement::{Layout, Mesh, Partitioned, Placement};
+use crate::placement::{Fault, Layout, Mesh, Partitioned, Placement};
 use crate::words;
 
 const JAX: &str = include_str!("on_jax.py");
@@ -80,8 +79,8 @@ fn variable(placement: &Placement, index: usize) -> Value {
         }
     }
     // A split head is placed without complaint, and fails only in attention.
-    match placed.fault.filter(|fault| *fault != Code::HEAD_SPLIT && shows_in_cut(*fault, &placed.layout)) {
-        Some(fault) => set("refused", json!(fault)),
+    match placed.fault.filter(|fault| *fault != Fault::HeadSplit && shows_in_cut(*fault, &placed.layout)) {
+        Some(fault) => set("refused", json!(fault.code())),
         None => set("shards", shards(&placed.layout, &variable.shape, placement.mesh.devices())),
     };
     Value::Object(entry)

@@ -10,6 +10,7 @@ use crate::model::{Framework, Job, Model, Role};
 use crate::native::backend::Backend;
 use crate::native::trial::{Measured, TOLERANCE, Trial};
 use crate::native::{Cpu, Settings, validate};
+use crate::placement::Fault;
 use crate::placement::Placement;
 
 fn megatron_pairs() -> [Placement; 2] {
@@ -108,7 +109,7 @@ fn products_larger_than_a_tile_and_longer_than_one_dispatch_are_right() {
 }
 
 /// The codes of the cuts that fail, and the disagreements, when the engine's verdict on `up` is `fault`.
-fn cut(spec: &str, fault: Option<Code>) -> (Vec<Code>, Vec<String>) {
+fn cut(spec: &str, fault: Option<Fault>) -> (Vec<Code>, Vec<String>) {
     let mut placement = place(mlp(Framework::Keras, false), "batch=3,model=4", &[("up/kernel", spec)]);
     placement.placed[1].fault = fault;
     let validation = validate(&placement, &Cpu::new(), &Settings::default(), |_, _, _| ()).unwrap();
@@ -118,18 +119,19 @@ fn cut(spec: &str, fault: Option<Code>) -> (Vec<Code>, Vec<String>) {
 #[test]
 fn the_cut_finds_each_fault_by_itself() {
     let cases = [
-        ("- model -", Code::RANK_MISMATCH),
-        ("batch -", Code::INDIVISIBLE),
-        ("- tensor", Code::UNKNOWN_AXIS),
-        ("model model", Code::DUPLICATE_AXIS),
+        ("- model -", Fault::RankMismatch),
+        ("batch -", Fault::Indivisible),
+        ("- tensor", Fault::UnknownAxis),
+        ("model model", Fault::DuplicateAxis),
     ];
-    for (spec, code) in cases {
-        assert_eq!(cut(spec, Some(code)), (vec![code], vec![]));
+    for (spec, fault) in cases {
+        let code = fault.code();
+        assert_eq!(cut(spec, Some(fault)), (vec![code], vec![]));
         let unpredicted = format!("the engine accepts `mlp/up/kernel`, but cutting it fails with {code}");
         assert_eq!(cut(spec, None), (vec![code], vec![unpredicted]));
         let false_error = format!("the engine rejects `mlp/up/kernel` with {code}, but it can be cut");
-        assert_eq!(cut("- model", Some(code)), (vec![], vec![false_error]));
+        assert_eq!(cut("- model", Some(fault)), (vec![], vec![false_error]));
     }
-    assert_eq!(cut("batch -", Some(Code::RANK_MISMATCH)).1.len(), 1);
-    assert_eq!(cut("- model", Some(Code::AMBIGUOUS_RULE)), (vec![], vec![]));
+    assert_eq!(cut("batch -", Some(Fault::RankMismatch)).1.len(), 1);
+    assert_eq!(cut("- model", Some(Fault::AmbiguousRule)), (vec![], vec![]));
 }

@@ -4,12 +4,11 @@ use std::cell::Cell;
 
 use super::map::Entry;
 use crate::error::Result;
-use crate::finding::Code;
 use crate::limits;
 use crate::maps::HashMap;
 use crate::pattern::{Pattern, PatternList};
 use crate::placement::spec;
-use crate::placement::{Layout, Matching, Mesh, Placed, Rule};
+use crate::placement::{Fault, Layout, Matching, Mesh, Placed, Rule};
 use crate::python::CallId;
 
 /// A map's rules, ready to be asked under one version's way of matching.
@@ -20,7 +19,7 @@ pub(super) struct Table<'a> {
     pub patterns: Vec<Result<Pattern>>,
     valid: PatternList,
     pub layouts: Vec<Layout>,
-    own_faults: Vec<Option<Code>>,
+    own_faults: Vec<Option<Fault>>,
     exact: HashMap<&'a str, Vec<usize>>,
     comparisons: Cell<u64>,
 }
@@ -76,7 +75,7 @@ impl<'a> Table<'a> {
         let Some(&rule) = claims.first() else { return Placed::REPLICATED };
         let layout = self.layouts[rule].clone();
         let fault = if claims.len() > 1 {
-            Some(Code::AMBIGUOUS_RULE)
+            Some(Fault::AmbiguousRule)
         } else {
             self.own_faults[rule].or_else(|| spec::fault(&layout, shape))
         };

@@ -101,7 +101,7 @@ pub(super) fn variables(placement: &Placement) -> Vec<Variable<'_>> {
         shard_shape: placed.shard_shape(variable),
         bytes: placed.bytes(variable, 0),
         persistent: placed.persistent,
-        fault: placed.fault,
+        fault: placed.fault.map(|fault| fault.code()),
     });
     variables.collect()
 }

@@ -21,12 +21,12 @@ use crate::basis::{Found, Origin};
 use crate::checks::needs_input;
 use crate::checks::torch::{self as checks, conflicting_setup};
 use crate::error::Result;
-use crate::finding::{Code, Finding};
+use crate::finding::Finding;
 use crate::input::Span;
 use crate::limits;
 use crate::maps::HashMap;
 use crate::model::Model;
-use crate::placement::{Dialect, Partitioned, Placement};
+use crate::placement::{Dialect, Fault, Partitioned, Placement};
 use crate::python::Value;
 use crate::setup::Setup;
 
@@ -93,11 +93,10 @@ fn unknown_plan(unknown: &Value, run: &Run) -> Finding {
 }
 
 /// The placement error of each variable that has one.
-fn faults(findings: &[Finding]) -> HashMap<&str, Code> {
-    let is_fault =
-        |finding: &&Finding| [Code::RANK_MISMATCH, Code::HEAD_SPLIT, Code::INDIVISIBLE].contains(&finding.code);
-    let faults = findings.iter().filter(is_fault).flat_map(|f| f.variables.iter().map(|path| (path.as_str(), f.code)));
-    faults.collect()
+fn faults(findings: &[Finding]) -> HashMap<&str, Fault> {
+    let kinds = [Fault::RankMismatch, Fault::HeadSplit, Fault::Indivisible];
+    let faults = findings.iter().filter_map(|f| Some((f, kinds.into_iter().find(|kind| kind.code() == f.code)?)));
+    faults.flat_map(|(f, fault)| f.variables.iter().map(move |path| (path.as_str(), fault))).collect()
 }
 
 fn grid(request: &Request, devices: Devices, setup: &mut Setup) -> Result<Grid> {
