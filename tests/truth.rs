@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use common::cases::{Case, shards};
-use common::{Scratch, fixture, json_lines};
+use common::{Checked, Scratch, binary, fixture, json_lines};
 use serde_json::{Value, json};
 
 const PLACEMENT_ERRORS: [&str; 6] =
@@ -101,27 +101,45 @@ fn torch_verdicts() {
     verdicts("torch");
 }
 
-#[test]
-fn scenarios() {
-    let folder = PathBuf::from(fixture("truth/scenarios"));
-    for scenario in json_lines(folder.join("scenarios.jsonl")) {
+/// Checks whole inputs, each in its own folder, against what their reports must hold.
+fn score(suite: &Path) {
+    for scenario in json_lines(suite) {
         let list = |name: &str| scenario[name].as_array().into_iter().flatten().map(|item| item.as_str().unwrap());
-        let arguments: Vec<_> = list("args")
-            .map(|word| {
-                Some(folder.join(word))
-                    .filter(|path| path.exists())
-                    .map_or(word.to_owned(), |path| path.display().to_string())
-            })
-            .collect();
-        let (report, id) =
-            (Scratch::new(&[]).check(&arguments.iter().map(String::as_str).collect::<Vec<_>>()), &scenario["id"]);
+        let pairs = |name: &str| scenario[name].as_object().into_iter().flatten();
+        let (folder, id) = (suite.with_file_name(scenario["folder"].as_str().unwrap_or(".")), &scenario["id"]);
+        let output =
+            binary().args(["check", "--format", "json"]).args(list("args")).current_dir(folder).output().unwrap();
+        let json = serde_json::from_slice(&output.stdout)
+            .unwrap_or_else(|_| panic!("{id}: {}", String::from_utf8_lossy(&output.stderr)));
+        let report = Checked { status: output.status.code().unwrap(), json };
+
         list("has").for_each(|code| assert!(report.has(code), "{id} lacks {code}"));
         list("lacks").for_each(|code| assert!(!report.has(code), "{id} has {code}"));
-        if let Some(status) = scenario["exit"].as_i64() {
-            assert_eq!(i64::from(report.status), status, "{id}");
+        let fields = [
+            ("exit", &json!(report.status)),
+            ("status", &report.json["status"]),
+            ("trainable", &report.json["parameters"]["trainable"]),
+        ];
+        for (name, got) in fields.into_iter().filter(|(name, _)| !scenario[name].is_null()) {
+            assert_eq!(got, &scenario[name], "{name} of {id}");
         }
         if let Some(gib) = scenario["weights_gib"].as_f64() {
             assert!((report.json["memory"]["weights"].as_f64().unwrap() / 2f64.powi(30) - gib).abs() <= 0.005, "{id}");
         }
+        pairs("assumes").for_each(|(name, value)| assert_eq!(&report.assumption(name)["value"], value, "{id}"));
+        pairs("shards").for_each(|(path, shape)| assert_eq!(&report.variable(path)["shard_shape"], shape, "{id}"));
+        let said = json!([report.json["findings"], report.json["variables"]]).to_string().to_lowercase();
+        list("mentions").for_each(|word| assert!(said.contains(&word.to_lowercase()), "{id} does not say {word}"));
     }
+}
+
+#[test]
+fn scenarios() {
+    score(fixture("truth/scenarios/scenarios.jsonl").as_ref());
+}
+
+/// Small inputs modelled on real use. Their expectations are model-labelled.
+#[test]
+fn field_cases() {
+    entries(fixture("truth/field"), "", ".jsonl").iter().for_each(|suite| score(suite));
 }

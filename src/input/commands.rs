@@ -1,9 +1,18 @@
 //! Shell commands among code: pip lines and launch lines.
 
-use super::Span;
 use super::lines::Piece;
+use super::statements::Continued;
 use super::variables::Variables;
-use crate::basis::Found;
+use super::{Span, shell, slurm};
+
+/// A line for the shell, with its continuation lines joined, its variables expanded and its comments left out.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Command {
+    pub value: String,
+    pub span: Span,
+    /// Whether it stands in a comment, docstring or other string of Python code, so that nothing is known to run it.
+    pub in_comment: bool,
+}
 
 const LAUNCHERS: [&str; 5] =
     ["torchrun ", "accelerate launch", "deepspeed --", "python -m torch.distributed", "neuron_parallel_compile "];
@@ -52,6 +61,10 @@ fn starts_command(line: &str) -> bool {
     });
     let (program, first) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
     let second = words.next().unwrap_or_default();
+    // `.venv/bin/python3.11` is `python3`.
+    let name = program.rsplit('/').next().unwrap_or(program);
+    let is_release_of = |plain: &&str| name.strip_prefix(plain).is_some_and(|rest| rest.starts_with('.'));
+    let program = ["python3", "pip3"].into_iter().find(is_release_of).unwrap_or(name);
     let start = format!("{program} {first} {second}");
     let is_option = |word: &str| word.trim_start_matches('-').starts_with(char::is_alphabetic) && word.starts_with('-');
     let runs_script =
@@ -60,7 +73,10 @@ fn starts_command(line: &str) -> bool {
         && (is_option(first) || first.starts_with(char::is_alphabetic))
         && !line.contains('(')
         && ((line.ends_with('\\') && program != "else")
-            || LAUNCHERS.iter().chain(&[" python ", " deepspeed -"]).any(|known| line.contains(known)));
+            || LAUNCHERS
+                .iter()
+                .chain(&[" python ", " deepspeed -", " pip install "])
+                .any(|known| line.contains(known)));
     first != "="
         && (runs_script || is_wrapped || LAUNCHERS.iter().chain(&PROGRAMS).any(|known| start.starts_with(known)))
 }
@@ -70,21 +86,20 @@ pub(super) fn is_command(line: &str) -> bool {
     marked(line).is_some() || starts_command(line) || is_requirement(line)
 }
 
-/// What follows `!`, `$` or the `%` of a package magic.
+/// What follows `!`, `$`, the `%` of a package magic, or a Dockerfile's instruction to run something.
 fn marked(line: &str) -> Option<&str> {
     let magic = line
         .strip_prefix('%')
         .filter(|rest| ["pip ", "uv ", "conda ", "run "].iter().any(|name| rest.starts_with(name)));
-    magic
-        .or(line.strip_prefix("$ "))
-        .or(line.strip_prefix('!').filter(|rest| !rest.starts_with('=')))
-        .map(str::trim_start)
+    let marked = ["$ ", "!", "RUN ", "CMD ", "ENTRYPOINT "].iter().find_map(|mark| line.strip_prefix(mark));
+    magic.or(marked).map(str::trim_start).filter(|rest| !rest.starts_with(['=', '+']))
 }
 
 /// The command that a line holds, as an end of it.
 fn command_in(line: &str, shell: bool) -> Option<&str> {
     let Some(comment) = line.strip_prefix('#') else {
-        let plain = (shell && !line.is_empty()) || starts_command(line) || is_requirement(line);
+        let code = shell::without_comment(line);
+        let plain = (shell && !line.is_empty()) || starts_command(code) || is_requirement(code);
         return marked(line).or(plain.then_some(line));
     };
     // A comment may say how the script is started. `# !pip …` is a line that someone turned off.
@@ -94,40 +109,60 @@ fn command_in(line: &str, shell: bool) -> Option<&str> {
     if starts_command(comment) { Some(comment) } else { comment.get(launcher?..) }
 }
 
-/// The commands in a text. In a `shell` script every line is one.
-pub(super) fn find(piece: Piece, file: u32, shell: bool) -> Vec<Found<String>> {
+/// A Dockerfile's `["torchrun", "train.py"]` as the line that it stands for.
+fn exec_form(command: &str) -> Option<String> {
+    let words: Vec<String> = serde_json::from_str(command).ok()?;
+    let quoted = |word: String| if word.contains(' ') { format!("'{word}'") } else { word };
+    Some(crate::words::join(words.into_iter().map(quoted), " "))
+}
+
+/// The commands in a text. In a `shell` script every line is one. `given` are the variables that the user has set.
+pub(super) fn find(piece: Piece, file: u32, shell: bool, given: &[(String, String)]) -> Vec<Command> {
     let (mut found, mut lines) = (Vec::new(), piece.lines().map(Piece::trim_start));
-    let mut variables = Variables::default();
+    let (continued, mut variables) = (Continued::new(piece), Variables::default());
+    slurm::variables(piece).into_iter().for_each(|(name, value)| variables.set(name, value));
+    given.iter().for_each(|(name, value)| variables.set(name.trim_start_matches('$'), value.clone()));
     // Launch lines are pasted without a `#!` too, below the variables that they use.
     let is_python =
         ["import ", "def ", "!", "%"].iter().any(|start| lines.clone().any(|line| line.text.starts_with(start)));
     while let Some(line) = lines.next() {
         let Some(command) = command_in(line.text, shell) else {
-            if !is_python && !line.text.contains('(') {
-                let line = variables.expand(line.text.trim_end());
+            let code = shell::without_comment(line.text);
+            if !is_python && (!code.contains('(') || code.contains("$(")) {
+                let line = variables.expand(code);
                 variables.note(&line);
             }
             continue;
         };
-        let (start, mut end, mut value) = (line.tail(command).start, line.end(), command.trim_end().to_owned());
-        let mut room = LONGEST_ASSIGNMENT;
+        let (start, is_comment) = (line.tail(command).start, line.text.starts_with('#'));
+        let mut value = shell::without_comment(command).to_owned();
+        let (mut end, mut room) = (start + value.len(), LONGEST_ASSIGNMENT);
         while value.ends_with('\\') || (shell && room > 0 && Variables::is_unfinished(&value)) {
-            let is_continued = value.ends_with('\\');
-            value.truncate(value.len() - usize::from(is_continued));
+            value.truncate(value.len() - usize::from(value.ends_with('\\')));
             let Some(next) = lines.next() else { break };
-            let text = if is_continued { next.text.trim_start_matches('#') } else { next.text };
-            let text = if is_continued { text } else { text.split('#').next().unwrap_or_default() };
-            value.extend([" ", text.trim()]);
-            (end, room) = (next.end(), room.saturating_sub(1));
+            let next = if is_comment { next.tail(next.text.trim_start_matches('#')).trim_start() } else { next };
+            // Docker takes comment lines out of a command. In the shell they end it.
+            if next.text.starts_with('#') && line.text.starts_with("RUN ") {
+                value.push('\\');
+                continue;
+            }
+            let text = shell::without_comment(next.text);
+            value.extend([" ", text]);
+            (end, room) = (if text.is_empty() { end } else { next.start + text.len() }, room.saturating_sub(1));
         }
-        if shell || !is_python {
+        let in_comment = is_comment || (!shell && continued.holds(line));
+        if (shell || !is_python) && !in_comment {
             value = variables.expand(&value);
             variables.note(&value);
         }
         if is_requirement(&value) {
             value.insert_str(0, "pip install ");
         }
-        found.push(Found { value, span: Span::new(file, start..end) });
+        found.push(Command {
+            value: exec_form(&value).unwrap_or(value),
+            span: Span::new(file, start..end),
+            in_comment,
+        });
     }
     found
 }

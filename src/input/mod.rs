@@ -10,15 +10,18 @@ mod markdown;
 mod notebook;
 mod pins;
 mod recognise;
+mod releases;
 pub(crate) mod shell;
+mod slurm;
 mod source;
+mod statements;
 mod tidy;
 mod titled;
 mod tracebacks;
 mod variables;
 mod yaml;
 
-pub(crate) use commands::runs_its_arguments;
+pub(crate) use commands::{Command, runs_its_arguments};
 pub(crate) use edit::apply;
 pub(crate) use encoding::{decode, splice};
 pub use file::Input;
@@ -43,8 +46,8 @@ pub(crate) struct Documents {
     pub model: Option<ModelSource>,
     /// The inputs that hold a model, chosen or not.
     pub model_files: Vec<u32>,
-    /// Shell commands, from `!` lines, shell fences and scripts, and comments; continuation lines joined.
-    pub commands: Vec<Found<String>>,
+    /// Shell commands, from `!` lines, shell fences and scripts, and comments.
+    pub commands: Vec<Command>,
     /// Error logs, and a notebook's error outputs.
     pub logs: Vec<Span>,
     pub checkpoints: Vec<Checkpoint>,
@@ -62,7 +65,7 @@ pub(crate) fn read(inputs: &[Input], options: &Options) -> Result<(Vec<Source>, 
     let (mut sources, mut documents) = (Vec::new(), Documents::default());
     let mut model_files = Vec::new();
     for (file, input) in (0..).zip(inputs) {
-        sources.push(read_one(input, file, &mut documents).map_err(|error| error.in_file(&input.name))?);
+        sources.push(read_one(input, file, options, &mut documents).map_err(|error| error.in_file(&input.name))?);
         documents.model_files.extend(documents.models.first().map(|_| file));
         model_files.extend(documents.models.drain(..).map(|model| (input, model)));
     }
@@ -82,7 +85,7 @@ pub(crate) fn read(inputs: &[Input], options: &Options) -> Result<(Vec<Source>, 
     Ok((sources, documents))
 }
 
-fn read_one(input: &Input, file: u32, documents: &mut Documents) -> Result<Source> {
+fn read_one(input: &Input, file: u32, options: &Options, documents: &mut Documents) -> Result<Source> {
     let mut source = Source { name: input.name.clone(), text: "".into(), cells: Vec::new() };
     if checkpoint::recognise(input) {
         if input.is_model {
@@ -95,7 +98,7 @@ fn read_one(input: &Input, file: u32, documents: &mut Documents) -> Result<Sourc
     if text.trim().is_empty() {
         return Err(Error::new("this is empty: paste a plan, a model config, a notebook or an error log"));
     }
-    let mut reader = recognise::Reader { documents, name: &input.name, file, text: &text };
+    let mut reader = recognise::Reader { documents, name: &input.name, file, text: &text, variables: &options.values };
     match notebook::read(&text)? {
         Some((code, cells)) => {
             (source.text, source.cells) = (code.into(), cells);

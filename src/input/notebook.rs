@@ -1,7 +1,10 @@
 //! Jupyter's `.ipynb` format. Images and other outputs are passed over without being copied.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
+use jsonc_parser::tokens::Token;
+use jsonc_parser::{Scanner, ScannerOptions};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -12,15 +15,18 @@ use crate::maps::HashMap;
 
 #[derive(Deserialize)]
 struct Notebook<'a> {
-    #[serde(borrow)]
+    #[serde(default, borrow)]
     cells: Vec<RawCell<'a>>,
+    /// Where version 3 keeps its cells.
+    #[serde(default, borrow)]
+    worksheets: Vec<Notebook<'a>>,
 }
 
 #[derive(Deserialize)]
 struct RawCell<'a> {
     #[serde(default)]
     cell_type: String,
-    #[serde(borrow)]
+    #[serde(alias = "input", borrow)]
     source: Option<&'a RawValue>,
     #[serde(default, borrow)]
     outputs: Vec<Output<'a>>,
@@ -90,6 +96,21 @@ fn failures(outputs: &[Output]) -> Vec<String> {
     printed.map(plain).into_iter().chain(outputs.iter().filter_map(raised)).collect()
 }
 
+/// Python writes `NaN` and `Infinity` into outputs, which JSON lacks. Each becomes a number of the same length.
+fn with_finite_numbers(json: &str) -> Cow<'_, str> {
+    let mut finite = Cow::from(json);
+    if json.contains("NaN") || json.contains("Infinity") {
+        let mut scanner = Scanner::new(json, &ScannerOptions::default());
+        while let Ok(Some(token)) = scanner.scan() {
+            if matches!(token, Token::Number(text) if text.ends_with(['N', 'y'])) {
+                let place = scanner.token_start()..scanner.token_end();
+                finite.to_mut().replace_range(place.clone(), &"1".repeat(place.len()));
+            }
+        }
+    }
+    finite
+}
+
 /// The code cells and sharding errors in a row, with where each lies; `None` if this is no notebook.
 pub(super) fn read(json: &str) -> Result<Option<(String, Vec<Cell>)>> {
     if !json.trim_start().starts_with('{')
@@ -99,13 +120,16 @@ pub(super) fn read(json: &str) -> Result<Option<(String, Vec<Cell>)>> {
         return Ok(None);
     }
     let refuse = |error| Error::new(format!("this notebook is damaged or cut off: {error}"));
+    let json = &*with_finite_numbers(json);
     let notebook: Notebook = serde_json::from_str(json).map_err(refuse)?;
     let (mut text, mut cells) = (String::new(), Vec::new());
     let mut add = |number, content: &str, json| {
         cells.push(Cell { number, text: text.len()..text.len() + content.len(), json });
         text.extend([content, "\n"]);
     };
-    for (number, cell) in (1..).zip(&notebook.cells) {
+    for (number, cell) in
+        (1..).zip(notebook.cells.iter().chain(notebook.worksheets.iter().flat_map(|sheet| &sheet.cells)))
+    {
         let Some(source) = cell.source.map(RawValue::get).filter(|_| cell.cell_type == "code") else { continue };
         let code =
             Text::read(source, "").ok_or_else(|| Error::new(format!("the source of cell {number} is not text")))?;

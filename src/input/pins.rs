@@ -1,64 +1,93 @@
 //! The library versions that pip lines ask for.
 
-use super::Source;
-use super::source::Span;
+use super::{Command, Source, Span, releases};
 use crate::basis::Found;
 use crate::versions::{Library, Version};
 
-/// A part of a version that stands for "the last one".
-const LAST: u32 = 99;
-
-/// The newest release that one clause such as `<3.14` or `==3.13.*` allows, if it caps it at all.
-fn cap(clause: &str) -> Option<Version> {
-    let number = clause.trim_start_matches(['=', '<', '>', '~', '!']);
-    let Version(major, minor, patch) = number.parse().ok()?;
-    let parts = number.split('.').filter(|part| *part != "*").count();
-    Some(match (&clause[..clause.len() - number.len()], number.ends_with('*'), parts) {
-        ("==", true, 1) | ("~=", _, 2) => Version(major, LAST, LAST),
-        ("==", true, _) | ("~=", ..) => Version(major, minor, LAST),
-        ("==" | "===" | "<=" | "=", ..) => Version(major, minor, patch),
-        ("<", ..) if patch > 0 => Version(major, minor, patch - 1),
-        ("<", ..) if minor > 0 => Version(major, minor - 1, LAST),
-        ("<", ..) => Version(major.checked_sub(1)?, LAST, LAST),
-        _ => return None,
-    })
+/// One condition of a requirement, such as `<3.14` or `==3.13.*`.
+struct Clause<'a> {
+    operator: &'a str,
+    version: Version,
+    /// How many leading numbers a release must share with the version to match it.
+    shared: usize,
 }
 
-/// What a requirement installs: pip takes the newest release that it allows.
-fn requirement(word: &str) -> Option<(Library, Option<Version>)> {
-    let end = word.find(['=', '<', '>', '~', '!']).unwrap_or(word.len());
-    let library = Library::parse(word[..end].split('[').next()?).ok()?;
-    let capped = word[end..].split(',').filter_map(cap).min();
-    let version = capped.map(|cap| if cap.1 == LAST || cap.2 == LAST { cap.min(library.newest()) } else { cap });
-    // Every behaviour that we know changes with a minor release, so `3.13.*` may as well be 3.13.0.
-    Some((
-        library,
-        version.map(|Version(major, minor, patch)| Version(major, minor, if patch == LAST { 0 } else { patch })),
-    ))
+impl<'a> Clause<'a> {
+    fn parse(text: &'a str) -> Option<Self> {
+        let number = text.trim_start_matches(['=', '<', '>', '~', '!']);
+        let (operator, parts) = (&text[..text.len() - number.len()], number.split('.').count());
+        let shared = match operator {
+            _ if operator == "~=" || number.ends_with('*') => parts - 1,
+            // conda's `=3.13` means `==3.13.*`.
+            "=" => parts,
+            _ => 3,
+        };
+        Some(Self { operator, version: number.parse().ok()?, shared: shared.min(3) })
+    }
+
+    fn allows(&self, release: Version) -> bool {
+        let [own, other] = [self.version, release].map(|Version(major, minor, patch)| [major, minor, patch]);
+        let matches = own[..self.shared] == other[..self.shared];
+        match self.operator {
+            "<" => release < self.version,
+            "<=" => release <= self.version,
+            ">" => release > self.version,
+            ">=" => release >= self.version,
+            "~=" => matches && release >= self.version,
+            "!=" => !matches,
+            _ => matches,
+        }
+    }
 }
 
-/// Each pinned library, in the order of the text. A later upgrade without a version lifts a pin.
-pub(crate) fn pins(commands: &[Found<String>], sources: &[Source]) -> Vec<(Library, Found<Version>)> {
+struct Requirement<'a> {
+    library: Library,
+    clauses: Vec<Clause<'a>>,
+}
+
+impl<'a> Requirement<'a> {
+    fn parse(word: &'a str) -> Option<Self> {
+        let (name, clauses) = word.split_at(word.find(['=', '<', '>', '~', '!']).unwrap_or(word.len()));
+        let library = Library::parse(name.split('[').next()?).ok()?;
+        Some(Self { library, clauses: clauses.split(',').filter_map(Clause::parse).collect() })
+    }
+
+    fn allows(&self, release: Version) -> bool {
+        self.clauses.iter().all(|clause| clause.allows(release))
+    }
+
+    /// The newest release that it allows, as pip takes; `None` if it holds the library to nothing.
+    fn pin(&self) -> Option<Version> {
+        let named = self.clauses.iter().map(|clause| clause.version);
+        let chosen = releases::newest_first(self.library).chain(named).find(|release| self.allows(*release))?;
+        let is_held = chosen != self.library.newest() || self.clauses.iter().any(|clause| clause.operator == "==");
+        is_held.then_some(chosen)
+    }
+}
+
+/// Each pinned library, in the order of the text. A later line lifts a pin if it upgrades, or rules that version out.
+pub(crate) fn pins(commands: &[Command], sources: &[Source]) -> Vec<(Library, Found<Version>)> {
     let mut pins: Vec<(Library, Found<Version>)> = Vec::new();
-    for Found { value, span } in commands {
-        let line = value.split(" #").next().unwrap_or_default();
+    for Command { value, span, .. } in commands.iter().filter(|command| !command.in_comment) {
         for command in
-            line.split(['&', ';']).filter(|command| command.contains(" install ") || command.contains("uv add "))
+            value.split(['&', ';']).filter(|command| command.contains(" install ") || command.contains("uv add "))
         {
-            let tight = ["==", "<=", ">=", "~=", ","].iter().fold(command.to_owned(), |text, sign| {
+            let tight = ["==", "<=", ">=", "~=", "!=", ","].iter().fold(command.to_owned(), |text, sign| {
                 text.replace(&format!(" {sign}"), sign).replace(&format!("{sign} "), sign)
             });
             let words = || tight.split_whitespace().map(|word| word.trim_matches(['"', '\'', '“', '”', '‘', '’']));
             let upgrades = words().any(|word| {
                 word == "--upgrade" || (word.starts_with('-') && !word.starts_with("--") && word.contains('U'))
             });
-            for (word, (library, version)) in words().filter_map(|word| Some((word, requirement(word)?))) {
-                if version.is_some() || upgrades {
-                    pins.retain(|(pinned, _)| *pinned != library);
+            for (word, requirement) in words().filter_map(|word| Some((word, Requirement::parse(word)?))) {
+                let library = requirement.library;
+                pins.retain(|(pinned, found)| *pinned != library || (!upgrades && requirement.allows(found.value)));
+                if pins.iter().any(|(pinned, _)| *pinned == library) {
+                    continue;
                 }
                 let start = span.text(sources).find(word).map(|at| span.start as usize + at);
                 let span = start.map_or(*span, |start| Span::new(span.file, start..start + word.len()));
-                pins.extend(version.map(|value| (library, Found { value, span })));
+                pins.extend(requirement.pin().map(|value| (library, Found { value, span })));
             }
         }
     }

@@ -1,12 +1,12 @@
 //! Splits a command into words as the shell does, each with its place in the text.
 
-use super::Span;
+use super::{Command, Span};
 use crate::basis::Found;
 
 pub(crate) type Word = Found<String>;
 
 /// The simple commands of a line, without their redirections. `written` is the line before its variables were expanded.
-pub(crate) fn commands(line: &Found<String>, written: &str) -> Vec<Vec<Word>> {
+pub(crate) fn commands(line: &Command, written: &str) -> Vec<Vec<Word>> {
     let mut texts = split(line.value.trim_start_matches(['!', '%', ' ']));
     // `bash -c "…"` runs its argument.
     if let Some(at) = texts.windows(3).position(|words| words[0].ends_with("sh") && words[1] == "-c") {
@@ -26,6 +26,22 @@ pub(crate) fn commands(line: &Found<String>, written: &str) -> Vec<Vec<Word>> {
     commands
 }
 
+/// A line up to its comment, without the blanks at its end.
+pub(super) fn without_comment(line: &str) -> &str {
+    let (mut quote, mut before) = (None, ' ');
+    let opens_comment = |c: char| {
+        let is_escaped = before == '\\' && quote != Some('\'');
+        match quote {
+            _ if is_escaped => {}
+            Some(open) if c == open => quote = None,
+            None if matches!(c, '"' | '\'' | '`') => quote = Some(c),
+            _ => {}
+        }
+        std::mem::replace(&mut before, c).is_whitespace() && c == '#' && quote.is_none()
+    };
+    line[..line.find(opens_comment).unwrap_or(line.len())].trim_end()
+}
+
 /// Words without their quotes, and operators. Any redirection of output is `>`.
 fn split(text: &str) -> Vec<String> {
     let (mut words, mut word, mut quote, mut depth) = (Vec::new(), String::new(), None, 0_u32);
@@ -41,6 +57,8 @@ fn split(text: &str) -> Vec<String> {
                 word.push(c);
             }
             (None, '#') if word.is_empty() => break,
+            // A comment in backticks may stand between continued lines.
+            (None, '`') if letters.peek() == Some(&'#') => drop(letters.find(|next| *next == '`')),
             // A placeholder such as `<model>` redirects nothing.
             (None, '>') if word.contains('<') => word.push(c),
             (None, '&') if letters.peek() == Some(&'>') => {}

@@ -1,6 +1,7 @@
 //! Tells code from the traceback that was pasted with it.
 
 use super::lines::Piece;
+use super::statements::Continued;
 use crate::log;
 
 fn opens_traceback(line: &str) -> bool {
@@ -39,19 +40,23 @@ pub(super) fn is_statement(line: &str) -> bool {
     is_code(line) || (callee.contains('.') && callee.chars().all(|c| c.is_alphanumeric() || "_.".contains(c)))
 }
 
+/// A comment, magic or shell line. Syslog writes a tab as `#011`.
+fn is_aside(line: &str) -> bool {
+    line.starts_with(['#', '!', '%']) && !line.starts_with("#0")
+}
+
 /// The runs of lines that are tracebacks or error messages.
 pub(super) fn find(piece: Piece) -> Vec<Piece> {
     let (mut runs, mut lines) = (Vec::new(), piece.lines().peekable());
+    let continued = Continued::new(piece);
     while let Some(first) = lines.next() {
         let mut raised = !opens_traceback(first.text);
-        if raised && !names_exception(first.text) && !is_crash(first.text) {
+        if (raised && !names_exception(first.text) && !is_crash(first.text)) || continued.holds(first) {
             continue;
         }
         // Frames run to the exception's line, and its message to the next code.
         let mut end = first.end();
-        while let Some(line) =
-            lines.next_if(|line| !(raised && (is_code(line.text) || line.text.starts_with(['#', '!', '%']))))
-        {
+        while let Some(line) = lines.next_if(|line| !(raised && (is_code(line.text) || is_aside(line.text)))) {
             raised |= names_exception(line.text);
             end = line.end();
         }

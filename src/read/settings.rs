@@ -1,7 +1,7 @@
 //! Environment variables and command-line arguments that a script reads.
 
 use crate::basis::{Found, Origin};
-use crate::input::{Documents, Span, shell};
+use crate::input::{Command, Documents, Span, shell};
 use crate::python::{Kind, Trace, Value};
 use crate::setup::Setup;
 
@@ -11,7 +11,7 @@ fn same_name(a: &str, b: &str) -> bool {
 }
 
 /// `--name value`, `--name=value` and `NAME=value` on the lines that start a script.
-pub(super) fn launched(commands: &[Found<String>]) -> Vec<(String, Found<String>)> {
+pub(super) fn launched(commands: &[Command]) -> Vec<(String, Found<String>)> {
     let mut settings = Vec::new();
     let lines = commands.iter().filter(|line| line.value.contains(".py") || line.value.starts_with("export "));
     for (line, words) in lines.flat_map(|line| shell::commands(line, "").into_iter().map(move |words| (line, words))) {

@@ -135,7 +135,13 @@ fn findings_point_at_cell_and_line() {
 fn pip_lines_pin_versions() {
     for (line, version) in [
         ("!pip install -q \"keras==3.13.2\"", "3.13.2"),
-        ("%pip install 'keras[jax]>=3.0,<3.14'", "3.13.0"),
+        ("%pip install 'keras[jax]>=3.0,<3.14'", "3.13.2"),
+        ("!pip install 'keras==3.11.*'", "3.11.3"),
+        ("!pip install 'keras!=3.16.0,!=3.15.*'", "3.14.1"),
+        ("!pip install keras==3.3.3\n!pip install 'keras>=3.5'", "3.16.0"),
+        ("!pip install keras==3.3.3\n!pip install 'keras<3.9'", "3.3.3"),
+        ("# pip install keras==3.3.3", "3.16.0"),
+        ("RUN apt-get update && \\\n  # Keras\n  /opt/bin/pip3.11 install keras==3.5.0", "3.5.0"),
         ("pip install Keras~=3.5.0", "3.5.0"),
         ("!pip install -U keras>=3", "3.16.0"),
         ("!pip install keras==3.3.3\n!pip install -qU keras", "3.16.0"),

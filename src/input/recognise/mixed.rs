@@ -45,7 +45,7 @@ impl Reader<'_> {
             return self.script(piece);
         }
         // A sentence may start with a launcher's name, but has no options.
-        let commands = commands::find(piece, self.file, false).into_iter();
+        let commands = commands::find(piece, self.file, false, self.variables).into_iter();
         self.documents.commands.extend(commands.filter(|line| line.value.contains("--") || line.value.contains("==")));
         Ok(is_log)
     }

@@ -17,6 +17,8 @@ pub(super) struct Reader<'a> {
     pub file: u32,
     /// All of the file, in which messages count lines.
     pub text: &'a str,
+    /// The values that the user gives to variables, which shell lines read too.
+    pub variables: &'a [(String, String)],
 }
 
 impl Reader<'_> {
@@ -80,7 +82,7 @@ impl Reader<'_> {
         }
         let first = piece.trim_start().lines().next().map_or("", |line| line.text.trim_end());
         let is_named_so = whole && [".sh", ".sbatch", ".slurm"].iter().any(|ending| self.name.ends_with(ending));
-        if is_named_so || (first.starts_with("#!") && first.ends_with("sh")) {
+        if is_named_so || first.starts_with("#SBATCH") || (first.starts_with("#!") && first.ends_with("sh")) {
             return Ok(self.shell(piece));
         }
         if listing::recognise(piece.text) {
@@ -165,7 +167,7 @@ impl Reader<'_> {
     }
 
     fn commands(&mut self, piece: Piece, is_shell: bool) -> bool {
-        let found = commands::find(piece, self.file, is_shell);
+        let found = commands::find(piece, self.file, is_shell, self.variables);
         let any = !found.is_empty();
         self.documents.commands.extend(found);
         any

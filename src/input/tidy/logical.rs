@@ -4,7 +4,7 @@ use crate::input::lines::{Piece, is_blank, straight};
 
 /// One statement or block header, without comments.
 #[derive(Default)]
-pub(super) struct Logical {
+pub(in crate::input) struct Logical {
     pub code: String,
     /// Offsets in `code` and in the source at which the two fall into step again.
     pub anchors: Vec<(usize, usize)>,

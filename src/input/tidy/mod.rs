@@ -6,7 +6,7 @@
 mod logical;
 mod prose;
 
-use logical::Logical;
+pub(super) use logical::Logical;
 pub(super) use prose::is_code;
 
 use super::lines::Piece;

@@ -61,7 +61,7 @@ pub(crate) fn recognise_data(data: &Value) -> bool {
 }
 
 /// Whether the scripts or commands are PyTorch's.
-pub(crate) fn recognise_script(trace: &Trace, commands: &[Found<String>]) -> bool {
+pub(crate) fn recognise_script(trace: &Trace, commands: &[crate::input::Command]) -> bool {
     let is_torch =
         |call: &Call| CALLS.contains(&call.name()) || run::is_trainer_arguments(call) || loading::is_load(call);
     let is_plan = |value: &Value| Data::of(value).is_some_and(|kind| !matches!(kind, Data::Distributed | Data::Fsdp));

@@ -5,7 +5,7 @@ mod flags;
 use super::arguments::{self, Arguments};
 use crate::basis::Found;
 use crate::input::shell::{self, Word};
-use crate::input::{self, Source, Span};
+use crate::input::{self, Command, Source, Span};
 use crate::python::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,8 +29,8 @@ pub(crate) struct Launch {
 const PLAN_FLAGS: [&str; 4] = ["deepspeed", "fsdp", "tensor_parallel_size", "per_device_train_batch_size"];
 
 /// The launches among `commands`. With `sources`, each value's span is its own word, not the whole command.
-pub(super) fn read(commands: &[Found<String>], sources: &[Source]) -> Vec<Launch> {
-    let of_line = |line: &Found<String>| {
+pub(super) fn read(commands: &[Command], sources: &[Source]) -> Vec<Launch> {
+    let of_line = |line: &Command| {
         let (commands, span) = (shell::commands(line, line.span.text(sources)), line.span);
         commands.into_iter().filter_map(move |words| Launch::parse(&words, span))
     };
