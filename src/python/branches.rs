@@ -6,7 +6,7 @@ use ruff_python_ast::{ElifElseClause, Expr, Stmt};
 
 use super::machine::{Flow, Machine, Outcome, Stop};
 use super::scope::Scope;
-use super::{Doubt, Kind, Value};
+use super::{Doubt, DoubtKind, Kind, Outline, Value, ranks};
 use crate::input::Span;
 use crate::maps::{HashSet, IndexMap};
 
@@ -58,9 +58,9 @@ impl Machine<'_> {
     }
 
     /// Evaluates one side, and takes its assignments back. A side that raises gives nothing.
-    fn side<T>(&mut self, doubt: Doubt, run: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<Option<(T, Writes)>> {
+    fn side<T>(&mut self, doubts: &[Doubt], run: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<Option<(T, Writes)>> {
         self.spend(self.at.doubts.len())?;
-        let doubts = self.at.doubts.iter().cloned().chain([doubt]).collect();
+        let doubts = self.at.doubts.iter().chain(doubts).cloned().collect();
         let outer = std::mem::replace(&mut self.at.doubts, doubts);
         self.branches.push(Branch::default());
         let result = self.nested(run);
@@ -82,9 +82,12 @@ impl Machine<'_> {
         }
     }
 
-    /// The value that is `a` or `b`, as `condition` decides.
+    /// The value that is `a` if `condition` holds, and else `b`.
     pub fn either(&mut self, a: Value, b: &Value, condition: &Value) -> Outcome {
-        Ok(if self.equal(&a, b)? == Some(true) { a } else { self.blame([condition], a.span) })
+        if self.equal(&a, b)? == Some(true) {
+            return Ok(a);
+        }
+        self.either_on_ranks(self.blame([condition], a.span), [condition, &a, b])
     }
 
     /// Evaluates `run` for both truths of `condition`, and keeps what the two agree on.
@@ -94,9 +97,29 @@ impl Machine<'_> {
         span: Span,
         run: &mut dyn FnMut(&mut Self, bool) -> Outcome<Flow>,
     ) -> Outcome<Flow> {
-        let doubt = |negated| Doubt { span, value: condition.clone(), negated };
-        let yes = self.side(doubt(false), |machine| run(machine, true))?;
-        let no = self.side(doubt(true), |machine| run(machine, false))?;
+        let doubts = |negated: bool| {
+            let doubt = |kind: &DoubtKind| Doubt { kind: *kind, span, value: condition.clone(), negated };
+            ranks::doubts_of(condition, !negated).iter().map(doubt).collect::<Vec<_>>()
+        };
+        self.both_sides([&doubts(false), &doubts(true)], run)
+    }
+
+    fn both_sides(
+        &mut self,
+        [when, unless]: [&[Doubt]; 2],
+        run: &mut dyn FnMut(&mut Self, bool) -> Outcome<Flow>,
+    ) -> Outcome<Flow> {
+        let condition = &when[0].value;
+        let yes = self.side(when, |machine| run(machine, true))?;
+        let no = self.side(unless, |machine| run(machine, false))?;
+        let leaves = |side: &Option<(Flow, Writes)>| matches!(side, None | Some((Flow::Return(_), _)));
+        let (left, stayed) = if leaves(&yes) { (when, unless) } else { (unless, when) };
+        // The ranks that left take no part in the rest of the function.
+        if let ([doubt @ Doubt { kind: DoubtKind::Ranks, .. }], true) = (stayed, leaves(&yes) != leaves(&no))
+            && !self.at.doubts.iter().any(|known| known.span == doubt.span)
+        {
+            self.at.doubts = self.at.doubts.iter().chain([doubt]).cloned().collect();
+        }
         let (flow, writes) = match (yes, no) {
             (None, None) => return Ok(Flow::Next),
             (Some(only), None) | (None, Some(only)) => only,
@@ -104,7 +127,7 @@ impl Machine<'_> {
                 (Flow::Return(self.either(a, &b, condition)?), self.merge(yes, no, condition)?)
             }
             (Some((Flow::Return(early), _)), Some(other)) | (Some(other), Some((Flow::Return(early), _))) => {
-                self.frame.doubtful_returns.push((early, condition.clone()));
+                self.frame.doubtful_returns.push((early, left[0].clone()));
                 other
             }
             (Some((a, yes)), Some((b, no))) => {
@@ -146,14 +169,15 @@ impl Machine<'_> {
         Ok(yes)
     }
 
-    /// Evaluates code that may not run at all.
+    /// Evaluates one round of a loop, which stands for any number of them.
     pub fn maybe(
         &mut self,
         condition: &Value,
         span: Span,
         run: &mut dyn FnMut(&mut Self) -> Outcome<Flow>,
     ) -> Outcome<Flow> {
-        self.fork(condition, span, &mut |machine, taken| if taken { run(machine) } else { Ok(Flow::Next) })
+        let doubt = |negated| [Doubt { kind: DoubtKind::Loop, span, value: self.blame([condition], span), negated }];
+        self.both_sides([&doubt(false), &doubt(true)], &mut |machine, taken| if taken { run(machine) } else { Ok(Flow::Next) })
     }
 
     /// What `bool()` would say. A library's object is no guide, unless the host knows its items.
@@ -187,20 +211,21 @@ impl Machine<'_> {
         };
         match self.truth(&condition) {
             Some(taken) => {
-                let (first, last) = if taken {
-                    (
-                        clauses.first().and_then(|clause| clause.body.first()),
-                        clauses.last().and_then(|clause| clause.body.last()),
-                    )
-                } else {
-                    (body.first(), body.last())
-                };
-                let untaken =
-                    first.zip(last).map(|(first, last)| Span { end: self.span(last).end, ..self.span(first) });
-                self.trace.untaken.extend(untaken);
+                self.pass_over(&if taken { clauses.iter().map(|clause| &*clause.body).collect() } else { vec![body] })?;
                 run(self, taken)
             }
             None => self.fork(&condition, self.span(test), &mut run),
         }
+    }
+
+    /// Notes that these blocks of one `if` statement are decided against.
+    fn pass_over(&mut self, blocks: &[&[Stmt]]) -> Outcome<()> {
+        let ends = blocks.first().and_then(|block| block.first()).zip(blocks.last().and_then(|block| block.last()));
+        let span = ends.map(|(first, last)| Span { end: self.span(last).end, ..self.span(first) });
+        if let Some(span) = span.filter(|span| !self.trace.untaken.contains_key(span)) {
+            self.spend(span.range().len() / 16)?;
+            self.trace.untaken.insert(span, Outline::of(blocks.iter().copied(), &self.scope));
+        }
+        Ok(())
     }
 }

@@ -74,6 +74,11 @@ impl Machine<'_> {
             ("super", _) => return Ok(Some(self.superclass(span))),
             (SET_ENVIRONMENT, [name, value]) => self.setenv(name, value.clone()),
             (BROKEN, [start]) => return Ok(Some(self.reach_broken(start, span))),
+            ("int" | "bool" | "str", [value]) if value.on_ranks().is_some() => {
+                return self.on_each_rank(&[value], span, &mut |machine, each| {
+                    Ok(machine.builtin(name, &each.to_vec().into(), span)?.unwrap_or_else(|| machine.blame(each, span)))
+                });
+            }
             _ if NAMES.contains(&name) => {
                 let value = match self.scalar_builtin(name, arguments, span)? {
                     None => self.sequence_builtin(name, arguments, span)?,

@@ -13,7 +13,7 @@ impl Machine<'_> {
     /// What follows from the call of `spawn` or `parse_args_into_dataclasses` that gave `result`.
     pub fn call_back(&mut self, result: Value, arguments: &Arguments, span: Span) -> Outcome {
         if let Some(worker @ Value { kind: Kind::Function(..), .. }) = arguments.get(0, "fn") {
-            let rank = Value::unknown("the rank of the process", span);
+            let rank = Value::per_rank("the rank of the process", [0, 1].map(Kind::Int), span);
             let given = arguments.get(1, "args").and_then(Value::items).unwrap_or_default();
             self.call(worker, [vec![rank], given].concat().into(), span)?;
             return Ok(result);

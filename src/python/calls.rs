@@ -73,8 +73,8 @@ impl Machine<'_> {
         let arguments = self.arguments(&call.arguments)?;
         if callee.is_unknown() {
             let name = if let Expr::Attribute(attribute) = &*call.func { attribute.attr.as_str() } else { "" };
-            self.call_library(External::unknown_member(name), arguments, span)?;
-            return Ok(callee);
+            let result = self.call_library(External::unknown_member(name), arguments, span)?;
+            return Ok(if result.on_ranks().is_some() { result } else { callee });
         }
         self.call(&callee, arguments, span)
     }
@@ -121,16 +121,18 @@ impl Machine<'_> {
         let (caller, map) =
             (std::mem::replace(&mut self.frame, frame), std::mem::replace(&mut self.map, function.map.clone()));
         self.active.push(function.clone());
+        let (name, doubts) = (self.at.function.replace(function.name.clone()), self.at.doubts.clone());
         let flow = self.inside(scope, |machine| match &function.body {
             Body::Block(statements) => machine.block(statements),
             Body::Lambda(body) => machine.expression(body).map(Flow::Return),
         });
         self.active.pop();
-        self.map = map;
+        (self.map, self.at.function, self.at.doubts) = (map, name, doubts);
         let frame = std::mem::replace(&mut self.frame, caller);
         let mut result = if let Flow::Return(value) = flow? { value } else { none(span) };
-        for (early, condition) in &frame.doubtful_returns {
-            result = self.either(result, early, condition)?;
+        for (early, doubt) in frame.doubtful_returns.into_iter().rev() {
+            let (when, unless) = if doubt.negated { (result, early) } else { (early, result) };
+            result = self.either(when, &unless, &doubt.value)?;
         }
         let result = frame.yielded.unwrap_or(result);
         if matches!(result.kind, Kind::Tuple(_) | Kind::List(_) | Kind::Dict(_)) && self.trace.returned.len() < 200 {

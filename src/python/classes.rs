@@ -72,7 +72,8 @@ impl Machine<'_> {
         }
         let found = object.ancestry().find_map(|holder| Some((holder.sort, holder.attributes.own(name)?)));
         let Some((holder, value)) = found else {
-            return Ok(Value::unknown(format!("the attribute {}, which is not set here", words::code(name)), span));
+            let unset = || Value::unknown(format!("the attribute {}, which is not set here", words::code(name)), span);
+            return Ok(self.host.any_attribute(name, span).unwrap_or_else(unset));
         };
         if holder == Sort::Arguments {
             self.note_setting(format!("--{name}"), &value);

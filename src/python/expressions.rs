@@ -55,7 +55,10 @@ impl Machine<'_> {
                 let (left, right) = (self.expression(&operation.left)?, self.expression(&operation.right)?);
                 self.binary(operation.op, &left, &right, span)
             }
-            Expr::UnaryOp(operation) => self.unary(operation, span),
+            Expr::UnaryOp(operation) => {
+                let operand = self.expression(&operation.operand)?;
+                self.unary(operation.op, &operand, span)
+            }
             Expr::BoolOp(operation) => self.logical(operation, span),
             Expr::Compare(comparison) => self.comparison(comparison, span),
             Expr::If(choice) => self.choice(choice, span),
@@ -85,8 +88,7 @@ impl Machine<'_> {
                 "null" => none(span),
                 _ => self
                     .host
-                    .setting(name, span)
-                    .filter(|value| value.span == span && !value.is_unknown())
+                    .undefined(name, span)
                     .map_or_else(|| Value::external(None, name, span), super::stdlib::typed),
             },
         }
@@ -106,6 +108,7 @@ impl Machine<'_> {
             Kind::Str(_) | Kind::List(_) | Kind::Tuple(_) | Kind::Dict(_) => {
                 Ok(Value::new(Kind::Method(Rc::new(owner.clone()), name.into()), span))
             }
+            Kind::Unknown(_) => Ok(self.host.any_attribute(name, span).unwrap_or_else(|| self.blame([owner], span))),
             _ => Ok(self.blame([owner], span)),
         }
     }
@@ -133,24 +136,27 @@ impl Machine<'_> {
         Ok(dict)
     }
 
-    fn unary(&mut self, operation: &ast::ExprUnaryOp, span: Span) -> Outcome {
-        let operand = self.expression(&operation.operand)?;
-        let kind = match (operation.op, &operand.kind) {
-            (UnaryOp::Not, _) => self.truth(&operand).map(|truth| Kind::Bool(!truth)),
+    fn unary(&mut self, operator: UnaryOp, operand: &Value, span: Span) -> Outcome {
+        if let Some(value) = self.on_each_rank(&[operand], span, &mut |m, each| m.unary(operator, &each[0], span))? {
+            return Ok(value);
+        }
+        let kind = match (operator, &operand.kind) {
+            (UnaryOp::Not, _) => self.truth(operand).map(|truth| Kind::Bool(!truth)),
             (UnaryOp::USub, Kind::Int(number)) => number.checked_neg().map(Kind::Int),
             (UnaryOp::USub, Kind::Float(number)) => Some(Kind::Float(-number)),
             (UnaryOp::UAdd, Kind::Int(_) | Kind::Float(_)) => Some(operand.kind.clone()),
             (UnaryOp::Invert, Kind::Int(number)) => Some(Kind::Int(!number)),
             _ => None,
         };
-        Ok(kind.map_or_else(|| self.blame([&operand], span), |kind| Value::new(kind, span)))
+        Ok(kind.map_or_else(|| self.blame([operand], span), |kind| Value::new(kind, span)))
     }
 
     fn logical(&mut self, operation: &ast::ExprBoolOp, span: Span) -> Outcome {
         let decisive = operation.op == BoolOp::Or;
-        let (mut last, mut doubt) = (none(span), None);
+        let (mut last, mut doubt, mut operands) = (none(span), None, Vec::new());
         for operand in &operation.values {
             last = self.expression(operand)?;
+            operands.push(last.clone());
             match self.truth(&last) {
                 // `unknown and False` is false either way, but `unknown or 8` is not 8.
                 Some(truth) if truth == decisive && (doubt.is_none() || matches!(last.kind, Kind::Bool(_))) => {
@@ -162,20 +168,29 @@ impl Machine<'_> {
                 None => doubt = doubt.or(Some(last.clone())),
             }
         }
-        Ok(doubt.map_or(last, |doubt| self.blame([&doubt], span)))
+        Ok(doubt.map_or(last, |doubt| self.logical_on_ranks(self.blame([&doubt], span), &operands, decisive)))
     }
 
     fn comparison(&mut self, comparison: &ast::ExprCompare, span: Span) -> Outcome {
-        let mut left = self.expression(&comparison.left)?;
+        let (mut left, mut open) = (self.expression(&comparison.left)?, Vec::new());
         for (operator, right) in comparison.ops.iter().zip(&comparison.comparators) {
             let right = self.expression(right)?;
-            match self.compare(*operator, &left, &right, span)? {
-                Some(true) => left = right,
-                Some(false) => return Ok(boolean(false, span)),
-                None => return Ok(self.blame([&left, &right], span)),
+            let mut compare = |machine: &mut Self, sides: &[Value]| {
+                let truth = machine.compare(*operator, &sides[0], &sides[1], span)?;
+                Ok(truth.map_or_else(|| machine.blame(sides, span), |truth| boolean(truth, span)))
+            };
+            let result = match self.on_each_rank(&[&left, &right], span, &mut compare)? {
+                Some(result) => result,
+                None => compare(self, &[left, right.clone()])?,
+            };
+            match result.truth() {
+                Some(true) => {}
+                Some(false) => return Ok(result),
+                None => open.push(result),
             }
+            left = right;
         }
-        Ok(boolean(true, span))
+        Ok(if open.is_empty() { boolean(true, span) } else { self.logical_on_ranks(self.blame(&open, span), &open, false) })
     }
 
     fn choice(&mut self, choice: &ast::ExprIf, span: Span) -> Outcome {

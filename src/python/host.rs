@@ -1,6 +1,6 @@
 //! What gives library calls a meaning while the script is evaluated.
 
-use super::{Call, CallId, External, Trace, Value};
+use super::{Call, CallId, External, Import, Store, Trace, Value};
 use crate::error::Result;
 use crate::input::Span;
 
@@ -19,6 +19,22 @@ pub(crate) trait Host {
 
     /// The value of an attribute, if it is known.
     fn attribute(&mut self, owner: &External, name: &str, span: Span) -> Option<Value>;
+
+    /// The value of an attribute that says the same whoever owns it, for an owner that is not known.
+    fn any_attribute(&mut self, name: &str, span: Span) -> Option<Value>;
+
+    /// The value of a name that the script uses and does not define, if it is not to count as imported.
+    fn undefined(&mut self, name: &str, span: Span) -> Option<Value>;
+
+    /// Hears of an import, the last in `trace`.
+    fn import(&mut self, _import: &Import, _trace: &Trace) -> Result<()> {
+        Ok(())
+    }
+
+    /// Hears of an assignment to an attribute of something external, the last in `trace`.
+    fn store(&mut self, _store: &Store, _trace: &Trace) -> Result<()> {
+        Ok(())
+    }
 
     /// What iterating an external object yields, if it is known.
     fn items(&mut self, owner: &External) -> Option<Vec<Value>>;

@@ -6,7 +6,7 @@ use ruff_text_size::Ranged;
 
 use super::branches::Branch;
 use super::scope::{Function, Scope};
-use super::{Broken, Host, Kind, Program, SourceMap, Surroundings, Trace, Value};
+use super::{Broken, Doubt, Host, Kind, Program, SourceMap, Surroundings, Trace, Value};
 use crate::error::Error;
 use crate::input::Span;
 use crate::limits;
@@ -42,8 +42,8 @@ pub(super) enum Flow {
 #[derive(Default)]
 pub(super) struct Frame {
     pub receiver: Option<Value>,
-    /// What it returns if a branch that we cannot decide is taken, with that branch's condition.
-    pub doubtful_returns: Vec<(Value, Value)>,
+    /// What it returns if a branch that we cannot decide is taken, with the side that it is on.
+    pub doubtful_returns: Vec<(Value, Doubt)>,
     pub yielded: Option<Value>,
     /// The condition of a `break` that may have ended the innermost loop.
     pub doubtful_break: Option<Value>,
@@ -158,7 +158,7 @@ impl Machine<'_> {
             if value.is_opaque() { Some(value.clone()) } else { value.items()?.into_iter().find(Value::is_opaque) }
         };
         match values.into_iter().find_map(culprit) {
-            Some(value) if value.is_unknown() => value,
+            Some(value) if value.is_unknown() && value.on_ranks().is_none() => value,
             Some(value) => Value::unknown(self.trace.cause(&value), value.span),
             None => Value::unknown("an operation that shardlens does not evaluate", span),
         }

@@ -62,6 +62,10 @@ pub(super) fn order(a: &Value, b: &Value) -> Option<Ordering> {
 
 impl Machine<'_> {
     pub fn binary(&mut self, operator: Operator, left: &Value, right: &Value, span: Span) -> Outcome {
+        let mut on_one = |machine: &mut Self, sides: &[Value]| machine.binary(operator, &sides[0], &sides[1], span);
+        if let Some(value) = self.on_each_rank(&[left, right], span, &mut on_one)? {
+            return Ok(value);
+        }
         if let (Some(a), Some(b)) = (left.as_f64(), right.as_f64()) {
             if b == 0.0 && matches!(operator, Operator::Div | Operator::FloorDiv | Operator::Mod) {
                 return self.fail("ZeroDivisionError", span);

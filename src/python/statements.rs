@@ -5,7 +5,7 @@ use std::rc::Rc;
 use ruff_python_ast::{self as ast, Expr, Operator, Pattern, Stmt};
 
 use super::machine::{Flow, Machine, Outcome, Stop, catches, none};
-use super::{Kind, Store, Value};
+use super::{Import, Kind, Store, Value};
 
 /// Whether this is `if …: return`, `break` or `continue`, with no other branch.
 fn leaves_early(statement: &ast::StmtIf) -> bool {
@@ -70,9 +70,9 @@ impl Machine<'_> {
                     self.delete_item(&container, key, self.span(target))?;
                 }
             }
-            Stmt::Import(statement) => self.import(None, &statement.names),
+            Stmt::Import(statement) => self.import(None, &statement.names)?,
             Stmt::ImportFrom(statement) => {
-                self.import(Some(statement.module.as_ref().map_or("", |module| module)), &statement.names)
+                self.import(Some(statement.module.as_ref().map_or("", |module| module)), &statement.names)?
             }
             Stmt::Global(ast::StmtGlobal { names, .. }) | Stmt::Nonlocal(ast::StmtNonlocal { names, .. }) => {
                 self.scope.outer.borrow_mut().extend(names.iter().map(|name| name.as_str().into()));
@@ -166,7 +166,7 @@ impl Machine<'_> {
     fn store(&mut self, target: super::External, value: Value) -> Outcome<()> {
         self.spend(8)?;
         self.trace.stores.push(Store { target, value, before: self.trace.calls.len(), at: self.at.clone() });
-        Ok(())
+        Ok(self.trace.stores.last().map_or(Ok(()), |store| self.host.store(store, &self.trace))?)
     }
 
     fn unpack(&mut self, targets: &[Expr], value: &Value) -> Outcome<()> {
@@ -202,7 +202,7 @@ impl Machine<'_> {
         }
     }
 
-    fn import(&mut self, module: Option<&str>, aliases: &[ast::Alias]) {
+    fn import(&mut self, module: Option<&str>, aliases: &[ast::Alias]) -> Outcome<()> {
         for alias in aliases {
             let full = module.map_or_else(|| alias.name.to_string(), |module| format!("{module}.{}", alias.name));
             let top = alias.name.split('.').next().unwrap_or_default();
@@ -211,9 +211,17 @@ impl Machine<'_> {
                 (None, Some(_)) => (top, full.as_str()),
                 (None, None) => (top, top),
             };
-            self.bind(name, Value::external(None, path, self.span(alias)));
-            self.trace.imports.push(full);
+            let span = self.span(alias);
+            self.bind(name, Value::external(None, path, span));
+            // A function that imports may be called many times, and only the first does anything.
+            if !self.trace.imports.iter().rev().take(64).any(|import| import.span == span) {
+                self.spend(8)?;
+                let import = Import { name: full, span, before: self.trace.calls.len(), at: self.at.clone() };
+                self.trace.imports.push(import.clone());
+                self.host.import(&import, &self.trace)?;
+            }
         }
+        Ok(())
     }
 
     fn with(&mut self, statement: &ast::StmtWith) -> Outcome<Flow> {

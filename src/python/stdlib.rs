@@ -8,7 +8,7 @@ use super::arguments::Arguments;
 use super::builtins::whole;
 use super::machine::{Machine, Outcome, boolean, none};
 use super::scope::{Object, Sort};
-use super::{External, Kind, Value};
+use super::{Export, External, Kind, Value};
 use crate::input::Span;
 use crate::words;
 
@@ -37,6 +37,11 @@ impl Machine<'_> {
                     name.as_str().and_then(|name| self.environment_variable(name, span)).unwrap_or(default.clone());
                 self.setenv(name, value.clone());
                 Some(value)
+            }
+            ("os.environ", "update", _) => {
+                let given = self.new_dict(&[values, &[arguments.keyword_dict(span)]].concat(), span)?;
+                given.entries().unwrap_or_default().into_iter().for_each(|(name, value)| self.setenv(&name, value));
+                Some(none(span))
             }
             ("os.path", "join", _) => {
                 self.string_method("/", "join", &vec![Value::tuple(values.to_vec(), span)].into(), span)?
@@ -135,7 +140,9 @@ impl Machine<'_> {
 
     pub fn setenv(&mut self, name: &Value, value: Value) {
         if let Kind::Str(name) = &name.kind {
-            self.trace.environment.insert(name.clone(), value);
+            self.trace.environment.insert(name.clone(), value.clone());
+            let (before, imports) = (self.trace.calls.len(), self.trace.imports.len());
+            self.trace.exports.push(Export { name: name.clone(), value, before, imports, at: self.at.clone() });
         }
     }
 

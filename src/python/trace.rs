@@ -4,16 +4,27 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::heap::Heap;
-use super::{Broken, External, Value};
+use super::{Broken, External, Outline, Value};
 use crate::input::Span;
-use crate::maps::{HashMap, IndexSet};
+use crate::maps::{HashMap, IndexMap};
 
 /// Index into [`Trace::calls`], and so also a point in time.
 pub(crate) type CallId = usize;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DoubtKind {
+    /// A loop over something unknown, or the rounds of a loop that were not followed.
+    Loop,
+    /// A condition that surely holds on some ranks and not on others.
+    Ranks,
+    /// Any other condition. One that picks some ranks and may fail on those too is a doubt of each kind.
+    Condition,
+}
+
 /// An enclosing branch or loop that may or may not run.
 #[derive(Clone, Debug)]
 pub(crate) struct Doubt {
+    pub kind: DoubtKind,
     /// The condition, or what the loop iterates.
     pub span: Span,
     /// Its unknown or external value.
@@ -31,6 +42,8 @@ pub(crate) struct Surroundings {
     pub within: Rc<[Value]>,
     /// Both sides of an unknown `if` are evaluated, and a loop over something unknown once, each under a doubt.
     pub doubts: Rc<[Doubt]>,
+    /// The name of the innermost function or method of the script's own.
+    pub function: Option<Rc<str>>,
     /// Inside a function that the script never calls, evaluated afterwards with unknown arguments.
     pub uncalled: bool,
     /// Which of those functions; 0 is the script itself. Only calls of one entry have a real order.
@@ -102,6 +115,35 @@ pub(crate) struct Store {
     pub at: Surroundings,
 }
 
+/// One name of an `import` statement.
+#[derive(Clone, Debug)]
+pub(crate) struct Import {
+    /// In full: `keras.layers` for `from keras import layers`.
+    pub name: String,
+    pub span: Span,
+    /// The id that the next call will get.
+    pub before: CallId,
+    pub at: Surroundings,
+}
+
+impl Import {
+    pub fn package(&self) -> &str {
+        self.name.split('.').next().unwrap_or_default()
+    }
+}
+
+/// An assignment to an environment variable.
+#[derive(Clone, Debug)]
+pub(crate) struct Export {
+    pub name: Rc<str>,
+    pub value: Value,
+    /// The id that the next call will get.
+    pub before: CallId,
+    /// How many of [`Trace::imports`] came before it.
+    pub imports: usize,
+    pub at: Surroundings,
+}
+
 /// An object of a class of the script's own that extends a library's.
 #[derive(Clone, Debug)]
 pub(crate) struct Instance {
@@ -135,16 +177,17 @@ pub(crate) struct Trace {
     pub bare: Vec<Value>,
     /// The tuples, lists and dicts that functions returned, by the function's name.
     pub returned: Vec<(Rc<str>, Value)>,
-    /// The full name of each import.
-    pub imports: Vec<String>,
+    pub imports: Vec<Import>,
     /// Environment variables (`$NAME`) and arguments (`--name`) that were read, with the values used.
     pub settings: Vec<(String, Value)>,
-    /// The environment variables that the script sets.
+    /// The environment variables that the script sets, with their latest values.
     pub environment: HashMap<Rc<str>, Value>,
+    /// Each time that it sets one, in order.
+    pub exports: Vec<Export>,
     /// Statements that are not Python, each with the value of the name that it starts with.
     pub broken: Vec<(Broken, Option<Value>)>,
     /// The blocks of `if` statements that were decided against, at least once.
-    pub untaken: IndexSet<Span>,
+    pub untaken: IndexMap<Span, Outline>,
     /// What the evaluator passed over, in a sentence each.
     pub skipped: Vec<(String, Span)>,
     /// What evaluating took.
@@ -175,7 +218,7 @@ impl Trace {
 
     /// Whether anything is imported from this top-level package.
     pub fn imports(&self, package: &str) -> bool {
-        self.imports.iter().any(|name| name.split('.').next() == Some(package))
+        self.imports.iter().any(|import| import.package() == package)
     }
 
     /// Whether an imported name is one of these packages'. One that the text never imports may be anyone's.
@@ -194,7 +237,7 @@ impl Trace {
             None => format!("{}, which is not defined here", crate::words::code(&external.path)),
         };
         match &value.kind {
-            super::Kind::Unknown(cause) => cause.to_string(),
+            super::Kind::Unknown(unknown) => unknown.cause.to_string(),
             super::Kind::External(external) => describe(external),
             _ => "a value that is not known here".to_owned(),
         }

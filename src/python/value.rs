@@ -39,8 +39,16 @@ pub(crate) enum Kind {
     /// A class of the script's own, an instance of one, or a namespace.
     Object(Rc<Object>),
     External(Rc<External>),
-    /// Could not be worked out. The text completes "it depends on …".
-    Unknown(Rc<str>),
+    Unknown(Rc<Unknown>),
+}
+
+/// A value that could not be worked out.
+#[derive(Debug)]
+pub(crate) struct Unknown {
+    /// It completes "it depends on …".
+    pub cause: Rc<str>,
+    /// What it is on the first rank and on another, if it comes from the rank. Each is a constant, or unknown.
+    on_ranks: Option<[Value; 2]>,
 }
 
 /// Something of a library's: an imported name, a call's result, or an attribute of either.
@@ -156,7 +164,34 @@ impl Value {
     }
 
     pub fn unknown(cause: impl Into<Rc<str>>, span: Span) -> Self {
-        Self::new(Kind::Unknown(cause.into()), span)
+        Self::new(Kind::Unknown(Rc::new(Unknown { cause: cause.into(), on_ranks: None })), span)
+    }
+
+    /// An unknown value that is one constant on the first rank, and the other on another.
+    pub fn per_rank(cause: impl Into<Rc<str>>, each: [Kind; 2], span: Span) -> Self {
+        Self::unknown(cause, span).with_ranks(each.map(|kind| Self::new(kind, span)))
+    }
+
+    /// This unknown value, with what it is on the first rank and on another.
+    pub(super) fn with_ranks(self, each: [Self; 2]) -> Self {
+        let Kind::Unknown(unknown) = &self.kind else { return self };
+        let is_constant = |value: &Self| matches!(value.kind, Kind::None | Kind::Bool(_) | Kind::Int(_) | Kind::Str(_));
+        let plain = Self::unknown(unknown.cause.clone(), self.span);
+        if !each.iter().any(is_constant) {
+            return plain;
+        }
+        let on_ranks = Some(each.map(|value| if is_constant(&value) { value } else { plain.clone() }));
+        Self::new(Kind::Unknown(Rc::new(Unknown { cause: unknown.cause.clone(), on_ranks })), self.span)
+    }
+
+    /// What it is on the first rank and on another, if it comes from the rank.
+    pub fn on_ranks(&self) -> Option<&[Self; 2]> {
+        if let Kind::Unknown(unknown) = &self.kind { unknown.on_ranks.as_ref() } else { None }
+    }
+
+    /// What it is on the first rank, which is 0, or on another, which is 1.
+    pub(super) fn on_rank(&self, rank: usize) -> Self {
+        self.on_ranks().map_or(self, |each| &each[rank]).clone()
     }
 
     pub fn is_none(&self) -> bool {

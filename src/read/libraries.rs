@@ -1,6 +1,6 @@
 //! The evaluator's host: hands each library call to the dialect that knows it.
 
-use super::{Devices, jax, keras, settings};
+use super::{Devices, jax, keras, ranks, settings};
 use crate::basis::Found;
 use crate::error::Result;
 use crate::input::{Documents, Span};
@@ -65,6 +65,7 @@ impl<'a, 's> Libraries<'a, 's> {
                 self.devices.simulate(call.arguments.get(1).and_then(Value::as_u64), span)?;
                 None
             }
+            _ if call.owner() != "jax" => ranks::call(call),
             _ => None,
         })
     }
@@ -84,11 +85,21 @@ impl Host for Libraries<'_, '_> {
     fn attribute(&mut self, owner: &External, name: &str, span: Span) -> Option<Value> {
         match owner.root {
             None if name == "__version__" => self.version(&owner.path, span),
+            None if owner.is("jax") => None,
+            _ if let Some(value) = ranks::attribute(name, span) => Some(value),
             Some(id) if owner.path.is_empty() => {
                 self.keras.attribute(id, name, span).or_else(|| self.jax.attribute(id, name, span))
             }
             _ => None,
         }
+    }
+
+    fn any_attribute(&mut self, name: &str, span: Span) -> Option<Value> {
+        ranks::attribute(name, span)
+    }
+
+    fn undefined(&mut self, name: &str, span: Span) -> Option<Value> {
+        settings::find(name, &[], span, self.setup).or_else(|| ranks::undefined(name, span))
     }
 
     fn items(&mut self, owner: &External) -> Option<Vec<Value>> {
@@ -116,10 +127,11 @@ impl Host for Libraries<'_, '_> {
         settings::find(name, &self.launched, span, self.setup).or_else(|| match name {
             // A launcher sets these, so the script's own default for them says nothing.
             "WORLD_SIZE" if self.devices.known => Some(Value::str(self.devices.count.to_string(), span)),
-            "WORLD_SIZE" | "LOCAL_WORLD_SIZE" | "RANK" | "LOCAL_RANK" => {
+            "WORLD_SIZE" | "LOCAL_WORLD_SIZE" => {
                 Some(Value::unknown(format!("the environment variable `{name}`"), span))
             }
-            _ => None,
+            "local_rank" => Some(ranks::number(span)),
+            _ => ranks::variable(name, span),
         })
     }
 }

@@ -5,7 +5,7 @@ mod facts;
 mod jax;
 mod keras;
 mod libraries;
-
+mod ranks;
 mod settings;
 
 pub(crate) mod torch;
@@ -115,23 +115,15 @@ fn lower(documents: &Documents, setup: &mut Setup) -> Result<Option<Placement>> 
 
 /// Lists what the evaluator passed over, and plans in branches that the script does not take.
 fn note_skipped(trace: &Trace, setup: &mut Setup) {
-    const MARKS: [&str; 8] = [
-        "LayoutMap(",
-        "get_layout_map(",
-        "set_distribution(",
-        "enable_lora(",
-        "tp_plan",
-        "zero.Init(",
-        "fully_shard(",
-        "get_peft_model(",
-    ];
+    const PLAN_CALLS: [&str; 7] =
+        ["LayoutMap", "get_layout_map", "set_distribution", "enable_lora", "zero.Init", "fully_shard", "get_peft_model"];
     for (what, span) in &trace.skipped {
         setup.skip(what, Some(*span));
     }
-    for span in trace.untaken.iter().take(1000) {
-        let mark = MARKS.iter().find(|mark| setup.text(*span).contains(**mark));
-        if let Some(mark) = mark.filter(|_| !trace.calls.iter().any(|call| span.contains(call.span))) {
-            let name = mark.trim_end_matches('(');
+    for (span, outline) in trace.untaken.iter().take(1000) {
+        let called = PLAN_CALLS.into_iter().find(|name| outline.calls(name));
+        let name = called.or(outline.keywords.get("tp_plan").map(String::as_str));
+        if let Some(name) = name.filter(|_| !trace.calls.iter().any(|call| span.contains(call.span))) {
             setup.skip(
                 format!("this branch with `{name}`, which is not taken with the values assumed"),
                 Some(span.start()),

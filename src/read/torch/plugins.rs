@@ -14,13 +14,13 @@ const CLASSES: [&str; 2] = ["FullyShardedDataParallelPlugin", "DeepSpeedPlugin"]
 /// Lists plugins that are made in a branch, or out of sight.
 pub(super) fn list_uncertain(run: &Run, has_plan: bool, setup: &mut Setup) {
     for class in CLASSES {
-        let untaken = || run.trace.untaken.iter().take(1000).find(|span| span.text(run.sources).contains(class));
+        let untaken = || run.trace.untaken.iter().take(1000).find(|(_, outline)| outline.calls(class));
         match run.last(class) {
             Some(call) if run.severity(call) == Severity::Warning => {
                 setup.skip("the run without this plugin, which is shown as if its branch were taken", Some(call.span));
             }
             Some(_) => {}
-            None => untaken().into_iter().for_each(|span| {
+            None => untaken().into_iter().for_each(|(span, _)| {
                 setup.skip("the plugin of this branch, which is not taken with the values assumed", Some(span.start()));
             }),
         }
