@@ -177,7 +177,9 @@ impl Machine<'_> {
         run: &mut dyn FnMut(&mut Self) -> Outcome<Flow>,
     ) -> Outcome<Flow> {
         let doubt = |negated| [Doubt { kind: DoubtKind::Loop, span, value: self.blame([condition], span), negated }];
-        self.both_sides([&doubt(false), &doubt(true)], &mut |machine, taken| if taken { run(machine) } else { Ok(Flow::Next) })
+        self.both_sides([&doubt(false), &doubt(true)], &mut |machine, taken| {
+            if taken { run(machine) } else { Ok(Flow::Next) }
+        })
     }
 
     /// What `bool()` would say. A library's object is no guide, unless the host knows its items.

@@ -171,7 +171,7 @@ impl Machine<'_> {
     ///
     /// The last comes first, since it tends to call the others with real arguments.
     pub fn call_uncalled(&mut self) {
-        self.at.uncalled = true;
+        (self.at.uncalled, self.at.doubts) = (true, Rc::default());
         while let Some(function) = self.functions.pop() {
             if function.called.get() {
                 continue;

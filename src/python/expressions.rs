@@ -190,7 +190,11 @@ impl Machine<'_> {
             }
             left = right;
         }
-        Ok(if open.is_empty() { boolean(true, span) } else { self.logical_on_ranks(self.blame(&open, span), &open, false) })
+        Ok(if open.is_empty() {
+            boolean(true, span)
+        } else {
+            self.logical_on_ranks(self.blame(&open, span), &open, false)
+        })
     }
 
     fn choice(&mut self, choice: &ast::ExprIf, span: Span) -> Outcome {

@@ -115,8 +115,15 @@ fn lower(documents: &Documents, setup: &mut Setup) -> Result<Option<Placement>> 
 
 /// Lists what the evaluator passed over, and plans in branches that the script does not take.
 fn note_skipped(trace: &Trace, setup: &mut Setup) {
-    const PLAN_CALLS: [&str; 7] =
-        ["LayoutMap", "get_layout_map", "set_distribution", "enable_lora", "zero.Init", "fully_shard", "get_peft_model"];
+    const PLAN_CALLS: [&str; 7] = [
+        "LayoutMap",
+        "get_layout_map",
+        "set_distribution",
+        "enable_lora",
+        "zero.Init",
+        "fully_shard",
+        "get_peft_model",
+    ];
     for (what, span) in &trace.skipped {
         setup.skip(what, Some(*span));
     }

@@ -60,3 +60,32 @@ fn what_hangs_from_a_model_is_not_the_model() {
     }
     assert!(after_training(ZERO, "trainer.model.cpu().save_pretrained('out')", "2").has("ungathered-save"));
 }
+
+#[test]
+fn a_guard_is_known_by_its_value_and_not_by_its_spelling() {
+    let hangs = [
+        "chief = int(os.environ.get('RANK', '0')) == 0\nif chief:\n    SAVE",
+        "if not trainer.args.process_index:\n    SAVE",
+        "if trainer.args.local_rank in (-1, 0):\n    SAVE",
+        "n = dist.get_rank()\nif n == -1 or n % 8 < 1:\n    SAVE",
+        "if trainer.is_world_process_zero():\n    SAVE",
+        "def first():\n    if not dist.is_initialized():\n        return True\n    return dist.get_rank() == 0\nif first():\n    SAVE",
+        "def finish():\n    with timer():\n        if dist.get_rank() > 0:\n            return\n    SAVE\nfinish()",
+        "for batch in loader:\n    if trainer.args.should_save:\n        SAVE",
+    ];
+    let judge = |text: &str| after_training("fsdp=True", &text.replace("SAVE", "trainer.save_model()"), "2");
+    for text in hangs {
+        assert_eq!(judge(text).codes("error"), ["ungathered-save"], "{text}");
+    }
+    let everywhere = [
+        "if trainer.args.local_rank != -1:\n    SAVE",
+        "if dist.get_rank() == 0 or acme.sharded():\n    SAVE",
+        "is_main_process = acme.wanted()\nif is_main_process:\n    SAVE",
+        "if acme.lora_rank() == 0:\n    SAVE",
+    ];
+    for text in everywhere {
+        assert!(!judge(text).has("ungathered-save"), "{text}");
+    }
+    let perhaps = judge("if dist.get_rank() == 0 and acme.wanted():\n    SAVE");
+    assert!(perhaps.status == 0 && perhaps.has("ungathered-save"));
+}

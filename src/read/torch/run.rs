@@ -5,8 +5,8 @@ use super::data::Data;
 use super::launch::{self, Launch, Launcher};
 use super::loading;
 use crate::finding::Severity;
-use crate::input::{Documents, Source, Span};
-use crate::python::{Call, CallId, Doubt, Trace, Value};
+use crate::input::{Documents, Source};
+use crate::python::{Call, CallId, Doubt, DoubtKind, Trace, Value};
 
 /// `TrainingArguments` or one of its kin, from a call or from a script's flags.
 #[derive(Clone, Debug)]
@@ -33,7 +33,6 @@ const TRL_CONFIGS: [&str; 7] =
     ["SFTConfig", "DPOConfig", "GRPOConfig", "ORPOConfig", "KTOConfig", "RewardConfig", "NeuronSFTConfig"];
 const TRAINER_FLAGS: [&str; 6] =
     ["deepspeed", "fsdp", "per_device_train_batch_size", "gradient_accumulation_steps", "tensor_parallel_size", "bf16"];
-const RANK_WORDS: [&str; 6] = ["rank", "main_process", "process_zero", "should_save", "process_index", "is_master"];
 
 pub(crate) fn is_trainer_arguments(call: &Call) -> bool {
     call.name().ends_with("TrainingArguments") || TRL_CONFIGS.contains(&call.name())
@@ -97,29 +96,12 @@ impl<'a> Run<'a> {
 
     /// Whether the branch picks out some of the processes, as `if rank == 0` does.
     pub fn picks_ranks(&self, doubt: &Doubt) -> bool {
-        let condition = doubt.span.text(self.sources).to_lowercase();
-        // `local_rank != -1` only asks whether the run is distributed.
-        let holds_everywhere =
-            ["lora", "!= -1", "> -1", ">= 0", "is not none", "environ"].iter().any(|text| condition.contains(text));
-        let names_rank = |part: &str| RANK_WORDS.iter().any(|word| part.contains(word));
-        // These leave it to the plan, or to there being one process, who goes in.
-        let is_for_some_runs = ["fsdp", "deepspeed", "stage"].iter().any(|word| condition.contains(word))
-            || condition.split(" or ").all(|part| part.ends_with("== -1") || part.ends_with("< 0"));
-        condition.split(" or ").all(names_rank)
-            && !is_for_some_runs
-            && (!holds_everywhere || condition.ends_with("== 0"))
+        doubt.kind == DoubtKind::Ranks
     }
 
     /// How grave a fault of this call is: only a warning when a branch that we cannot decide may keep it from running.
     pub fn severity(&self, call: &Call) -> Severity {
-        let is_loop = |doubt: &Doubt| {
-            let Some(line) = doubt.span.source(self.sources).map(|source| source.lines(doubt.span)) else {
-                return false;
-            };
-            let before = Span { end: doubt.span.start, ..line }.text(self.sources);
-            before.trim_start().starts_with("for ") || before.ends_with(" in ")
-        };
-        let runs = call.at.doubts.iter().all(|doubt| self.picks_ranks(doubt) || is_loop(doubt));
+        let runs = call.at.doubts.iter().all(|doubt| doubt.kind != DoubtKind::Condition);
         if runs { Severity::Error } else { Severity::Warning }
     }
 
