@@ -4,13 +4,13 @@ mod dtype;
 pub(crate) mod family;
 pub(crate) mod keras;
 pub(crate) mod listing;
-mod load;
 mod recent;
+mod source;
 pub(crate) mod torch;
 mod variable;
 
 pub(crate) use dtype::{DType, Quantization};
-pub(crate) use load::{ModelSource, load};
+pub(crate) use source::ModelSource;
 pub(crate) use variable::{Job, Layer, LayerKind, Part, Role, Variable, elements, gcd, split_path, times};
 
 use crate::error::Result;

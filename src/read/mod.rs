@@ -2,6 +2,8 @@
 
 mod devices;
 mod facts;
+mod given;
+mod harmless;
 mod jax;
 mod keras;
 mod libraries;
@@ -9,6 +11,7 @@ mod ranks;
 mod settings;
 
 pub(crate) mod torch;
+mod unclaimed;
 mod unused;
 
 use devices::Devices;
@@ -19,7 +22,7 @@ use crate::checks;
 use crate::error::Result;
 use crate::input::Documents;
 use crate::input::{self, Source};
-use crate::model::{self, Framework};
+use crate::model::Framework;
 use crate::options::Options;
 use crate::placement::Placement;
 use crate::python::{self, Trace, Value};
@@ -96,7 +99,7 @@ fn lower(documents: &Documents, setup: &mut Setup) -> Result<Option<Placement>> 
     note_skipped(&script.trace, setup);
 
     let wanted = framework(documents, &script);
-    let given = documents.model.as_ref().map(|source| model::load(source, wanted, setup)).transpose()?;
+    let given = documents.model.as_ref().map(|source| given::load(source, wanted, setup)).transpose()?;
     let placement = match wanted.or(given.as_ref().map(|model| model.framework)) {
         Some(Framework::Torch) => torch::lower(documents, &script.trace, given, setup)?,
         Some(Framework::Jax) if wanted.is_some() => jax::lower(&script, given, setup)?,

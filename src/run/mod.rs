@@ -1,6 +1,7 @@
 //! What is going to be run, and how we know. Readers fill a [`Run`]; every later stage only looks at it.
 
 pub(crate) mod accelerator;
+mod adapter;
 pub(crate) mod setting;
 mod step;
 
@@ -8,6 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub(crate) use accelerator::Accelerator;
+pub(crate) use adapter::{Adapter, Slip};
 pub(crate) use setting::{Fact, Setting, Unknown, Voice};
 pub(crate) use step::{MEMORY_FRACTION, Purpose, Step, memory_fraction};
 

@@ -4,10 +4,10 @@ use std::fmt::Write;
 
 use super::subject::Subject;
 use super::{Checked, Draft, best_of};
+use crate::basis::Basis;
 use crate::error::Result;
 use crate::maps::{HashMap, IndexMap};
 use crate::model::{Job, Layer, LayerKind, Model, Part, Role, Variable, torch};
-use crate::setup::Setup;
 use crate::words::{self, python_string};
 
 /// Styles for the layers that feed a computation, and for the one that follows it.
@@ -48,7 +48,7 @@ type Entries = IndexMap<String, (Section, String)>;
 
 pub(super) fn best(subject: &Subject) -> Result<Checked> {
     let model = &*subject.model;
-    let stock = torch::default_tp_plan(model, &mut Setup::new(&subject.options, &[])).into_iter().collect();
+    let stock = torch::default_tp_plan(model, &Basis::new(&[], &subject.options.pins)).into_iter().collect();
     let divides = |heads: Option<u64>| heads.is_none_or(|heads| heads.is_multiple_of(subject.devices));
     let heads_divide = divides(model.architecture.query_heads) && divides(model.architecture.kv_heads);
     let mut tried = Vec::new();

@@ -1,10 +1,9 @@
 //! A Transformers model class: its head, and what it declares about sharding and precision.
 
-use crate::basis::Origin;
+use crate::basis::{Aspects, Basis, Origin};
 use crate::maps::IndexMap;
 use crate::model::family::{Family, TORCH};
 use crate::model::{Job, Model};
-use crate::setup::Setup;
 
 /// What a Transformers class declares about itself, in the version that the model was built for.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -59,11 +58,11 @@ pub(super) fn class_like(family: Family, wanted: &str) -> Option<&'static str> {
 /// The model's own `tp_plan` in the version in force, as full keys and styles.
 ///
 /// A listing names no class, so it gets the plan that most decoders have, as an assumption.
-pub(crate) fn default_tp_plan(model: &Model, setup: &mut Setup) -> Vec<(String, String)> {
+pub(crate) fn default_tp_plan(model: &Model, basis: &Basis) -> Vec<(String, String)> {
     if let Some(class) = &model.class {
         return class.tp_plan.clone();
     }
-    let splits_vocabulary = setup.has(&crate::versions::TRANSFORMERS_5);
+    let splits_vocabulary = basis.has(&crate::versions::TRANSFORMERS_5);
     let style = |job| match job {
         Job::Query | Job::Key | Job::Value | Job::Gate | Job::Up => Some("colwise"),
         Job::AttentionOutput | Job::Down => Some("rowwise"),
@@ -73,10 +72,10 @@ pub(crate) fn default_tp_plan(model: &Model, setup: &mut Setup) -> Vec<(String, 
     };
     let is_fused = model.layers.iter().any(|layer| matches!(layer.job, Job::FusedQkv | Job::FusedGateUp));
     if is_fused || !model.layers.iter().any(|layer| layer.job == Job::Query) {
-        setup.skip("the model's own `tp_plan`, which a listing does not give", None);
+        basis.doubt(Aspects::PLACEMENT, "the model's own `tp_plan`, which a listing does not give", None);
         return Vec::new();
     }
-    setup.assume("default tp_plan", "as Llama's, since a listing does not give it", Origin::Assumed);
+    basis.assume("default tp_plan", "as Llama's, since a listing does not give it", Origin::Assumed);
     let entries = model.layers.iter().filter_map(|layer| Some((plan_key(&layer.path), style(layer.job)?.to_owned())));
     entries.collect::<IndexMap<_, _>>().into_iter().collect()
 }

@@ -5,20 +5,19 @@ use serde_json::Value as Json;
 use super::builder::Modules;
 use super::class::{self, ModelClass};
 use super::{LISTING_HELP, storage};
-use crate::basis::Origin;
+use crate::basis::{Aspects, Basis, Origin};
 use crate::error::{Error, Result};
 use crate::model::family::{Built, Config, Family, TORCH};
 use crate::model::recent::Recent;
 use crate::model::{DType, Framework, Model};
-use crate::setup::Setup;
 use crate::versions::TRANSFORMERS_5;
 use crate::words;
 
 /// Fields that change what Transformers builds or how it splits it, and that no family reads.
 const UNREAD: &[&str] = &["base_model_tp_plan", "per_layer_config", "pruned_heads"];
 
-/// Builds the model in its saved dtype. What a script's `from_pretrained` makes of that is the plan's to say.
-pub(crate) fn from_config(json: &Json, setup: &mut Setup) -> Result<Model> {
+/// Builds the model in its saved dtype, and not yet quantized. What a script's `from_pretrained` makes of that is the plan's to say.
+pub(crate) fn from_config(json: &Json, basis: &Basis) -> Result<Model> {
     let config = json.as_object().ok_or_else(|| Error::new("a model's config must be a JSON object"))?;
     let family = family_of(config)?;
     // Transformers keeps a null where it would have taken the default for an absent field, and then cannot build.
@@ -28,46 +27,54 @@ pub(crate) fn from_config(json: &Json, setup: &mut Setup) -> Result<Model> {
     {
         return Err(Error::new(format!("the config's `{field}` is null, and must be a number")));
     }
-    let class = class_of(family, config, setup);
+    let class = class_of(family, config, basis);
     for field in
         UNREAD.iter().filter(|field| given(config, field).is_some_and(|value| *value != Json::Object(Config::new())))
     {
-        setup.skip(format!("the config's `{field}`"), None);
+        let affects = if *field == "base_model_tp_plan" { Aspects::PLACEMENT } else { Aspects::MODEL };
+        basis.doubt(affects, format!("the config's `{field}`"), None);
     }
-    load(family, class, config.clone(), setup)
+    load(family, class, config.clone(), basis)
 }
 
 /// The model that `loader.from_pretrained(..., **overrides)` builds from the same config, where `loader`
 /// is an Auto class or a model class. A listing, or a loader that tells no head, keeps its class.
-pub(crate) fn loaded_as(model: Model, loader: &str, overrides: Config, setup: &mut Setup) -> Result<Model> {
+pub(crate) fn loaded_as(model: Model, loader: &str, overrides: Config, basis: &Basis) -> Result<Model> {
     let Some((family, present)) = model.family.and_then(|name| TORCH.get(name)).zip(model.class.as_ref()) else {
         return Ok(model);
     };
     let is_transformers = loader.starts_with("AutoModel") || family.words("classes").any(|class| class == loader);
     let class = class::class_like(family, loader).filter(|_| is_transformers).unwrap_or(present.name);
     if is_transformers && class::head_of(loader).is_some_and(|head| Some(head) != class::head_of(class)) {
-        setup.skip(format!("the head of {}: the model is shown as `{class}`", words::code(loader)), None);
+        basis.doubt(
+            Aspects::MEMORY,
+            format!("the head of {}: the model is shown as `{class}`", words::code(loader)),
+            None,
+        );
     }
-    let read = family.fields()?;
-    let overrides: Config = overrides
-        .into_iter()
-        .filter(|(name, _)| read.contains(&name.as_str()) || matches!(name.as_str(), "num_labels" | "id2label"))
-        .collect();
+    let read = shaping_fields(&model)?;
+    let overrides: Config = overrides.into_iter().filter(|(name, _)| read.contains(&name.as_str())).collect();
     if class == present.name && overrides.is_empty() {
         return Ok(model);
     }
     let mut config = model.config;
     config.extend(overrides);
-    Ok(Model { name: model.name, ..load(family, class, config, setup)?.checked()? })
+    Ok(Model { name: model.name, ..load(family, class, config, basis)?.checked()? })
+}
+
+/// The fields of its config that decide which variables the model has. None are known for a listing.
+pub(crate) fn shaping_fields(model: &Model) -> Result<Vec<&'static str>> {
+    let Some(family) = model.family.and_then(|name| TORCH.get(name)) else { return Ok(Vec::new()) };
+    Ok([family.fields()?, vec!["num_labels", "id2label"]].concat())
 }
 
 /// A known class with its default config and no blocks. It tells what a printed model of that class declares.
-pub(crate) fn skeleton(name: &str, setup: &mut Setup) -> Option<Model> {
+pub(crate) fn skeleton(name: &str, basis: &Basis) -> Option<Model> {
     let family = TORCH.find("classes", name)?;
     let class = family.words("classes").find(|class| *class == name)?;
     let mut config = Config::from_iter([("num_hidden_layers".to_owned(), 0.into())]);
     config.insert("text_config".to_owned(), config.clone().into());
-    build(family, class, config, setup).ok()
+    build(family, class, config, basis).ok()
 }
 
 fn given<'a>(config: &'a Config, field: &str) -> Option<&'a Json> {
@@ -95,33 +102,33 @@ fn family_of(config: &Config) -> Result<Family> {
 }
 
 /// The class that `architectures` names, or else the family's first.
-fn class_of(family: Family, config: &Config, setup: &mut Setup) -> &'static str {
+fn class_of(family: Family, config: &Config, basis: &Basis) -> &'static str {
     let named = named_class(config);
     if let Some(class) = family.words("classes").find(|class| Some(*class) == named) {
         return class;
     }
     let class = named.and_then(|named| class::class_like(family, named));
     let class = class.or_else(|| family.words("classes").next()).unwrap_or_default();
-    setup.assume("model class", class, Origin::Assumed);
+    basis.assume("model class", class, Origin::Assumed);
     if let Some(named) = named {
-        setup.skip(format!("whatever the class {} has that `{class}` lacks", words::code(named)), None);
+        basis.doubt(
+            Aspects::MEMORY,
+            format!("whatever the class {} has that `{class}` lacks", words::code(named)),
+            None,
+        );
     }
     class
 }
 
-/// Builds the model, and stores it as its config says.
-fn load(family: Family, class: &'static str, config: Config, setup: &mut Setup) -> Result<Model> {
-    let mut model = build(family, class, config, setup)?;
+/// Builds the model in the dtype that its config gives.
+fn load(family: Family, class: &'static str, config: Config, basis: &Basis) -> Result<Model> {
+    let mut model = build(family, class, config, basis)?;
     let saved = saved_dtype(&model.config)?;
-    let dtype = setup.settle("dtype", setup.options.dtype, None, saved.unwrap_or(DType::Float32));
-    storage::set_dtype(&mut model, dtype);
-    if setup.options.quantization.is_none() {
-        storage::quantize_as_saved(&mut model, setup);
-    }
+    storage::set_dtype(&mut model, saved.unwrap_or(DType::Float32));
     Ok(model)
 }
 
-fn saved_dtype(config: &Config) -> Result<Option<DType>> {
+pub(crate) fn saved_dtype(config: &Config) -> Result<Option<DType>> {
     let Some((field, value)) =
         ["dtype", "torch_dtype"].into_iter().find_map(|field| Some((field, given(config, field)?)))
     else {
@@ -137,8 +144,8 @@ fn saved_dtype(config: &Config) -> Result<Option<DType>> {
     }
 }
 
-fn build(family: Family, class: &'static str, mut config: Config, setup: &mut Setup) -> Result<Model> {
-    let transformers_5 = setup.has(&TRANSFORMERS_5);
+fn build(family: Family, class: &'static str, mut config: Config, basis: &Basis) -> Result<Model> {
+    let transformers_5 = basis.has(&TRANSFORMERS_5);
     let labels = given(&config, "id2label").and_then(Json::as_object).map_or(2, Config::len);
     let given_labels = config.get("num_labels").cloned();
     // `_context.family` reads these, so that a family can ask for the version and the head.
@@ -152,7 +159,7 @@ fn build(family: Family, class: &'static str, mut config: Config, setup: &mut Se
     built.config.insert("architectures".to_owned(), vec![class].into());
     built.config.insert("model_type".to_owned(), family.words("model_type").next().into());
     for caveat in modules.caveats {
-        setup.skip(caveat, None);
+        basis.note(caveat, None);
     }
     Ok(Model {
         family: Some(family.name),

@@ -5,11 +5,10 @@ use std::cmp::Reverse;
 use serde_json::json;
 
 use super::{LISTING_HELP, from_config};
-use crate::basis::Origin;
+use crate::basis::{Aspects, Basis, Origin};
 use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::model::family::{Config, Family, Property, TORCH};
-use crate::setup::Setup;
 use crate::words;
 
 /// Owners who copy others' models without changing their sizes.
@@ -48,7 +47,7 @@ pub(crate) fn knows(id: &str) -> bool {
     find(id).is_some()
 }
 
-pub(crate) fn hub_model(id: &str, setup: &mut Setup) -> Result<Model> {
+pub(crate) fn hub_model(id: &str, basis: &Basis) -> Result<Model> {
     let row = find(id).ok_or_else(|| unknown(id))?;
     let mut config = row.record();
     config.retain(|field, _| !matches!(field.as_str(), "id" | "parameters"));
@@ -61,12 +60,16 @@ pub(crate) fn hub_model(id: &str, setup: &mut Setup) -> Result<Model> {
     } else if let Some(format) = config.get("published_as").and_then(|format| format.as_str())
         && !lower.ends_with("bf16")
     {
-        setup.skip(format!("the {format} form in which {} is published: weights count as dequantized", row.id), None);
+        basis.doubt(
+            Aspects::MEMORY,
+            format!("the {format} form in which {} is published: weights count as dequantized", row.id),
+            None,
+        );
     }
     if !row.id.eq_ignore_ascii_case(id) {
-        setup.assume("sizes", format_args!("those of {}", row.id), Origin::Assumed);
+        basis.assume("sizes", format_args!("those of {}", row.id), Origin::Assumed);
     }
-    Ok(Model { name: id.trim().to_owned(), ..from_config(&config.into(), setup)? })
+    Ok(Model { name: id.trim().to_owned(), ..from_config(&config.into(), basis)? })
 }
 
 /// The owner and the name in an id or a link.

@@ -10,10 +10,12 @@ mod recorded;
 mod storage;
 
 pub(crate) use class::{ModelClass, default_tp_plan, no_split_modules};
-pub(crate) use config::{from_config, loaded_as, skeleton};
+pub(crate) use config::{from_config, loaded_as, saved_dtype, shaping_fields, skeleton};
 pub(crate) use hub::{hub_ids, hub_model, knows, nearest_ids};
-pub(crate) use lora::{Entry, LoraConfig, Selector, apply_lora, ends_in, tails};
-pub(crate) use storage::{is_linear, quantize, set_dtype};
+pub(crate) use lora::{
+    Adaptation, Entry, LoraConfig, Misses, Refusal, Selector, apply_lora, choices, ends_in, linear_names, tails,
+};
+pub(crate) use storage::{is_linear, note_scales, quantize, quantize_as_saved, set_dtype};
 
 /// How to give a model that has no family.
 const LISTING_HELP: &str = "For any other model, give what these lines print:

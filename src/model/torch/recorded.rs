@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{default_tp_plan, from_config, hub, hub_model, loaded_as, no_split_modules};
+use crate::basis::Basis;
 use crate::model::Model;
-use crate::setup::Setup;
-use crate::{Options, words};
+use crate::versions::Library;
+use crate::words;
 
 fn fixture(path: &str) -> String {
     std::fs::read_to_string(format!("{}/tests/{path}", env!("CARGO_MANIFEST_DIR"))).expect("the fixture exists")
@@ -25,14 +26,22 @@ fn difference(got: &str, wanted: &str) -> Option<String> {
     (got != wanted).then(|| format!("got `{}`, wanted `{}`", from(got), from(wanted)))
 }
 
-fn differences(row: &Value, options: &Options) -> Vec<String> {
-    let setup = &mut Setup::new(options, &[]);
+/// The row's own parameters. Those of Transformers 5 stand in a table beside the config.
+fn recorded_parameters(row: &Value) -> String {
+    if let Some(parameters) = row["parameters"].as_str() {
+        return parameters.to_owned();
+    }
+    let table = fixture(&format!("truth/torch/{}", row["config"].as_str().unwrap().replace("config.json", "vars.tsv")));
+    words::join(table.lines().skip(1).map(|line| words::join(line.split('\t').take(2), ":")), " ")
+}
+
+fn differences(row: &Value, basis: &Basis) -> Vec<String> {
     let config = serde_json::from_str(&fixture(&format!("truth/torch/{}", row["config"].as_str().unwrap()))).unwrap();
-    let model = match from_config(&config, setup) {
+    let model = match from_config(&config, basis) {
         Ok(model) => model,
         Err(error) => return vec![error.to_string()],
     };
-    let plan: BTreeMap<_, _> = default_tp_plan(&model, setup).into_iter().collect();
+    let plan: BTreeMap<_, _> = default_tp_plan(&model, basis).into_iter().collect();
     let mut recorded_plan: BTreeMap<String, String> = serde_json::from_value(row["tp_plan"].clone()).unwrap();
     // Transformers 4 also keeps each key without the base model's prefix, where it matches nothing.
     recorded_plan.retain(|key, _| !key.starts_with("layers.") || model.layers.iter().any(|l| l.path == "layers"));
@@ -44,7 +53,7 @@ fn differences(row: &Value, options: &Options) -> Vec<String> {
         (tree(&model), row["modules"].as_str().unwrap().to_owned()),
         (format!("{plan:?}"), format!("{recorded_plan:?}")),
         (Value::from(no_split).to_string(), row["no_split"].to_string()),
-        (parameters.clone(), row["parameters"].as_str().map_or(parameters, str::to_owned)),
+        (parameters, recorded_parameters(row)),
     ];
     pairs.iter().filter_map(|(got, wanted)| difference(got, wanted)).collect()
 }
@@ -53,11 +62,10 @@ fn differences(row: &Value, options: &Options) -> Vec<String> {
 fn modules_and_plans_are_those_of_both_major_versions() {
     let mut wrong = Vec::new();
     for (file, version) in [("modules-5.jsonl", "5.27.1"), ("modules-4.jsonl", "4.57.6")] {
-        let mut options = Options::default();
-        options.set("transformers", version).unwrap();
+        let basis = Basis::new(&[], &[(Library::Transformers, version.parse().unwrap())]);
         for line in fixture(&format!("torch_models/{file}")).lines() {
             let row: Value = serde_json::from_str(line).unwrap();
-            wrong.extend(differences(&row, &options).iter().map(|what| format!("{version} {}: {what}", row["config"])));
+            wrong.extend(differences(&row, &basis).iter().map(|what| format!("{version} {}: {what}", row["config"])));
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
@@ -75,11 +83,10 @@ fn rounded(count: u64, like: &str) -> String {
 
 #[test]
 fn every_hub_model_has_its_published_size() {
-    let options = Options::default();
     let mut wrong = Vec::new();
     for row in hub::rows() {
         let published = row.record()["parameters"].to_string().replace('"', "");
-        let built = hub_model(row.id, &mut Setup::new(&options, &[])).map(|m| rounded(m.parameters(), &published));
+        let built = hub_model(row.id, &Basis::default()).map(|m| rounded(m.parameters(), &published));
         if built.as_ref() != Ok(&published) {
             wrong.push(format!("{}: {built:?}, not {published}", row.id));
         }
@@ -89,10 +96,9 @@ fn every_hub_model_has_its_published_size() {
 
 #[test]
 fn an_auto_class_chooses_the_head() {
-    let options = Options::default();
-    let setup = &mut Setup::new(&options, &[]);
+    let basis = &Basis::default();
     let labels = serde_json::Map::from_iter([("num_labels".to_owned(), 3.into())]);
-    let model = hub_model("bert-base-uncased", setup).unwrap();
-    let model = loaded_as(model, "AutoModelForSequenceClassification", labels, setup).unwrap();
+    let model = hub_model("bert-base-uncased", basis).unwrap();
+    let model = loaded_as(model, "AutoModelForSequenceClassification", labels, basis).unwrap();
     assert_eq!(model.parameters(), 109_482_240 + 3 * 769);
 }

@@ -2,9 +2,8 @@
 
 use serde_json::Value as Json;
 
-use crate::basis::Origin;
+use crate::basis::{Aspects, Basis, Origin};
 use crate::model::{DType, Job, Layer, LayerKind, Model, Part, Quantization};
-use crate::setup::Setup;
 use crate::words;
 
 /// Gives the parameters the dtype that `from_pretrained(dtype=...)` would. Quantized ones and adapters keep theirs.
@@ -43,7 +42,7 @@ pub(crate) fn quantize(model: &mut Model, mode: Quantization) {
 ///
 /// A 4-bit weight has a float32 for each 64 elements. Double quantization makes that a byte, and adds a float32 for
 /// each 256 of those. An 8-bit weight has a float32 for each output.
-pub(super) fn note_scales(model: &Model, setup: &mut Setup) {
+pub(crate) fn note_scales(model: &Model, basis: &Basis) {
     let saved = model.config.get("quantization_config").and_then(|saved| saved["quant_method"].as_str());
     let (mut plain, mut double) = (0u64, 0u64);
     for variable in model.variables.iter().filter(|_| saved.is_none_or(|method| method.starts_with("bitsandbytes"))) {
@@ -63,7 +62,7 @@ pub(super) fn note_scales(model: &Model, setup: &mut Setup) {
         } else {
             String::new()
         };
-        setup.skip(format!("bitsandbytes' scales, which add {} to the whole model{less}", words::bytes(plain)), None);
+        basis.note(format!("bitsandbytes' scales, which add {} to the whole model{less}", words::bytes(plain)), None);
     }
 }
 
@@ -100,7 +99,7 @@ fn compress(model: &mut Model, dtype: DType, skipped: &[String], takes: impl Fn(
 }
 
 /// Applies the config's `quantization_config`, if it has one.
-pub(super) fn quantize_as_saved(model: &mut Model, setup: &mut Setup) {
+pub(crate) fn quantize_as_saved(model: &mut Model, basis: &Basis) {
     let Some(saved) = model.config.get("quantization_config").filter(|saved| saved.is_object()).cloned() else {
         return;
     };
@@ -112,8 +111,8 @@ pub(super) fn quantize_as_saved(model: &mut Model, setup: &mut Setup) {
             if asks("load_in_4bit") || asks("load_in_8bit") {
                 let mode = if asks("load_in_4bit") { Quantization::Int4 } else { Quantization::Int8 };
                 quantize(model, mode);
-                setup.assume("quantization", mode, Origin::Assumed);
-                note_scales(model, setup);
+                basis.assume("quantization", mode, Origin::Assumed);
+                note_scales(model, basis);
             }
             return;
         }
@@ -122,9 +121,10 @@ pub(super) fn quantize_as_saved(model: &mut Model, setup: &mut Setup) {
         ("fp8", _) => compress(model, DType::Float8, &[], |layer| in_blocks(layer) || layer.kind == LayerKind::Experts),
         ("mxfp4", _) => compress(model, DType::Packed4, &[], |layer| layer.kind == LayerKind::Experts),
         _ => {
-            return setup.skip(format!("quantization by {}: weights count as unquantized", words::code(&method)), None);
+            let what = format!("quantization by {}: weights count as unquantized", words::code(&method));
+            return basis.doubt(Aspects::PRECISION, what, None);
         }
     }
-    setup.assume("quantization", &method, Origin::Assumed);
-    setup.skip(format!("{method}'s packing and scales: weights are shown with their unpacked names and shapes"), None);
+    basis.assume("quantization", &method, Origin::Assumed);
+    basis.note(format!("{method}'s packing and scales: weights are shown with their unpacked names and shapes"), None);
 }

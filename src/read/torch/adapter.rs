@@ -1,12 +1,15 @@
 //! Finds the LoRA adapter that the run puts on its model.
 
+use super::arguments::Arguments;
 use super::data::Data;
+use super::lora_config::{Form, Written};
 use super::run::Run;
 use super::{changes, loading};
 use crate::error::Result;
 use crate::model::Model;
-use crate::model::torch::{self, LoraConfig};
+use crate::model::torch;
 use crate::python::{Call, CallId, Value};
+use crate::run::Adapter;
 use crate::setup::Setup;
 use crate::words;
 
@@ -51,9 +54,33 @@ pub(super) fn apply(run: &Run, model: &mut Model, setup: &mut Setup) -> Result<(
     if let Some(hidden) = changed.hidden.as_ref().or(passed_over.as_ref()) {
         setup.skip("changes to the `LoraConfig` that could not be worked out", Some(hidden.span));
     }
-    if let Some(mut config) = LoraConfig::settle(call, &changed.entries, file.as_ref(), setup)? {
+    let mut adapter = Adapter::default();
+    let options = setup.options;
+    let written = match (&file, call) {
+        _ if options.lora_rank == Some(0) => {
+            setup.choose("lora_rank", options.lora_rank, None);
+            None
+        }
+        (Some(file), _) => Some(Written::of_file(file)),
+        (None, Some(call)) => {
+            let form = if is_lora(&call) { Form::Call } else { Form::Unsloth };
+            if form == Form::Call && run.trace.is_from(&call.callee, &["peft"]) {
+                adapter.keywords = call.keywords.iter().map(|(name, value)| (name.to_string(), value.span)).collect();
+            }
+            Some(Written { form, given: Arguments::of_call(call), assigned: changed })
+        }
+        _ => (options.lora_rank.is_some() || options.lora_targets.is_some()).then(Written::default),
+    };
+    let config;
+    (config, adapter.slips) =
+        written.map(|written| written.read(run.trace, options, setup)).transpose()?.unwrap_or_default();
+    if options.lora_rank.is_some_and(|rank| rank > 0) || options.lora_targets.is_some() {
+        model.variables.retain(|variable| !variable.part.is_adapter());
+    }
+    if let Some(mut config) = config.filter(|_| !is_on(model)) {
         config.scope = taker.and_then(|taker| scope(run, taker, model, setup)).unwrap_or_default();
-        torch::apply_lora(model, &config, setup)?;
+        torch::note_scales(model, setup);
+        adapter.adaptation = torch::apply_lora(model, &config, setup)?;
         // Put back into the model, the wrapped module leaves the rest of it unfrozen.
         if taker.is_some() && is_on(model) && run.trace.stores.iter().any(|store| store.value.result_of() == taker) {
             let is_outside = |layer: usize| {
@@ -66,6 +93,8 @@ pub(super) fn apply(run: &Run, model: &mut Model, setup: &mut Setup) -> Result<(
             outside.for_each(|variable| variable.trainable = variable.dtype.is_float());
         }
     }
+    let findings = crate::checks::lora::peft::findings(&adapter, model, setup.sources, setup)?;
+    setup.findings.extend(findings);
     if is_wanted(run) && setup.options.lora_rank != Some(0) && !is_on(model) {
         // Whatever the adapter is, the base gets no gradients and no optimizer state.
         model.variables.iter_mut().for_each(|variable| variable.trainable = false);

@@ -10,6 +10,7 @@ mod freezing;
 pub(crate) mod fsdp;
 pub(crate) mod launch;
 pub(crate) mod loading;
+mod lora_config;
 mod plugins;
 pub(crate) mod run;
 pub(crate) mod tp;

@@ -1,147 +1,76 @@
 //! What PEFT refuses of a `LoraConfig`, each with the error that it raises.
 
-use super::{choices, linear_names, rewrite};
-use crate::error::Error;
+use super::{invalid, rewrite};
 use crate::finding::{Code, Finding, Fix, Safety};
-use crate::help::{Ask, Help};
-use crate::input::Span;
-use crate::model::torch::{Entry, LoraConfig, Selector, ends_in};
-use crate::model::{Layer, LayerKind, Model, Variable};
-use crate::python::{Call, Trace, Value};
-use crate::setup::Setup;
-use crate::versions::{self, Change};
+use crate::input::{Source, Span};
+use crate::model::torch::{Entry, LoraConfig, Misses, Refusal, Selector, choices, ends_in, linear_names};
+use crate::model::{Layer, LayerKind, Model};
 use crate::words::{self, code};
 
-const TASKS: [&str; 6] = ["SEQ_CLS", "SEQ_2_SEQ_LM", "CAUSAL_LM", "TOKEN_CLS", "QUESTION_ANS", "FEATURE_EXTRACTION"];
-
-/// Every keyword that `LoraConfig` takes.
-const KEYWORDS: &str = "r target_modules exclude_modules lora_alpha lora_dropout fan_in_fan_out bias use_rslora \
-    modules_to_save init_lora_weights layers_to_transform layers_pattern rank_pattern alpha_pattern megatron_config \
-    megatron_core trainable_token_indices loftq_config eva_config corda_config astra_config lora_ga_config use_dora \
-    velora_config alora_invocation_tokens use_qalora qalora_group_size monteclora_config layer_replication \
-    runtime_config lora_bias target_parameters use_bdlora arrow_config kasa_config ensure_weight_tying task_type \
-    peft_type auto_mapping peft_version base_model_name_or_path revision inference_mode";
-
-/// The keywords that came late, each with the release that brought it.
-static NEWER_KEYWORDS: [(&str, &Change); 5] = [
-    ("exclude_modules", &versions::EXCLUDED_MODULES),
-    ("lora_bias", &versions::EXCLUDED_MODULES),
-    ("trainable_token_indices", &versions::TRAINABLE_TOKENS),
-    ("target_parameters", &versions::TARGET_PARAMETERS),
-    ("ensure_weight_tying", &versions::TIED_ADAPTERS),
-];
-
-fn invalid(message: impl Into<String>, raises: impl Into<String>) -> Finding {
-    Finding::error(Code::INVALID_CALL, message).raises(raises)
-}
-
-/// Reports the keywords that PEFT's `LoraConfig` does not take. Other libraries have classes of that name.
-pub(crate) fn check_keywords(call: &Call, setup: &mut Setup) {
-    if call.name() != "LoraConfig" || !(call.owner().is_empty() || call.callee.path.starts_with("peft.")) {
-        return;
+pub(super) fn finding(refusal: &Refusal, config: &LoraConfig, model: &Model, sources: &[Source]) -> Finding {
+    match refusal {
+        Refusal::Rank(number, span) => rank(*number).at(*span),
+        Refusal::Regex(Entry { text, span }, error) => {
+            invalid(format!("PEFT reads {} as a regex, and it is not one", code(text)), format!("re.error: {error}"))
+                .at(*span)
+        }
+        Refusal::Task(Entry { text, span }) => {
+            let known = Refusal::TASKS.join(", ");
+            let raises =
+                format!("ValueError: Invalid task type: '{text}'. Must be one of the following task types: {known}.");
+            invalid(format!("PEFT has no task type {}", code(text)), raises).at(*span)
+        }
+        Refusal::NeedsList(field) => {
+            let raises = format!("ValueError: `{field}` cannot be used when `target_modules` is a str.");
+            invalid(format!("`{field}` needs `target_modules` to be a list"), raises)
+                .help(format!("list the modules' names, or choose the layers in a regex and leave out `{field}`"))
+        }
+        Refusal::PatternWithoutLayers => invalid(
+            "`layers_pattern` needs `layers_to_transform`",
+            "ValueError: When `layers_pattern` is specified, `layers_to_transform` must also be specified. ",
+        ),
+        Refusal::BiasWithInitializer(Entry { text, span }) => {
+            let raises = format!(
+                "ValueError: The argument lora_bias=True is only supported with init_lora_weights=True or False, got \
+                 init_lora_weights={text} instead."
+            );
+            invalid(format!("`lora_bias` does not go with the initializer {}", code(text)), raises).at(*span)
+        }
+        Refusal::BiasWithDora => invalid(
+            "`lora_bias` does not go with DoRA",
+            "ValueError: The argument lora_bias=True is not supported for DoRA, please pass use_dora=False",
+        ),
+        Refusal::Bias(Entry { text, span }) => {
+            let message = format!("`bias` must be `none`, `all` or `lora_only`, not {}", code(text));
+            invalid(message, format!("NotImplementedError: Requested bias: {text}, is not implemented.")).at(*span)
+        }
+        Refusal::NoDefault => {
+            Finding::error(Code::NO_LORA_TARGET, "PEFT has no default targets for this model, and none are given")
+                .raises("ValueError: Please specify `target_modules` or `target_parameters`in `peft_config`")
+                .help("give `target_modules`, as a list or as `\"all-linear\"`")
+                .help(choices(model))
+        }
+        Refusal::NoMatch(misses) => no_match(config, model, *misses, sources),
+        Refusal::Unsupported(layer) => unsupported(config, model, layer),
+        Refusal::Mamba { layer, model_type } => mamba(config, layer, model_type),
+        Refusal::Grouped { layer, groups, rank } => grouped(config, layer, *groups, *rank),
+        Refusal::BiasedEmbedding(layer) => biased_embedding(layer),
+        Refusal::HalfOfFused { present, missing, fused, span } => half_of_fused(present, missing, fused).at(*span),
+        Refusal::NoMatrix { path, shape } => no_matrix(path, shape),
+        Refusal::ParameterWith { path, setting } => parameter_with(config, path, setting),
+        Refusal::TargetedTwice(layer) => targeted_twice(layer),
+        Refusal::BehindParameter { layer, parameter } => behind_parameter(layer, parameter),
+        Refusal::CannotBeSaved { layer, is_adapted } => cannot_be_saved(layer, *is_adapted),
+        Refusal::NoTokenModule(name) => no_token_module(name),
     }
-    for (name, value) in &call.keywords {
-        let help = match NEWER_KEYWORDS.iter().find(|(keyword, _)| **keyword == **name) {
-            Some((_, change)) if !setup.has(change) => format!("it came with peft {}", change.since),
-            _ if KEYWORDS.split(' ').any(|keyword| *keyword == **name) => continue,
-            _ if name.ends_with("rank") => "the rank is `r`".to_owned(),
-            _ => {
-                let prefixed = KEYWORDS.split(' ').find(|keyword| keyword.strip_prefix("lora_") == Some(name));
-                let nearest = prefixed.or(words::nearest(name, KEYWORDS.split(' '), 1).pop());
-                format!("the nearest is {}", code(nearest.unwrap_or_default()))
-            }
-        };
-        let raises = format!("TypeError: LoraConfig.__init__() got an unexpected keyword argument '{name}'");
-        setup.report(invalid(format!("`LoraConfig` takes no {}", code(name)), raises).at(value.span).help(help));
-    }
 }
 
-pub(crate) fn unknown(what: &str, value: &Value, remedy: impl Into<Help>) -> Finding {
-    let is_result = value.as_external().is_some_and(|external| external.root.is_some());
-    let value = if is_result { Value::unknown("the result of a library call", value.span) } else { value.clone() };
-    crate::checks::needs_input::unknown(what, &value, &Trace::default(), remedy)
-}
-
-pub(crate) fn wrong_type(field: &str, wanted: &str, value: &Value) -> Finding {
-    Finding::error(Code::INVALID_CALL, format!("`{field}` must be {wanted}, not {}", code(value.repr()))).at(value.span)
-}
-
-pub(crate) fn rank(rank: i64, span: Option<Span>) -> Finding {
+pub(super) fn rank(rank: i64) -> Finding {
     let raises = format!("ValueError: `r` should be a positive integer value but the value passed is {rank}");
-    invalid(format!("a LoRA rank of {rank} is too small"), raises).at(span)
+    invalid(format!("a LoRA rank of {rank} is too small"), raises)
 }
 
-pub(crate) fn regex(entry: &Entry, error: &Error) -> Finding {
-    invalid(format!("PEFT reads {} as a regex, and it is not one", code(&entry.text)), format!("re.error: {error}"))
-        .at(entry.span)
-}
-
-/// What the constructor refuses, whatever the model.
-pub(crate) fn of_config(config: &LoraConfig) -> Option<Finding> {
-    if let Some(task) = config.task.as_ref().filter(|task| !TASKS.contains(&task.text.as_str())) {
-        let (name, known) = (&task.text, TASKS.join(", "));
-        let raises =
-            format!("ValueError: Invalid task type: '{name}'. Must be one of the following task types: {known}.");
-        return Some(invalid(format!("PEFT has no task type {}", code(name)), raises).at(task.span));
-    }
-    let with_string = |field: &str| {
-        let raises = format!("ValueError: `{field}` cannot be used when `target_modules` is a str.");
-        invalid(format!("`{field}` needs `target_modules` to be a list"), raises)
-            .help(format!("list the modules' names, or choose the layers in a regex and leave out `{field}`"))
-    };
-    let is_string = config.targets.as_ref().is_some_and(Selector::is_string);
-    Some(if is_string && config.layers.is_some() {
-        with_string("layers_to_transform")
-    } else if is_string && config.layers_pattern.is_some() {
-        with_string("layers_pattern")
-    } else if config.layers.is_none() && config.layers_pattern.as_ref().is_some_and(|names| !names.is_empty()) {
-        let raises = "ValueError: When `layers_pattern` is specified, `layers_to_transform` must also be specified. ";
-        invalid("`layers_pattern` needs `layers_to_transform`", raises)
-    } else if let Some(Entry { text, span }) = config.initializer.as_ref().filter(|_| config.lora_bias) {
-        let raises = format!(
-            "ValueError: The argument lora_bias=True is only supported with init_lora_weights=True or False, got \
-             init_lora_weights={text} instead."
-        );
-        invalid(format!("`lora_bias` does not go with the initializer {}", code(text)), raises).at(*span)
-    } else if config.lora_bias && config.use_dora {
-        let raises = "ValueError: The argument lora_bias=True is not supported for DoRA, please pass use_dora=False";
-        invalid("`lora_bias` does not go with DoRA", raises)
-    } else {
-        return None;
-    })
-}
-
-pub(crate) fn of_bias(config: &LoraConfig) -> Option<Finding> {
-    let Entry { text, span } = config.bias.as_ref()?;
-    let is_known = text == "none" || text == "all" || text.ends_with("_only");
-    let message = format!("`bias` must be `none`, `all` or `lora_only`, not {}", code(text));
-    (!is_known).then(|| {
-        invalid(message, format!("NotImplementedError: Requested bias: {text}, is not implemented.")).at(*span)
-    })
-}
-
-pub(crate) const GIVE_TARGETS: Ask = Ask::LORA_TARGETS.in_forms("names, or `all-linear`");
-
-/// No targets are given, and none are known for the model. `peft_raises` says whether that is certain to fail.
-pub(crate) fn no_default(model: &Model, peft_raises: bool) -> Finding {
-    let finding = if peft_raises {
-        Finding::error(Code::NO_LORA_TARGET, "PEFT has no default targets for this model, and none are given")
-            .raises("ValueError: Please specify `target_modules` or `target_parameters`in `peft_config`")
-            .help("give `target_modules`, as a list or as `\"all-linear\"`")
-    } else {
-        Finding::error(Code::NEEDS_INPUT, "no default LoRA targets are known for this model").help(GIVE_TARGETS)
-    };
-    finding.help(choices(model))
-}
-
-/// Why the modules that were not targeted were not.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Misses {
-    pub excluded: bool,
-    pub unmatched: bool,
-}
-
-pub(crate) fn no_match(config: &LoraConfig, model: &Model, misses: Misses, setup: &Setup) -> Finding {
+fn no_match(config: &LoraConfig, model: &Model, misses: Misses, sources: &[Source]) -> Finding {
     let no_names = Selector::Names(Vec::new());
     let targets = config.targets.as_ref().unwrap_or(&no_names);
     let mut notes = String::new();
@@ -181,7 +110,7 @@ pub(crate) fn no_match(config: &LoraConfig, model: &Model, misses: Misses, setup
         finding = finding
             .at(regex.span)
             .help("a string is a regex that must match a module's whole path; names go in a list")
-            .propose(rewrite(regex, "put the name in a list".to_owned(), setup, as_list).filter(|_| is_name));
+            .propose(rewrite(regex, "put the name in a list".to_owned(), sources, as_list).filter(|_| is_name));
     }
     if let [only] = targets.names()
         && only.text == "all-linear"
@@ -199,7 +128,7 @@ fn entry_for(config: &LoraConfig, layer: &Layer) -> Option<Span> {
     }
 }
 
-pub(crate) fn unsupported(config: &LoraConfig, model: &Model, layer: &Layer) -> Finding {
+fn unsupported(config: &LoraConfig, model: &Model, layer: &Layer) -> Finding {
     let class = if layer.class.is_empty() { "Module" } else { &layer.class };
     let raises = format!(
         "ValueError: Target module {class}(...) is not supported. Currently, only the following modules are supported: \
@@ -212,7 +141,7 @@ pub(crate) fn unsupported(config: &LoraConfig, model: &Model, layer: &Layer) -> 
     invalid(message, raises).at(entry_for(config, layer)).help(help)
 }
 
-pub(crate) fn mamba(config: &LoraConfig, layer: &Layer, model_type: &str) -> Finding {
+fn mamba(config: &LoraConfig, layer: &Layer, model_type: &str) -> Finding {
     let name = layer.name();
     let raises = format!(
         "ValueError: [PEFT:PeftType.LORA] Module '{name}' is incompatible with Mamba-based models \
@@ -224,7 +153,7 @@ pub(crate) fn mamba(config: &LoraConfig, layer: &Layer, model_type: &str) -> Fin
         .help("target `in_proj`, `x_proj` and `dt_proj` by name")
 }
 
-pub(crate) fn grouped(config: &LoraConfig, layer: &Layer, groups: u64, rank: u64) -> Finding {
+fn grouped(config: &LoraConfig, layer: &Layer, groups: u64, rank: u64) -> Finding {
     let raises = format!(
         "ValueError: Targeting a Conv1d with groups={groups} and rank {rank}. Currently, support is limited to conv \
          layers where the rank is divisible by groups. Either choose a different rank or do not target this specific layer."
@@ -233,12 +162,12 @@ pub(crate) fn grouped(config: &LoraConfig, layer: &Layer, groups: u64, rank: u64
     invalid(message, raises).at(entry_for(config, layer))
 }
 
-pub(crate) fn biased_embedding(layer: &Layer) -> Finding {
+fn biased_embedding(layer: &Layer) -> Finding {
     let message = format!("`lora_bias` does not go with an embedding, and {} is one", code(&layer.path));
     invalid(message, "ValueError: lora_bias=True is not supported for Embedding.")
 }
 
-pub(crate) fn half_of_fused(present: &str, missing: &str, fused: &str) -> Finding {
+fn half_of_fused(present: &str, missing: &str, fused: &str) -> Finding {
     let raises = format!(
         "ValueError: Cannot convert PEFT target(s) {present} without also targeting {missing} because they are fused \
          into {fused}."
@@ -250,34 +179,25 @@ pub(crate) fn half_of_fused(present: &str, missing: &str, fused: &str) -> Findin
     .help(format!("target `{missing}` too, or neither"))
 }
 
-/// What LoRA on a bare parameter, such as stacked experts, does not go with.
-pub(crate) fn of_parameter(config: &LoraConfig, path: &str, parameter: &Variable) -> Option<Finding> {
-    let dimensions = parameter.shape.len();
-    if !(2..=3).contains(&dimensions) {
-        let raises = format!(
-            "ValueError: lora.ParamWrapper was initialized with {dimensions} dimensional Parameter, but only 2d and 3d \
-             are supported."
-        );
-        let shape = words::tuple(&parameter.shape);
-        return Some(invalid(format!("{} has the shape {shape}, and LoRA needs matrices", code(path)), raises));
-    }
-    let settings = [
-        (config.dropout.is_some(), "lora_dropout != 0"),
-        (config.fan_in_fan_out, "fan_in_fan_out"),
-        (config.lora_bias, "lora_bias=True"),
-        (config.use_dora, "use_dora=True"),
-    ];
-    let (_, setting) = settings.into_iter().find(|(is_set, _)| *is_set)?;
+fn no_matrix(path: &str, shape: &[u64]) -> Finding {
+    let raises = format!(
+        "ValueError: lora.ParamWrapper was initialized with {} dimensional Parameter, but only 2d and 3d are supported.",
+        shape.len()
+    );
+    invalid(format!("{} has the shape {}, and LoRA needs matrices", code(path), words::tuple(shape)), raises)
+}
+
+fn parameter_with(config: &LoraConfig, path: &str, setting: &str) -> Finding {
     let message =
         format!("the LoRA targets reach {}, a bare parameter, which does not go with `{setting}`", code(path));
     let no_dropout = config.dropout.map(|span| Fix::replace("turn LoRA's dropout off", Safety::Unsafe, span, "0.0"));
-    let finding = invalid(message, format!("ValueError: lora.ParamWrapper does not work with {setting}."));
-    Some(
-        finding.at(config.dropout).help("change that setting, or target only the attention layers").propose(no_dropout),
-    )
+    invalid(message, format!("ValueError: lora.ParamWrapper does not work with {setting}."))
+        .at(config.dropout)
+        .help("change that setting, or target only the attention layers")
+        .propose(no_dropout)
 }
 
-pub(crate) fn targeted_twice(layer: &Layer) -> Finding {
+fn targeted_twice(layer: &Layer) -> Finding {
     let raises = format!(
         "ValueError: Trying to wrap an `nn.Parameter` of layer '{}' of type {}, which is not a valid target. Make sure \
          that this layer is not also targeted with `target_modules`. For some models, PEFT will do this automatically, \
@@ -287,13 +207,13 @@ pub(crate) fn targeted_twice(layer: &Layer) -> Finding {
     invalid(format!("{} is targeted both as a module and through its parameter", code(&layer.path)), raises)
 }
 
-pub(crate) fn behind_parameter(layer: &Layer, parameter: &str) -> Finding {
+fn behind_parameter(layer: &Layer, parameter: &str) -> Finding {
     let message =
         format!("{} cannot be reached once its parent's {} has an adapter", code(&layer.path), code(parameter));
     invalid(message, format!("AttributeError: ParamWrapper has no attribute `{}`", layer.name()))
 }
 
-pub(crate) fn cannot_be_saved(layer: &Layer, is_adapted: bool) -> Finding {
+fn cannot_be_saved(layer: &Layer, is_adapted: bool) -> Finding {
     let (why, class) = if is_adapted {
         ("also a LoRA target", "peft.tuners.lora.layer.Linear")
     } else {
@@ -303,7 +223,7 @@ pub(crate) fn cannot_be_saved(layer: &Layer, is_adapted: bool) -> Finding {
     invalid(format!("{} is to be trained in full, but is {why}", code(&layer.path)), raises)
 }
 
-pub(crate) fn no_token_module(name: &Entry) -> Finding {
+fn no_token_module(name: &Entry) -> Finding {
     let raises = format!(
         "ValueError: Target modules {{'{}'}} not found in the base model. Please check the target modules and try again.",
         name.text

@@ -1,24 +1,23 @@
 //! Entries of a `LoraConfig` that match nothing, which PEFT passes over as long as another matches.
 
-use super::{choices, linear_names, rewrite};
+use super::rewrite;
 use crate::error::Result;
 use crate::finding::{Code, Finding};
+use crate::input::Source;
 use crate::maps::HashSet;
-use crate::model::torch::{Entry, LoraConfig, Selector, ends_in, tails};
+use crate::model::torch::{Adaptation, Entry, LoraConfig, Selector, choices, ends_in, linear_names, tails};
 use crate::model::{Job, Layer, LayerKind, Model};
 use crate::pattern::Pattern;
-use crate::python::Value;
-use crate::setup::Setup;
 use crate::words;
 
-/// `written` is the config as the user gave it, `used` as PEFT converted it, and `adapted` what got factors.
-pub(crate) fn check(
-    written: &LoraConfig,
-    used: &LoraConfig,
-    model: &Model,
+/// `adapted` is what got factors.
+pub(super) fn findings(
+    adaptation: &Adaptation,
     adapted: &[String],
-    setup: &mut Setup,
-) -> Result<()> {
+    model: &Model,
+    sources: &[Source],
+) -> Result<Vec<Finding>> {
+    let Adaptation { written, used, .. } = adaptation;
     let paths = || model.layers.iter().filter_map(|layer| used.relative(&layer.path));
     let modules: HashSet<&str> = paths().flat_map(tails).collect();
     let reached: HashSet<&str> = adapted.iter().flat_map(|path| tails(path)).collect();
@@ -31,7 +30,7 @@ pub(crate) fn check(
         names(&written.targets).iter().filter(|name| kept.contains(name.text.as_str())).filter(is_no_module).collect();
     findings.extend(
         warning("target_modules", &dead, "no module, and no adapter is added for it")
-            .map(|finding| explain_targets(finding, &dead, written, model, setup)),
+            .map(|finding| explain_targets(finding, &dead, written, model, sources)),
     );
     if let Some(Selector::Regex(regex)) = &used.targets
         && !matches_any(&regex.text, paths())?
@@ -81,17 +80,7 @@ pub(crate) fn check(
         let message = "`inference_mode=True` freezes the adapter, so training will change nothing";
         findings.push(Finding::warning(Code::NO_LORA_TARGET, message));
     }
-    for finding in findings {
-        let span = finding.span.or(written.span);
-        setup.report(finding.at(span));
-    }
-    Ok(())
-}
-
-/// `modules_to_save` given as a string.
-pub(crate) fn saved_string(value: &Value) -> Finding {
-    let message = "`modules_to_save` is a string, which PEFT reads letter by letter, so no module is saved";
-    Finding::warning(Code::NO_LORA_TARGET, message).at(value.span).help(format!("write `[{}]`", value.repr()))
+    Ok(findings)
 }
 
 fn names(selector: &Option<Selector>) -> &[Entry] {
@@ -119,7 +108,7 @@ fn explain_targets(
     dead: &[&Entry],
     config: &LoraConfig,
     model: &Model,
-    setup: &Setup,
+    sources: &[Source],
 ) -> Finding {
     let is_named = |path: &str| names(&config.targets).iter().any(|name| ends_in(path, &name.text));
     let misses = |wanted: &[&str]| dead.iter().any(|entry| wanted.contains(&entry.text.as_str()));
@@ -141,7 +130,7 @@ fn explain_targets(
         let is_slip = |name: &&str| strsim::damerau_levenshtein(&entry.text.to_lowercase(), name) <= 1;
         if let Some(meant) = unnamed.iter().copied().filter(|_| entry.text.len() < 100).find(is_slip) {
             let title = format!("target {}", words::code(meant));
-            finding = finding.propose(rewrite(entry, title, setup, |quote| words::python_string(meant, quote)));
+            finding = finding.propose(rewrite(entry, title, sources, |quote| words::python_string(meant, quote)));
         }
     }
     finding.help(choices(model))

@@ -2,8 +2,7 @@
 
 use super::matching::{self, Matcher, Verdict, ends_in};
 use super::tree::{Tree, own_name};
-use super::{Entry, LoraConfig, Selector, Stop};
-use crate::checks::lora::peft::refusal;
+use super::{Entry, LoraConfig, Refusal, Selector, Stop};
 use crate::maps::IndexSet;
 use crate::model::torch::storage::is_linear;
 
@@ -50,7 +49,8 @@ pub(super) fn convert(config: &mut LoraConfig, tree: &Tree, renames: &[(&str, &s
     if let Some((present, span)) = halves.first() {
         let mut wanted = renames.iter().filter(|(_, new)| *new == FUSED);
         if let Some((missing, _)) = wanted.find(|(old, _)| !halves.iter().any(|(half, _)| half == old)) {
-            return Err(refusal::half_of_fused(present, missing, FUSED).at(*span).into());
+            let (present, missing) = ((*present).to_owned(), (*missing).to_owned());
+            return Err(Refusal::HalfOfFused { present, missing, fused: FUSED, span: *span }.into());
         }
         let key = Entry::new(format!(r".*\.{FUSED}"));
         config.rank_pattern.push((key.clone(), config.rank.saturating_mul(2)));

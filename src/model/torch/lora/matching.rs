@@ -1,8 +1,7 @@
 //! Whether a module's path is one that a `LoraConfig` targets.
 
 use super::tree::Tree;
-use super::{Entry, LoraConfig, Selector, Stop};
-use crate::checks::lora::peft::refusal;
+use super::{Entry, LoraConfig, Refusal, Selector, Stop};
 use crate::error::Result;
 use crate::maps::HashSet;
 use crate::model::Job;
@@ -21,8 +20,9 @@ pub(crate) fn tails(path: &str) -> impl Iterator<Item = &str> {
 
 /// Compiles an entry inside the regex that PEFT puts around it, to match whole paths.
 pub(super) fn compile(entry: &Entry, before: &str, after: &str) -> Result<Pattern, Stop> {
-    Pattern::full(&[before, &entry.text, after].concat())
-        .map_err(|error| if error.is_limit() { error.into() } else { refusal::regex(entry, &error).into() })
+    Pattern::full(&[before, &entry.text, after].concat()).map_err(|error| {
+        if error.is_limit() { error.into() } else { Refusal::Regex(entry.clone(), error.to_string()).into() }
+    })
 }
 
 /// A key of `rank_pattern` or `alpha_pattern`, which must match the end of a path from a segment's start.

@@ -1,38 +1,49 @@
 //! PEFT's LoRA: what `get_peft_model` adds to a model, or why it refuses.
 //!
-//! `read` finds the config, `experts` converts the names of fused experts, `select` decides what
+//! `experts` converts the names of fused experts, `select` decides what
 //! each module gets, and `wrap` names the parameters as PEFT does.
 
 mod config;
 mod experts;
 mod matching;
-mod read;
+mod refusal;
 mod select;
 mod tree;
 mod wrap;
 
 pub(crate) use config::{Entry, LoraConfig, Selector};
 pub(crate) use matching::{ends_in, tails};
+pub(crate) use refusal::{Misses, Refusal};
 
-use crate::basis::Origin;
-use crate::checks::lora::peft::{refusal, unmatched};
+use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::{Error, Result};
-use crate::finding::Finding;
-use crate::model::{Model, family::Family};
-use crate::setup::Setup;
+use crate::help::Ask;
+use crate::maps::IndexSet;
+use crate::model::{Job, Model, family::Family};
 use crate::{versions, words};
 use tree::Tree;
 
+/// What came of a `LoraConfig`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Adaptation {
+    pub written: LoraConfig,
+    /// As PEFT completed and converted it.
+    pub used: LoraConfig,
+    /// The paths of the modules and parameters that got factors.
+    pub outcome: Result<Vec<String>, Refusal>,
+}
+
 /// Why no adapter can be added.
 enum Stop {
-    /// PEFT would raise, or we lack a value.
-    Refused(Box<Finding>),
+    Refused(Box<Refusal>),
+    /// No targets are given, and PEFT's own are not known.
+    NoTargets,
     Limit(Error),
 }
 
-impl From<Finding> for Stop {
-    fn from(finding: Finding) -> Self {
-        Self::Refused(Box::new(finding))
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(Box::new(refusal))
     }
 }
 
@@ -42,58 +53,66 @@ impl From<Error> for Stop {
     }
 }
 
-/// Does what `get_peft_model` does. What PEFT would refuse is reported, and leaves the model as it was.
-///
-/// A listing that already shows an adapter keeps it, unless the options ask for another.
-pub(crate) fn apply_lora(model: &mut Model, config: &LoraConfig, setup: &mut Setup) -> Result<()> {
-    if model.variables.iter().any(|variable| variable.part.is_adapter()) {
-        if setup.options.lora_rank.is_none() && setup.options.lora_targets.is_none() {
-            setup.skip("the `LoraConfig`, since the listing already shows an adapter", config.span);
-            return Ok(());
+/// Does what `get_peft_model` does. What PEFT refuses leaves the model as it was, and so do targets that are not known,
+/// for which there is a gap and no result.
+pub(crate) fn apply_lora(model: &mut Model, config: &LoraConfig, basis: &Basis) -> Result<Option<Adaptation>> {
+    let mut used = config.clone();
+    let outcome = match adapt(model, &mut used, basis) {
+        Ok(adapted) => Ok(adapted),
+        Err(Stop::Refused(refusal)) => Err(*refusal),
+        Err(Stop::Limit(error)) => return Err(error),
+        Err(Stop::NoTargets) => {
+            let ask = Ask::LORA_TARGETS.in_forms("names, or `all-linear`");
+            let gap = Gap::needed(Aspects::TRAINING, "no default LoRA targets are known for this model", ask);
+            basis.open(gap.help(choices(model)).at(config.span));
+            return Ok(None);
         }
-        model.variables.retain(|variable| !variable.part.is_adapter());
-    }
-    super::storage::note_scales(model, setup);
-    match adapt(model, config.clone(), setup) {
-        Ok(()) => Ok(()),
-        Err(Stop::Limit(error)) => Err(error),
-        Err(Stop::Refused(finding)) => {
-            let span = finding.span.or(config.span);
-            setup.report(finding.at(span));
-            Ok(())
-        }
+    };
+    Ok(Some(Adaptation { written: config.clone(), used, outcome }))
+}
+
+/// The names of the model's linear layers, the head aside.
+pub(crate) fn linear_names(model: &Model) -> IndexSet<&str> {
+    let layers = model.layers.iter().filter(|layer| super::is_linear(layer) && layer.job != Job::Head);
+    layers.map(|layer| layer.name()).collect()
+}
+
+/// A help line that lists what can be targeted.
+pub(crate) fn choices(model: &Model) -> String {
+    match linear_names(model) {
+        names if names.is_empty() => "the model has no linear layers".to_owned(),
+        names => format!("the linear layers are {}", words::list(names.iter().take(16).map(words::code), "and")),
     }
 }
 
-fn adapt(model: &mut Model, mut config: LoraConfig, setup: &mut Setup) -> Result<(), Stop> {
-    if let Some(finding) = refusal::of_config(&config) {
+fn adapt(model: &mut Model, config: &mut LoraConfig, basis: &Basis) -> Result<Vec<String>, Stop> {
+    if let Some(refusal) = Refusal::of_config(config) {
         if !config.is_changed {
-            return Err(finding.into());
+            return Err(refusal.into());
         }
-        setup.skip("fields that are assigned to the `LoraConfig`, and that it would refuse as arguments", config.span);
+        let what = "fields that are assigned to the `LoraConfig`, and that it would refuse as arguments";
+        basis.doubt(Aspects::ACCEPTANCE, what, config.span);
         // A regex alone decides what it targets.
         config.layers.take_if(|_| matches!(config.targets, Some(Selector::Regex(_))));
     }
     let family = model.class.as_ref().and_then(|class| class.family());
     let tree = Tree::of(model);
-    let as_written = config.clone();
     config.add_task_head();
     if config.span.is_none() {
         // Options alone describe this adapter, so there is no call whose missing targets PEFT could refuse.
-        use_default_targets(&mut config, &tree, family, setup)?;
+        use_default_targets(config, &tree, family, basis)?;
     }
     if let Some(family) = family.filter(|_| model.class.as_ref().is_some_and(|class| class.transformers_5)) {
         let renames: Vec<_> = family.words("lora_renames").filter_map(|word| word.split_once('=')).collect();
-        if !renames.is_empty() && setup.has(&versions::EXPERT_TARGETS_CONVERTED) {
-            experts::convert(&mut config, &tree, &renames)?;
+        if !renames.is_empty() && basis.has(&versions::EXPERT_TARGETS_CONVERTED) {
+            experts::convert(config, &tree, &renames)?;
         }
     }
     let tying = config.tie_adapters(&tree)?;
-    use_default_targets(&mut config, &tree, family, setup)?;
-    let changes = select::changes(&config, &tree, family, tying, setup)?;
+    use_default_targets(config, &tree, family, basis)?;
+    let changes = select::changes(config, &tree, family, tying, basis)?;
     let adapted = select::adapted_paths(&changes, &tree);
-    unmatched::check(&as_written, &config, model, &adapted, setup)?;
-    let variables = wrap::parameters(&config, &tree, &changes, setup.has(&versions::FLOAT32_ADAPTERS));
+    let variables = wrap::parameters(config, &tree, &changes, basis.has(&versions::FLOAT32_ADAPTERS));
     crate::limits::VARIABLES.check(variables.len() as u64, "the model with its adapter")?;
     let elements = variables.iter().fold(0, |sum: u64, variable| sum.saturating_add(variable.elements()));
     crate::limits::ELEMENTS.check(elements, "the model with its adapter")?;
@@ -102,7 +121,7 @@ fn adapt(model: &mut Model, mut config: LoraConfig, setup: &mut Setup) -> Result
     for (layer, scale) in model.layers.iter_mut().zip(scales) {
         layer.lora_scale = scale;
     }
-    Ok(())
+    Ok(adapted)
 }
 
 /// Fills in PEFT's targets for the model type, where the config names none.
@@ -110,7 +129,7 @@ fn use_default_targets(
     config: &mut LoraConfig,
     tree: &Tree,
     family: Option<Family>,
-    setup: &mut Setup,
+    basis: &Basis,
 ) -> Result<(), Stop> {
     if config.targets.is_some() {
         return Ok(());
@@ -119,16 +138,18 @@ fn use_default_targets(
     let names: Vec<&str> = match family {
         Some(family) => family.words("lora_targets").collect(),
         None if has_module("q_proj") && has_module("v_proj") => {
-            setup.skip("whether PEFT has default targets for this model, whose type a listing does not give", None);
+            let what = "whether PEFT has default targets for this model, whose type a listing does not give";
+            basis.doubt(if config.span.is_some() { Aspects::ACCEPTANCE } else { Aspects::NONE }, what, config.span);
             vec!["q_proj", "v_proj"]
         }
         None => Vec::new(),
     };
     if names.is_empty() && config.parameters.is_empty() {
-        return Err(refusal::no_default(tree.model, family.is_some() && config.span.is_some()).into());
+        let is_certain = family.is_some() && config.span.is_some();
+        return Err(if is_certain { Refusal::NoDefault.into() } else { Stop::NoTargets });
     }
     if !names.is_empty() {
-        setup.assume("lora_targets", words::join(&names, ","), Origin::Assumed);
+        basis.assume("lora_targets", words::join(&names, ","), Origin::Assumed);
     }
     config.targets = Some(Selector::Names(names.into_iter().map(Entry::new).collect()));
     Ok(())

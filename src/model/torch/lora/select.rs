@@ -3,14 +3,13 @@
 use super::config::Tying;
 use super::matching::{self, Matcher, Verdict, ends_in, tails};
 use super::tree::{Tree, own_name};
-use super::{LoraConfig, Stop};
-use crate::checks::lora::peft::refusal::{self, Misses};
+use super::{LoraConfig, Misses, Refusal, Stop};
+use crate::basis::{Aspects, Basis};
 use crate::maps::HashSet;
 use crate::model::family::Family;
 use crate::model::torch::storage::is_linear;
 use crate::model::{Job, Layer, LayerKind, Variable};
 use crate::pattern::Pattern;
-use crate::setup::Setup;
 use crate::{limits, versions};
 
 /// A pair of factors for one weight.
@@ -48,7 +47,7 @@ pub(super) fn changes<'a>(
     tree: &Tree<'a>,
     family: Option<Family>,
     tying: Tying,
-    setup: &mut Setup,
+    basis: &Basis,
 ) -> Result<Vec<Change<'a>>, Stop> {
     let (mut targets, misses) = targeted_modules(config, tree)?;
     if tying == Tying::Adapted {
@@ -57,32 +56,33 @@ pub(super) fn changes<'a>(
     }
     let refused: Vec<_> = family.iter().flat_map(|family| family.words("lora_refuses")).collect();
     if let Some((_, layer)) = targets.iter().find(|(_, layer)| refused.contains(&layer.name()))
-        && setup.has(&versions::MAMBA_TARGETS_REFUSED)
+        && basis.has(&versions::MAMBA_TARGETS_REFUSED)
     {
-        return Err(refusal::mamba(config, layer, family.map_or("", |family| family.name)).into());
+        let model_type = family.map_or("", |family| family.name);
+        return Err(Refusal::Mamba { layer: Layer::clone(layer), model_type }.into());
     }
     let parameters = targeted_parameters(config, tree, &targets)?;
     let sizes = Sizes::new(config, targets.len() + parameters.len())?;
     let mut changes = vec![Change::default(); tree.model.layers.len()];
     for weight in &parameters {
         let key = tree.key(weight);
-        if let Some(finding) = refusal::of_parameter(config, &key, weight) {
-            return Err(finding.into());
+        if let Some(refusal) = Refusal::of_parameter(config, &key, weight) {
+            return Err(refusal.into());
         }
         let factors = sizes.factors(&key, weight)?;
         changes.get_mut(weight.layer).into_iter().for_each(|change| change.parameters.push(factors.clone()));
     }
     if targets.is_empty() && parameters.is_empty() {
-        return Err(refusal::no_match(config, tree.model, misses, setup).into());
+        return Err(Refusal::NoMatch(misses).into());
     }
     for (index, layer) in targets {
         let factors = module_factors(config, tree, index, layer, &sizes, &changes)?;
         changes.get_mut(index).into_iter().for_each(|change| change.module = Some(factors.clone()));
     }
-    if let Some(finding) = refusal::of_bias(config) {
-        return Err(finding.into());
+    if let Some(refusal) = Refusal::of_bias(config) {
+        return Err(refusal.into());
     }
-    mark_saved(config, tree, tying, &mut changes, setup)?;
+    mark_saved(config, tree, tying, &mut changes, basis)?;
     mark_tokens(config, tree, &mut changes)?;
     Ok(changes)
 }
@@ -120,7 +120,7 @@ fn targeted_parameters<'a>(config: &LoraConfig, tree: &Tree<'a>, modules: &Modul
     let names: HashSet<_> = config.parameters.iter().map(|name| name.text.as_str()).collect();
     let is_named = |variable: &&Variable| tails(&tree.key(variable)).any(|tail| names.contains(tail));
     if let Some((_, layer)) = modules.iter().find(|(index, _)| tree.own(*index).any(|v| is_named(&v))) {
-        return Err(refusal::targeted_twice(layer).into());
+        return Err(Refusal::TargetedTwice(Layer::clone(layer)).into());
     }
     Ok(tree.model.variables.iter().filter(is_named).collect())
 }
@@ -134,18 +134,20 @@ fn module_factors<'a>(
     changes: &[Change],
 ) -> Result<Factors<'a>, Stop> {
     if let Some(wrapped) = tree.ancestors(index).find_map(|module| changes.get(module)?.parameters.first()) {
-        return Err(refusal::behind_parameter(layer, own_name(wrapped.weight)).into());
+        return Err(
+            Refusal::BehindParameter { layer: layer.clone(), parameter: own_name(wrapped.weight).to_owned() }.into()
+        );
     }
     let is_supported = is_linear(layer) || matches!(layer.kind, LayerKind::Embedding | LayerKind::Convolution);
     let weight = tree.weight(index).filter(|weight| is_supported && weight.shape.len() > 1);
-    let weight = weight.ok_or_else(|| refusal::unsupported(config, tree.model, layer))?;
+    let weight = weight.ok_or_else(|| Refusal::Unsupported(layer.clone()))?;
     if layer.kind == LayerKind::Embedding && config.lora_bias {
-        return Err(refusal::biased_embedding(layer).into());
+        return Err(Refusal::BiasedEmbedding(layer.clone()).into());
     }
     let factors = sizes.factors(&layer.path, weight)?;
     match groups(layer, weight) {
         groups if factors.rank.is_multiple_of(groups) => Ok(factors),
-        groups => Err(refusal::grouped(config, layer, groups, factors.rank).into()),
+        groups => Err(Refusal::Grouped { layer: layer.clone(), groups, rank: factors.rank }.into()),
     }
 }
 
@@ -182,7 +184,7 @@ impl<'a> Sizes<'a> {
         let own_alpha = matching::first_match(&self.alpha_keys, path)?.and_then(|key| config.alpha_pattern.get(key));
         let rank = own_rank.map_or(config.rank, |(_, rank)| *rank);
         if rank == 0 {
-            return Err(refusal::rank(0, own_rank.and_then(|(key, _)| key.span)).into());
+            return Err(Refusal::Rank(0, own_rank.and_then(|(key, _)| key.span)).into());
         }
         let divisor = if config.use_rslora { (rank as f64).sqrt() } else { rank as f64 };
         Ok(Factors { weight, rank, scale: own_alpha.map_or(config.alpha, |(_, alpha)| *alpha) / divisor })
@@ -194,23 +196,23 @@ fn mark_saved(
     tree: &Tree,
     tying: Tying,
     changes: &mut [Change],
-    setup: &mut Setup,
+    basis: &Basis,
 ) -> Result<(), Stop> {
     let names = config.saved.iter().map(|name| name.text.as_str()).chain(config.saved_afterwards().iter().copied());
     let names: Vec<&str> = names.collect();
-    let by_segment = names.is_empty() || setup.has(&versions::SAVED_BY_SEGMENT);
+    let by_segment = names.is_empty() || basis.has(&versions::SAVED_BY_SEGMENT);
     for ((index, layer), change) in tree.model.layers.iter().enumerate().zip(&mut *changes) {
         let Some(path) = config.relative(&layer.path) else { continue };
         change.shares_copy = tying == Tying::Saved && tree.is_tied(index);
         change.saved = change.shares_copy
             || names.iter().any(|name| if by_segment { ends_in(path, name) } else { path.ends_with(name) });
         if change.saved && (change.scale().is_some() || &*layer.class == "ModuleList") {
-            return Err(refusal::cannot_be_saved(layer, change.scale().is_some()).into());
+            return Err(Refusal::CannotBeSaved { layer: layer.clone(), is_adapted: change.scale().is_some() }.into());
         }
     }
     let is_saved = |module: usize| changes.get(module).is_some_and(|change| change.saved);
     if tree.modules().any(|(index, _)| is_saved(index) && tree.ancestors(index).any(is_saved)) {
-        setup.skip("the second copy that PEFT makes of a saved module within another", config.span);
+        basis.doubt(Aspects::MEMORY, "the second copy that PEFT makes of a saved module within another", config.span);
     }
     Ok(())
 }
@@ -226,7 +228,7 @@ fn mark_tokens(config: &LoraConfig, tree: &Tree, changes: &mut [Change]) -> Resu
             }
         }
         if let Some(name) = name.as_ref().filter(|_| !found) {
-            return Err(refusal::no_token_module(name).into());
+            return Err(Refusal::NoTokenModule(name.clone()).into());
         }
     }
     Ok(())

@@ -28,8 +28,15 @@ fn load_arguments(run: &Run) -> Arguments {
 
 pub(in crate::read::torch) fn set_precision(run: &Run, model: &mut Model, setup: &mut Setup) {
     let written = written_dtype(run, model, setup);
+    if model.family.is_some() && setup.options.built_model.is_none() {
+        let saved = torch::saved_dtype(&model.config).ok().flatten().unwrap_or(DType::Float32);
+        setup.assume("dtype", saved, Origin::Assumed);
+    }
     if let Some(dtype) = setup.choose("dtype", setup.options.dtype, written) {
         torch::set_dtype(model, dtype);
+    }
+    if setup.options.quantization.is_none() {
+        torch::quantize_as_saved(model, setup);
     }
     let config = load_arguments(run).get("quantization_config").cloned();
     let written = quantization(run);

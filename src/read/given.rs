@@ -1,24 +1,12 @@
-//! From wherever the user named a model to its variables.
+//! The model that is given apart from the plan: by the options, a config or a listing.
 
-use super::{Framework, Model, keras, listing, torch};
 use crate::basis::Origin;
 use crate::error::Result;
-use crate::input::Span;
+use crate::model::{Framework, Model, ModelSource, keras, listing, torch};
 use crate::setup::Setup;
 
-/// A model given apart from the plan.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum ModelSource {
-    /// A KerasHub preset or a Hub id, from the options.
-    Name(String),
-    /// A saved backbone config, `model.to_json()` or a Hugging Face `config.json`.
-    Config(serde_json::Value, Span),
-    /// Printed paths and shapes, or `print(model)`.
-    Listing(Span),
-}
-
 /// Builds the base model. `wanted` is the plan's framework, which decides what a Hub id means.
-pub(crate) fn load(source: &ModelSource, wanted: Option<Framework>, setup: &mut Setup) -> Result<Model> {
+pub(super) fn load(source: &ModelSource, wanted: Option<Framework>, setup: &mut Setup) -> Result<Model> {
     if let Some(built) = &setup.options.built_model {
         return Ok(Model::clone(built));
     }

@@ -1,0 +1,13 @@
+//! Where a model that is given apart from the plan comes from.
+
+use crate::input::Span;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum ModelSource {
+    /// A KerasHub preset or a Hub id, from the options.
+    Name(String),
+    /// A saved backbone config, `model.to_json()` or a Hugging Face `config.json`.
+    Config(serde_json::Value, Span),
+    /// Printed paths and shapes, or `print(model)`.
+    Listing(Span),
+}

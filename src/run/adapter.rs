@@ -1,0 +1,32 @@
+//! The PEFT adapter that a run asks for, and what came of it.
+
+use crate::input::Span;
+use crate::model::torch::Adaptation;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Adapter {
+    /// The keywords that PEFT's `LoraConfig` is called with, each with the place of its value.
+    pub keywords: Vec<(String, Span)>,
+    pub slips: Vec<Slip>,
+    /// `None` when the config could not be read, or the model has its adapter already.
+    pub adaptation: Option<Adaptation>,
+    /// Whether a branch that we cannot decide may keep it off the model.
+    pub is_doubtful: bool,
+}
+
+/// A fault in how a `LoraConfig` is written, whatever the model.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Slip {
+    /// `found` is the value as Python shows it.
+    WrongType {
+        field: &'static str,
+        wanted: &'static str,
+        found: String,
+        span: Span,
+    },
+    Rank(i64, Span),
+    /// `modules_to_save` is this string, and no list.
+    SavedString(String, Span),
+    /// The model is trained without this config.
+    NeverApplied(Span),
+}
