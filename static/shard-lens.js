@@ -88,6 +88,47 @@
     }
   }
 
+  /** Bytes under keys, in IndexedDB, for the parts of drafts that are too large for local storage. */
+  class Shelf {
+    #database = new Promise((resolve, reject) => {
+      const request = indexedDB.open("shardlens", 1);
+      request.onupgradeneeded = () => request.result.createObjectStore("files");
+      request.onsuccess = () => resolve(request.result);
+      request.onerror = reject;
+    }).catch(() => null);
+
+    /** Gives the request's result, or nothing if the browser refuses. */
+    async #run(mode, ask) {
+      try {
+        const transaction = (await this.#database).transaction("files", mode);
+        const request = ask(transaction.objectStore("files"));
+        // It then goes through even if the page is being left.
+        transaction.commit();
+        return await new Promise((resolve) => {
+          transaction.oncomplete = () => resolve(request.result);
+          transaction.onabort = () => resolve();
+        });
+      } catch {
+        return undefined;
+      }
+    }
+
+    get(key) {
+      return this.#run("readonly", (store) => store.get(key));
+    }
+
+    /** Gives whether it was kept. If not, what the key held before must not pass for it. */
+    async put(key, bytes) {
+      const kept = (await this.#run("readwrite", (store) => store.put(bytes, key))) !== undefined;
+      if (!kept) this.remove(key, key);
+      return kept;
+    }
+
+    remove(first, last) {
+      this.#run("readwrite", (store) => store.delete(IDBKeyRange.bound(first, last)));
+    }
+  }
+
   function loaded(element) {
     return new Promise((resolve, reject) => {
       element.onload = resolve;
@@ -252,7 +293,7 @@
     try {
       const engine = await load();
       // Held here, since the app is freed when its handle is collected.
-      root.app = engine.mount(root, state, undefined, false, false);
+      root.app = state ? engine.mount(root, state, undefined, false, false) : await engine.mount_page(root, new Shelf());
     } catch (error) {
       root.replaceChildren(failure(error));
     }

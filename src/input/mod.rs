@@ -25,6 +25,7 @@ pub(crate) use commands::{Command, runs_its_arguments};
 pub(crate) use edit::apply;
 pub(crate) use encoding::{decode, splice};
 pub use file::Input;
+pub(crate) use notebook::edit_source;
 pub(crate) use pins::pins;
 pub(crate) use source::{Cell, Source, Span};
 

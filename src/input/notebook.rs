@@ -146,7 +146,7 @@ pub(super) fn read(json: &str) -> Result<Option<(String, Vec<Cell>)>> {
 }
 
 /// `old`, a cell's `source` value, with edits made to its code. Lines that do not change keep their spelling.
-pub(super) fn edit_source<'a>(old: &str, edits: impl Iterator<Item = (Range<usize>, &'a str)>) -> Result<String> {
+pub(crate) fn edit_source<'a>(old: &str, edits: impl Iterator<Item = (Range<usize>, &'a str)>) -> Result<String> {
     // The mark keeps one that the code itself starts with from being taken for the encoding's.
     let marked = format!("\u{feff}{}", Text::read(old, "").unwrap_or_default());
     let edited = super::splice(marked.as_bytes(), edits)?;

@@ -6,7 +6,7 @@ use gloo::file::futures::read_as_bytes;
 use gloo::file::{Blob, File, ObjectUrl};
 use gloo::timers::callback::Timeout;
 use gloo::utils::{document, window};
-use wasm_bindgen::{JsCast, JsValue};
+use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Clipboard, FileList, HtmlAnchorElement, Storage};
 
@@ -14,19 +14,8 @@ use super::workspace::{Content, Document};
 use crate::error::{Error, Result};
 use crate::{Input, checkpoint};
 
-const DRAFT_KEY: &str = "shardlens.draft";
-
-fn storage() -> Option<Storage> {
+pub(super) fn storage() -> Option<Storage> {
     window().local_storage().ok()?
-}
-
-pub(super) fn load_draft() -> Option<String> {
-    storage()?.get_item(DRAFT_KEY).ok()?
-}
-
-/// Whether the browser kept it.
-pub(super) fn save_draft(draft: &str) -> bool {
-    storage().is_some_and(|storage| storage.set_item(DRAFT_KEY, draft).is_ok())
 }
 
 /// The page's address without its fragment; `None` in a `srcdoc` frame, which nothing can link to.
@@ -39,11 +28,26 @@ pub(super) fn fragment() -> String {
     window().location().hash().unwrap_or_default()
 }
 
-/// Takes the fragment off the address, so that a reload opens the draft.
-pub(super) fn clear_fragment() {
-    if let (Ok(history), Some(address)) = (window().history(), address()) {
-        _ = history.replace_state_with_url(&JsValue::NULL, "", Some(&address));
+/// What the current entry of the history was labelled with.
+pub(super) fn entry_label() -> Option<String> {
+    window().history().ok()?.state().ok()?.as_string()
+}
+
+/// Labels the current entry, and takes the fragment off its address, so that a reload goes by the label.
+pub(super) fn label_entry(label: &str) {
+    if let Ok(history) = window().history() {
+        _ = history.replace_state_with_url(&label.into(), "", address().as_deref());
     }
+}
+
+pub(super) fn push_entry(label: &str) {
+    if let Ok(history) = window().history() {
+        _ = history.push_state_with_url(&label.into(), "", address().as_deref());
+    }
+}
+
+pub(super) fn go_back() {
+    _ = window().history().and_then(|history| history.back());
 }
 
 /// Whether the text reached the clipboard.
@@ -79,9 +83,13 @@ pub(super) async fn read(file: &File) -> Result<Vec<Document>> {
         wanted.push(range);
     }
     if !checkpoint::recognise(&input) {
-        return Document::read(&input);
+        let documents = Document::open(&input)?;
+        if documents.iter().all(Document::is_blank) {
+            return Err(Error::new("this file is empty").in_file(&input.name));
+        }
+        return Ok(documents);
     }
     let parts = wanted.into_iter().filter_map(|range| Some((range.start, input.bytes(range)?.to_vec())));
     let content = Content::Checkpoint { length: file.size(), parts: Rc::new(parts.collect()) };
-    Ok(vec![Document { name: file.name(), content }])
+    Ok(vec![Document::of(file.name(), content)])
 }

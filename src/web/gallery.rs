@@ -82,8 +82,7 @@ pub(super) static EXAMPLES: [Example; 10] = [
         code: "partial-tensor",
         story: "An adapter trained on two Neuron cores will not load. It holds one core's share of a head that was \
                 never trained.",
-        fix: "Drop that tensor: `shardlens repair adapter_model.safetensors adapter_config.json --model \
-              meta-llama/Llama-3.2-1B --output mended.safetensors`.",
+        fix: "Drop that tensor from the checkpoint. `shardlens repair` does so on your own machine.",
         files: files!["half_lm_head.log"],
         options: &[("model", "meta-llama/Llama-3.2-1B")],
         mending: &[],
@@ -142,17 +141,44 @@ impl Example {
     fn with(&self, replacements: &[(&str, &str)]) -> Workspace {
         let file = |(name, text): &(&str, &str)| {
             let text = text.replace('\r', "");
-            Document::new(*name, &replacements.iter().fold(text, |text, (old, new)| text.replace(old, new)))
+            let text = replacements.iter().fold(text, |text, (old, new)| text.replace(old, new));
+            Document { is_example: true, ..Document::new(*name, &text) }
         };
-        let mut workspace = Workspace { files: self.files.iter().map(file).collect(), options: Vec::new() };
+        let mut workspace = Workspace { files: self.files.iter().map(file).collect(), ..Workspace::default() };
         self.options.iter().for_each(|(name, value)| workspace.set_option(name, value));
         workspace
     }
 }
 
-/// The example that a workspace is, broken or mended.
-pub(super) fn find(workspace: &Workspace) -> Option<&'static Example> {
-    let name = &workspace.files.first()?.name;
-    let example = EXAMPLES.iter().find(|example| example.files[0].0 == name)?;
-    (example.broken() == *workspace || example.mended().as_ref() == Some(workspace)).then_some(example)
+/// What stands for an example in the browser's history.
+pub(super) fn label(index: usize, mended: bool) -> String {
+    format!("{}:{index}", if mended { "mended" } else { "example" })
+}
+
+pub(super) fn labelled(label: &str) -> Option<(usize, bool)> {
+    let (kind, index) = label.split_once(':')?;
+    Some((index.parse().ok()?, kind == "mended"))
+}
+
+/// Takes an example out of a workspace. The options go too, unless the user has files there that they may be for.
+pub(super) fn dismiss(workspace: &mut Workspace) {
+    let Some(first) = workspace.files.iter().find(|file| file.is_example) else { return };
+    let own = EXAMPLES.iter().find(|example| example.files[0].0 == first.name).map_or(&[][..], |found| found.options);
+    workspace.files.retain(|file| !file.is_example);
+    let stands_alone = workspace.files.iter().all(Document::is_blank);
+    workspace.options.retain(|(name, value)| !stands_alone && !own.contains(&(name, value)));
+    workspace.earlier.clear();
+}
+
+/// Makes an example the user's own, now that they put `text` in one of its files.
+///
+/// If little of its first file is left, they have pasted over it, and the rest of it goes.
+pub(super) fn adopt(workspace: &mut Workspace, file: usize, text: &str) {
+    let Some(document) = workspace.files.get(file).filter(|document| document.is_example).cloned() else { return };
+    let lines = || document.text().into_iter().flat_map(|old| old.lines()).filter(|line| !line.trim().is_empty());
+    if file == 0 && 2 * lines().filter(|line| text.contains(line)).count() < lines().count() {
+        dismiss(workspace);
+        workspace.files.insert(0, document);
+    }
+    workspace.files.iter_mut().for_each(|document| document.is_example = false);
 }

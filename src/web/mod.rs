@@ -9,9 +9,12 @@ mod answers;
 mod browser;
 mod client;
 mod components;
+mod drafts;
+mod fields;
 mod gallery;
 mod history;
 mod notebook;
+mod saving;
 mod share;
 mod state;
 mod stored;
@@ -23,6 +26,7 @@ use wasm_bindgen::prelude::*;
 use yew::AppHandle;
 
 use components::app::{App, Mode, Props};
+use drafts::visit::Visit;
 
 /// Makes a panic an exception that carries its message. It runs in the page and in each worker.
 pub fn start() {
@@ -41,23 +45,27 @@ impl Drop for Mounted {
     }
 }
 
-/// Shows the playground in `root`.
-///
-/// With a `state`, in the format of `stored`, it is an embed, which links to the `playground` if
-/// there is one. Without, it is the whole page, and starts from its address or the draft.
+/// Shows the whole playground in `root`, on what its address names or else on a draft.
+#[wasm_bindgen]
+pub async fn mount_page(root: web_sys::Element, shelf: drafts::shelf::Shelf) -> Mounted {
+    drafts::shelf::connect(shelf);
+    render(root, Props { mode: Mode::Page, visit: Some(Visit::first().await) })
+}
+
+/// Shows an embed in `root`. Its `state` is in the format of `stored`, and it links to the `playground` if there is one.
 #[wasm_bindgen]
 pub fn mount(
     root: web_sys::Element,
-    state: Option<String>,
+    state: String,
     playground: Option<String>,
     compact: bool,
     readonly: bool,
 ) -> Mounted {
-    let mode = match state {
-        Some(state) => Mode::Embed { state, playground, compact, readonly },
-        None => Mode::Page,
-    };
-    let renderer = yew::Renderer::<App>::with_root_and_props(root, Props { mode });
+    render(root, Props { mode: Mode::Embed { state, playground, compact, readonly }, visit: None })
+}
+
+fn render(root: web_sys::Element, props: Props) -> Mounted {
+    let renderer = yew::Renderer::<App>::with_root_and_props(root, props);
     yew::set_custom_panic_hook(std::panic::take_hook());
     Mounted(Some(renderer.render()))
 }

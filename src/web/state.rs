@@ -6,15 +6,19 @@ use std::rc::Rc;
 use yew::prelude::*;
 
 use super::answers::links::Subject;
+use super::drafts::visit::{Entry, Visit};
+use super::gallery;
 use super::history::{History, Stroke};
 use super::text::Change;
-use super::workspace::{Document, Workspace};
-use crate::error::Result;
+use super::workspace::{Content, Document, Workspace};
+use crate::words;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Dialog {
+    Drafts,
     Gallery,
     Models,
+    PasteModel,
     Share,
     Planner,
     Compare,
@@ -29,6 +33,8 @@ pub(super) enum Notice {
     Done(String),
     /// It comes with a button that takes the change back.
     Changed(String),
+    /// It comes with a button that goes back to what was in view before.
+    Opened(String),
     Problem(String),
 }
 
@@ -46,8 +52,10 @@ pub(super) struct State {
     /// It always has a file.
     pub workspace: Rc<Workspace>,
     pub history: History,
-    /// What a share link opened. It takes the draft's place only once it is edited.
-    pub linked: Option<Rc<Workspace>>,
+    /// What was opened, and where it is kept. An embed keeps nothing.
+    pub visit: Option<Rc<Visit>>,
+    /// The option whose field was last asked for, and a number that tells one request from the next.
+    pub sought: Option<(String, u32)>,
     /// The file in the editor.
     pub open: usize,
     pub reveal: Option<Reveal>,
@@ -69,12 +77,17 @@ pub(super) enum Action {
     },
     /// New texts for some files, and what they mend.
     Fix(Rc<Vec<(usize, Rc<str>)>>, String),
-    /// Another workspace, and what to say about it.
-    Load(Rc<Workspace>, String),
-    /// Opens what a share link holds.
-    Follow(Result<Workspace>),
+    /// Shows something else, and leaves the present draft as it is.
+    Visit(Visit),
+    /// Shows an empty draft, ready for a paste.
+    StartBlank,
     Add(Vec<Document>),
+    /// A model's config or listing.
+    AddModel(String),
     NewFile,
+    Rename(usize, String),
+    /// Opens the field of this option, and puts the caret in it.
+    Seek(String),
     Remove(usize),
     Undo,
     Redo,
@@ -93,13 +106,23 @@ impl State {
         state
     }
 
+    pub fn visiting(visit: Visit) -> Self {
+        let (workspace, notice) = (visit.workspace.clone(), visit.notice.clone());
+        let mut state = Self { visit: Some(Rc::new(visit)), ..Self::default() };
+        state.replace(workspace);
+        Self { notice, ..state }
+    }
+
     fn apply(&mut self, action: Action) {
         let open = self.open;
         match action {
-            Action::Type(text, stroke) => self.edit(stroke, |workspace| workspace.set_text(open, text)),
+            Action::Type(text, stroke) => self.edit(stroke, |workspace| {
+                gallery::adopt(workspace, open, &text);
+                workspace.set_text(open, text);
+            }),
             Action::Set { name, value, time } => {
                 let stroke = time.map(|time| Stroke::new(&name, time));
-                self.edit(stroke, |workspace| workspace.set_option(&name, &value));
+                self.edit(stroke, |workspace| workspace.enter(&name, &value));
             }
             Action::Fix(texts, title) => {
                 let before = self.workspace.clone();
@@ -107,21 +130,23 @@ impl State {
                 self.reveal_change(&before, true);
                 self.notice = Some(Notice::Changed(format!("Fixed: {title}")));
             }
-            Action::Load(loaded, notice) => {
-                self.edit(None, |workspace| *workspace = (*loaded).clone());
-                (self.dialog, self.notice) = (None, Some(Notice::Changed(notice)));
-                self.reveal(0, 0..0, false);
+            Action::Visit(visit) => self.visit(visit),
+            Action::StartBlank => {
+                self.visit(Visit::blank().onward(None));
+                self.reveal(0, 0..0, true);
             }
-            Action::Follow(link) => self.follow(link),
             Action::Add(documents) => self.add(documents),
+            Action::AddModel(text) => self.add_model(&text),
             Action::NewFile => {
-                let document = Document::new(self.workspace.free_name("file", "txt"), "");
+                let document = Document::new(self.workspace.free_name("file.txt"), "");
                 self.edit(None, |workspace| workspace.files.push(document));
                 self.reveal(self.workspace.files.len() - 1, 0..0, true);
             }
+            Action::Rename(file, name) => self.rename(file, name.trim()),
+            Action::Seek(option) => self.sought = Some((option, self.sought.take().map_or(0, |(_, last)| last + 1))),
             Action::Remove(file) => {
                 let Some(name) = self.workspace.files.get(file).map(|file| file.name.clone()) else { return };
-                self.edit(None, |workspace| drop(workspace.files.remove(file)));
+                self.edit(None, |workspace| workspace.remove(file));
                 self.notice = Some(Notice::Changed(format!("Removed {name}")));
             }
             Action::Undo => self.travel(History::undo),
@@ -135,22 +160,16 @@ impl State {
         }
     }
 
-    pub fn follow(&mut self, link: Result<Workspace>) {
-        match link {
-            Ok(workspace) => {
-                self.apply(Action::Load(Rc::new(workspace), "Opened a shared plan".to_owned()));
-                self.linked = Some(self.workspace.clone());
-            }
-            Err(error) => {
-                let problem = format!("This link cannot be opened: {error}. Your draft is as you left it.");
-                self.notice = Some(Notice::Problem(problem));
-            }
+    /// Each draft has its own history, so that Undo never carries the text of one into another.
+    fn visit(&mut self, visit: Visit) {
+        if self.visit.is_none() {
+            self.edit(None, |workspace| *workspace = (*visit.workspace).clone());
+            (self.dialog, self.notice) = (None, Some(Notice::Changed("Replaced the plan".to_owned())));
+        } else {
+            let dialog = self.dialog.take().filter(|open| *open == Dialog::Drafts && visit.entry == Entry::Same);
+            *self = Self { dialog, reveal: self.reveal.take(), ..Self::visiting(visit) };
         }
-    }
-
-    /// Whether the workspace is the user's own work, to be kept as the draft.
-    pub fn is_draft(&self) -> bool {
-        (self.history.can_undo() || self.history.can_redo()) && self.linked.as_ref() != Some(&self.workspace)
+        self.reveal(0, 0..0, false);
     }
 
     /// Changes the workspace, as one step of the history.
@@ -165,25 +184,51 @@ impl State {
 
     fn replace(&mut self, mut workspace: Rc<Workspace>) {
         if workspace.files.is_empty() {
-            Rc::make_mut(&mut workspace).files.push(Document::new("plan.py", ""));
+            workspace = Rc::new(Rc::unwrap_or_clone(workspace).with_a_file());
         }
         self.open = self.open.min(workspace.files.len() - 1);
         (self.workspace, self.finding, self.notice) = (workspace, None, None);
     }
 
-    /// Files join the user's own, but take the place of an example that was only looked at.
+    /// Files join the user's own, but take the place of an example that was not typed in.
     fn add(&mut self, documents: Vec<Document>) {
-        let names = crate::words::list(documents.iter().map(|document| &document.name), "and");
-        let mut first = None;
+        let (mut first, mut names) = (None, Vec::new());
         self.edit(None, |workspace| {
-            if super::gallery::find(workspace).is_some() {
-                *workspace = Workspace::default();
+            gallery::dismiss(workspace);
+            while let Some(blank) = workspace.files.iter().position(Document::is_blank) {
+                workspace.remove(blank);
             }
-            workspace.files.retain(|file| !file.is_blank());
-            documents.into_iter().for_each(|document| first = first.or(Some(workspace.add(document))));
+            for document in documents {
+                let (name, is_absent) = (document.name.clone(), matches!(document.content, Content::Absent(_)));
+                let index = workspace.add(document);
+                let given = &workspace.files[index].name;
+                names.push(if *given == name { name } else { format!("another {name} as {given}") });
+                first = first.or((!is_absent).then_some(index));
+            }
         });
         self.reveal(first.unwrap_or(0), 0..0, false);
-        (self.dialog, self.notice) = (None, Some(Notice::Changed(format!("Opened {names}"))));
+        (self.dialog, self.notice) = (None, Some(Notice::Changed(format!("Opened {}", words::list(names, "and")))));
+    }
+
+    /// The editor stays on the plan, which may be still to be pasted.
+    fn add_model(&mut self, text: &str) {
+        let name =
+            self.workspace.free_name(if text.trim_start().starts_with('{') { "model.json" } else { "model.txt" });
+        self.edit(None, |workspace| {
+            workspace.files.push(Document::new(&name, text));
+            workspace.enter("model", &name);
+        });
+        (self.dialog, self.notice) = (None, Some(Notice::Changed(format!("Added the model as {name}"))));
+    }
+
+    fn rename(&mut self, file: usize, name: &str) {
+        match self.workspace.files.iter().position(|known| known.name == name) {
+            None if !name.is_empty() => self.edit(None, |workspace| workspace.rename(file, name)),
+            Some(other) if other != file => {
+                self.notice = Some(Notice::Problem(format!("Another file is already called {name}.")));
+            }
+            _ => {}
+        }
     }
 
     fn travel(&mut self, step: fn(&mut History, Rc<Workspace>) -> Option<Rc<Workspace>>) {
@@ -247,6 +292,11 @@ impl Dispatch {
         self.on(Action::Show(Some(dialog)))
     }
 
+    /// A listener that shows an empty draft.
+    pub fn start_blank(&self) -> Callback<MouseEvent> {
+        self.on(Action::StartBlank)
+    }
+
     pub fn notify(&self, notice: Notice) {
         self.send(Action::Notify(Some(notice)));
     }
@@ -263,7 +313,7 @@ impl Dispatch {
         });
     }
 
-    /// Reads files, and adds those that can be read.
+    /// Reads files, and adds them. One that cannot be read is refused, and the others then wait for it.
     pub fn add_files(&self, files: Vec<gloo::file::File>) {
         let dispatch = self.clone();
         wasm_bindgen_futures::spawn_local(async move {
@@ -271,14 +321,19 @@ impl Dispatch {
             for file in &files {
                 match super::browser::read(file).await {
                     Ok(read) => documents.extend(read),
-                    Err(error) => problems.push(error),
+                    Err(error) => {
+                        let reason = error.to_string();
+                        let cause = reason.strip_prefix(&format!("{}: ", file.name())).unwrap_or(&reason);
+                        documents.push(Document::of(file.name(), Content::Absent(cause.to_owned())));
+                        problems.push(error);
+                    }
                 }
             }
-            if !documents.is_empty() {
+            if problems.len() < files.len() {
                 dispatch.send(Action::Add(documents));
             }
             if !problems.is_empty() {
-                dispatch.notify(Notice::Problem(crate::words::join(problems, ". ")));
+                dispatch.notify(Notice::Problem(words::join(problems, ". ")));
             }
         });
     }

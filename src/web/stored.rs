@@ -1,4 +1,4 @@
-//! A workspace as versioned JSON: the format of drafts, of share links, and of an embed's state.
+//! A workspace as versioned JSON: the format of share links, of an embed's state, and of the first drafts.
 //!
 //! `{"version": 1, "files": [{"name": "plan.py", "text": "…"}], "options": {"devices": "8"}}`
 
@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 
 const VERSION: u64 = 1;
 
-/// Checkpoints are left out: what was read of one may hold some of its weights.
+/// It holds only the text in the editor: no original bytes, and no checkpoint, whose header may hold weights.
 pub(super) fn write(workspace: &Workspace) -> String {
     let file = |file: &Document| Some(json!({"name": file.name, "text": file.text()?}));
     let files: Vec<Value> = workspace.files.iter().filter_map(file).collect();
@@ -26,8 +26,10 @@ pub(super) fn read(json: &str) -> Result<Workspace> {
     for file in stored["files"].as_array().ok_or_else(damaged)? {
         let (name, text) = file["name"].as_str().zip(file["text"].as_str()).ok_or_else(damaged)?;
         // Text that cannot be read is kept as it is, and the verdict says why.
-        let documents = Document::read(&Input::new(name, text));
-        workspace.files.extend(documents.unwrap_or_else(|_| vec![Document::new(name, text)]));
+        let documents = Document::open(&Input::new(name, text));
+        for document in documents.unwrap_or_else(|_| vec![Document::new(name, text)]) {
+            workspace.files.push(Document { name: workspace.free_name(&document.name), ..document });
+        }
     }
     for (name, value) in stored["options"].as_object().into_iter().flatten() {
         workspace.set_option(name, value.as_str().ok_or_else(damaged)?);

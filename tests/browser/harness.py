@@ -9,6 +9,7 @@ import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import Browser, Locator, Page, Playwright, expect
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -75,16 +76,23 @@ def unpack(link: str) -> str:
     return zlib.decompress(base64.urlsafe_b64decode(data + "=" * (-len(data) % 4))).decode()
 
 
+def violations(page: Page) -> list[tuple[str, str, str]]:
+    """What axe-core finds."""
+    found = Axe().run(page).response["violations"]
+    return [(rule["id"], node["html"], node["failureSummary"]) for rule in found for node in rule["nodes"]]
+
+
 class Lens:
     """The playground, or one embed, as a user handles it."""
 
     def __init__(self, page: Page, root: Locator | None = None) -> None:
         self.page = page
         self.root = root or page.locator("body")
-        self.editor = self.root.locator("textarea")
+        self.editor = self.root.locator("textarea:not(.model-text)")
         self.verdict = self.root.locator(".verdict")
         self.notice = self.root.locator(".notice")
         self.dialog = self.root.locator("dialog")
+        self.tabs = self.root.get_by_role("list", name="Files").locator("li > button:first-child")
         self.rows = self.root.locator(".rows .row")
 
     def settle(self) -> None:
@@ -114,6 +122,9 @@ class Lens:
         )
 
     def drop(self, files: dict[str, bytes]) -> None:
+        if self.notice.count():
+            self.button("Dismiss").dispatch_event("click")
+            expect(self.notice).to_have_count(0)
         transfer = self.page.evaluate_handle(
             """files => {
                 const transfer = new DataTransfer();
@@ -132,9 +143,33 @@ class Lens:
         return str(self.page.evaluate("navigator.clipboard.readText()"))
 
     def download(self, button: str) -> str:
+        return self.download_bytes(button).decode()
+
+    def download_bytes(self, button: str) -> bytes:
         with self.page.expect_download() as started:
             self.button(button).click()
-        return started.value.path().read_text()
+        return started.value.path().read_bytes()
+
+    def replace(self, old: str, new: str) -> None:
+        """Types over a piece of the text."""
+        self.select(old)
+        self.page.keyboard.insert_text(new)
+
+    def field(self, option: str) -> Locator:
+        return self.root.locator(f'.field[data-option="{option}"]')
+
+    def wait_until_saved(self) -> None:
+        expect(self.root.locator(".keeper")).to_have_attribute("data-saving", "false")
+
+    def reload(self) -> None:
+        self.page.reload()
+        self.settle()
+
+    def drafts(self) -> Locator:
+        """Opens the list of drafts, and gives its rows."""
+        self.button("Drafts").click()
+        expect(self.dialog).to_be_visible()
+        return self.dialog.get_by_role("listitem")
 
     def share(self) -> str:
         self.button("Share").click()

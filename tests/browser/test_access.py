@@ -1,14 +1,8 @@
 """axe-core, the keyboard, and small screens."""
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
-from harness import GEMMA
+from harness import GEMMA, violations
 from playwright.sync_api import expect
-
-
-def violations(page):
-    found = Axe().run(page).response["violations"]
-    return [(rule["id"], node["html"], node["failureSummary"]) for rule in found for node in rule["nodes"]]
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1440), ("dark", 1440), ("light", 360)])
@@ -23,7 +17,9 @@ def test_axe_finds_nothing_and_nothing_overflows(page, visit, scheme, width):
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-@pytest.mark.parametrize("name", ["Examples", "Suggest a plan", "Compare versions", "Share", "Model: gemma_7b_en"])
+@pytest.mark.parametrize(
+    "name", ["Drafts", "Examples", "Suggest a plan", "Compare versions", "Share", "Model: gemma_7b_en", "Paste a model"]
+)
 def test_dialogs_work_by_keyboard_and_axe_finds_nothing(lens, name):
     lens.button(name).press("Enter")
     expect(lens.dialog).to_be_visible()

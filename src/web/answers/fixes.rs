@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::Session;
 use super::summary::MOST_FINDINGS;
 use crate::finding::{Fix, Safety};
+use crate::input;
 use crate::maps::HashSet;
-use crate::web::workspace::Document;
-use crate::{advice, input};
+use crate::web::notebook;
 
 /// Lines of a preview, on each side.
 const MOST_LINES: usize = 6;
@@ -31,8 +31,7 @@ pub(in crate::web) struct Offer {
 pub(in crate::web) type Offers = Vec<(String, Vec<Offer>)>;
 
 pub(super) fn offers(session: &Session) -> Offers {
-    let mut report = session.report.clone();
-    advice::fixes::attach(&mut report, &session.inputs, &session.options);
+    let report = session.with_fixes();
     let findings = report.findings.iter().take(MOST_FINDINGS);
     findings.map(|f| (f.code.to_string(), f.fixes.iter().filter_map(|fix| offer(session, fix)).collect())).collect()
 }
@@ -42,7 +41,9 @@ fn offer(session: &Session, fix: &Fix) -> Option<Offer> {
     let (mut texts, mut removed, mut added) = (Vec::new(), Vec::new(), Vec::new());
     for ((before, after), file) in session.inputs.iter().zip(&mended).zip(&session.files) {
         if before != after {
-            let (old, new) = (session.workspace.text(*file)?, Document::read(after).ok()?.first()?.text()?.clone());
+            let (document, text) = (session.workspace.files.get(*file)?, after.text().ok()?);
+            let old = document.text()?;
+            let new: Rc<str> = if document.is_notebook() { notebook::refill(old, &text)?.into() } else { text.into() };
             removed.extend(missing(old, &new));
             added.extend(missing(&new, old));
             texts.push((*file, new));

@@ -4,6 +4,7 @@ pub(super) mod compare;
 pub(super) mod fixes;
 pub(super) mod links;
 pub(super) mod picture;
+pub(super) mod refusals;
 pub(super) mod summary;
 pub(super) mod table;
 
@@ -13,13 +14,15 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::share;
-use super::workspace::Workspace;
+use super::workspace::{Content, Workspace};
 use crate::advice::planner::{self, Target};
+use crate::checks::needs_input;
 use crate::cost::communication;
 use crate::error::{Error, Result};
+use crate::finding::Finding;
 use crate::model::{keras, torch};
 use crate::report::charts;
-use crate::{Input, Options, Report, pipeline};
+use crate::{Input, Options, Report, advice, pipeline, words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Format {
@@ -93,30 +96,49 @@ impl Question {
 /// A workspace and its report.
 pub(super) struct Session {
     workspace: Workspace,
-    /// For each input, its file in the workspace. Blank files are no inputs.
+    /// For each input, its file in the workspace.
     files: Vec<usize>,
     inputs: Vec<Input>,
     options: Options,
     pub report: Report,
+    /// The values in the form that the report does without.
+    refusals: Vec<refusals::Refusal>,
     /// The table's last order, so that scrolling costs nothing.
     order: Option<table::Order>,
 }
 
 impl Session {
     pub fn new(workspace: Workspace) -> Result<Self> {
-        let (files, inputs) = inputs(&workspace);
-        let options = workspace.parsed_options()?;
-        let report = pipeline::analyse(&inputs, &options)?;
-        Ok(Self { workspace, files, inputs, options, report, order: None })
+        refusals::session(workspace)
     }
 
-    fn export(&self, format: Format) -> Result<String> {
-        let report = crate::check(&self.inputs, &self.options)?;
-        Ok(match format {
+    /// With every option as it stands.
+    fn exact(workspace: Workspace) -> Result<Self> {
+        let (files, inputs) = workspace.inputs();
+        let (options, absences) = (workspace.parsed_options()?, absences(&workspace));
+        let mut report = match absences.first() {
+            Some(absence) if inputs.is_empty() && options.model.is_none() => return Err(Error::new(&absence.message)),
+            _ => pipeline::analyse(&inputs, &options)?,
+        };
+        report.findings.splice(0..0, absences);
+        Ok(Self { workspace, files, inputs, options, report, refusals: Vec::new(), order: None })
+    }
+
+    fn with_fixes(&self) -> Report {
+        let mut report = self.report.clone();
+        let absences: Vec<_> = report.findings.drain(..absences(&self.workspace).len()).collect();
+        advice::fixes::attach(&mut report, &self.inputs, &self.options);
+        report.findings.splice(0..0, absences);
+        report
+    }
+
+    fn export(&self, format: Format) -> String {
+        let report = self.with_fixes();
+        match format {
             Format::Json => report.to_json(),
             Format::Html => report.to_html(),
             Format::Markdown => report.to_markdown(),
-        })
+        }
     }
 
     fn suggest(&self, target: Option<usize>) -> Result<Suggestion> {
@@ -126,9 +148,14 @@ impl Session {
     }
 }
 
-fn inputs(workspace: &Workspace) -> (Vec<usize>, Vec<Input>) {
-    let files = workspace.files.iter().enumerate().filter(|(_, file)| !file.is_blank());
-    files.map(|(index, file)| (index, file.input())).unzip()
+/// A finding for each file that is not there, since no verdict is whole without it.
+fn absences(workspace: &Workspace) -> Vec<Finding> {
+    let findings = workspace.files.iter().filter_map(|file| {
+        let Content::Absent(reason) = &file.content else { return None };
+        let message = format!("{} was not checked: {reason}", words::code(&file.name));
+        Some(needs_input::missing(message, "open the file again, or remove its tab"))
+    });
+    findings.collect()
 }
 
 /// What a worker keeps between questions.
@@ -161,7 +188,7 @@ impl Memory {
             Question::Compare(library, versions) => encode(compare::compare(&self.workspace, &library, versions)?),
             Question::Suggest(target) => encode(self.session()?.suggest(target)?),
             Question::Share { trimmed } => encode(share::make(&self.workspace, trimmed)?),
-            Question::Export(format) => encode(self.session()?.export(format)?),
+            Question::Export(format) => encode(self.session()?.export(format)),
             Question::Models => {
                 let presets = keras::presets().into_iter().map(|(name, parameters)| (name, Some(parameters)));
                 encode(presets.chain(torch::hub_ids().into_iter().map(|id| (id, None))).collect::<Vec<_>>())

@@ -5,10 +5,11 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Session;
+use super::refusals::Refusal;
 use crate::basis::Origin;
 use crate::cost::{self, Cost};
 use crate::finding::{self, Code, Severity};
-use crate::help::Help;
+use crate::help;
 use crate::input::Span;
 use crate::placement::Placement;
 use crate::report::Locator;
@@ -61,7 +62,31 @@ pub(in crate::web) struct Finding {
     pub related: Vec<(Option<Place>, String)>,
     pub variables: u64,
     pub raises: Option<String>,
-    pub help: Vec<String>,
+    pub help: Vec<Help>,
+}
+
+/// What to do about a finding, in the words of the page.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::web) struct Help {
+    pub text: String,
+    /// The option that it asks for.
+    pub option: Option<String>,
+    /// A value of the right form.
+    pub example: Option<String>,
+}
+
+impl From<&help::Help> for Help {
+    fn from(help: &help::Help) -> Self {
+        match help {
+            help::Help::Say(advice) => Self { text: advice.clone(), option: None, example: None },
+            help::Help::Ask(ask) => {
+                let example = ask.example.as_ref().map(ToString::to_string);
+                let like = example.iter().map(|example| format!(", as in {}", words::code(example)));
+                let rest: String = like.chain(ask.forms.map(|forms| format!(": {forms}"))).collect();
+                Self { text: format!("give {}{rest}", ask.what), option: Some(ask.option.to_owned()), example }
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,6 +144,7 @@ pub(in crate::web) struct Summary {
     pub headline: String,
     pub findings: Vec<Finding>,
     pub unlisted: u64,
+    pub refusals: Vec<Refusal>,
     pub assumptions: Vec<Assumption>,
     pub unchecked: Vec<(String, Option<Place>)>,
     pub rules: Vec<Rule>,
@@ -127,6 +153,12 @@ pub(in crate::web) struct Summary {
 }
 
 impl Summary {
+    /// What the verdict waits for.
+    pub fn requests(&self) -> impl Iterator<Item = &Help> {
+        let waiting = self.findings.iter().filter(|finding| finding.code == Code::NEEDS_INPUT.to_string());
+        waiting.flat_map(|finding| &finding.help).filter(|help| help.option.is_some())
+    }
+
     pub fn assumption(&self, name: &str) -> Option<&Assumption> {
         self.assumptions.iter().find(|assumed| assumed.name.replace('-', "_") == name.replace('-', "_"))
     }
@@ -147,6 +179,7 @@ pub(super) fn summarise(session: &Session) -> Summary {
         headline,
         findings: report.findings.iter().take(MOST_FINDINGS).map(|finding| places.finding(finding)).collect(),
         unlisted: report.findings.len().saturating_sub(MOST_FINDINGS) as u64,
+        refusals: session.refusals.clone(),
         assumptions: assumptions.collect(),
         unchecked: report.unchecked.iter().map(|item| (item.what.clone(), places.find(item.span))).collect(),
         rules: rules.map(|rule| Rule { place: places.find(rule.span), matches: rule.matches }).collect(),
@@ -218,12 +251,25 @@ struct Places<'a> {
     session: &'a Session,
     locator: Locator<'a>,
     /// For each input, the cells of its text.
-    cells: Vec<Vec<(usize, Range<usize>)>>,
+    cells: Vec<Vec<Cell>>,
+}
+
+struct Cell {
+    /// In the notebook that the engine was given.
+    number: usize,
+    /// On the line above it.
+    marker: Option<usize>,
+    range: Range<usize>,
 }
 
 impl<'a> Places<'a> {
     fn new(session: &'a Session) -> Self {
-        let cells = |file: &usize| session.workspace.text(*file).map(|text| notebook::cells(text)).unwrap_or_default();
+        let cells = |file: &usize| {
+            let notebook = session.workspace.files.get(*file).filter(|file| file.is_notebook());
+            let text = notebook.and_then(|file| file.text()).map_or("", |text| text);
+            let cells = notebook::cells(text).into_iter().zip(notebook::sections(text));
+            cells.map(|((number, range), (marker, _))| Cell { number, marker, range }).collect()
+        };
         Self {
             session,
             locator: Locator::new(&session.report.sources),
@@ -238,14 +284,16 @@ impl<'a> Places<'a> {
         if self.session.workspace.text(file).is_none() {
             return Some(Place { file, range: 0..0, label: source.name.clone() });
         }
+        let own = |number: u32| self.cells.get(input)?.iter().find(|cell| cell.number == number as usize);
         let offset = |offset: usize| {
             let Some(cell) = source.cell(offset) else { return Some(offset) };
-            let (_, range) = self.cells.get(input)?.iter().find(|(number, _)| *number == cell.number as usize)?;
+            let range = &own(cell.number)?.range;
             Some((range.start + offset - cell.text.start).min(range.end))
         };
         let start = offset(span.range().start)?;
         let name = (self.session.files.len() > 1).then(|| source.name.clone());
-        let parts = [name, place.cell.map(|cell| format!("cell {cell}")), Some(format!("line {}", place.line))];
+        let marker = place.cell.and_then(|number| own(number)?.marker);
+        let parts = [name, marker.map(|number| format!("cell {number}")), Some(format!("line {}", place.line))];
         let label = words::join(parts.into_iter().flatten(), ", ");
         Some(Place { file, range: start..offset(span.range().end)?.max(start), label })
     }
@@ -259,7 +307,7 @@ impl<'a> Places<'a> {
             related: finding.related.iter().map(|(span, label)| (self.find(Some(*span)), label.clone())).collect(),
             variables: finding.variables.len() as u64,
             raises: finding.raises.clone(),
-            help: finding.help.iter().map(Help::with_flags).collect(),
+            help: finding.help.iter().map(Help::from).collect(),
         }
     }
 }

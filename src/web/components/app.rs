@@ -9,11 +9,12 @@ use super::editor::Editor;
 use super::embed::EmbedFooter;
 use super::files::Files;
 use super::findings::Findings;
+use super::keeper::Keeper;
 use super::lag::use_lagging;
 use super::memory::Memory;
 use super::next::Next;
 use super::notice::Toast;
-use super::page::{self, Header};
+use super::page::Header;
 use super::setup::Setup;
 use super::shortcuts::shortcuts;
 use super::table::Variables;
@@ -23,6 +24,7 @@ use crate::web::answers::Question;
 use crate::web::answers::links::{Link, Subject};
 use crate::web::answers::summary::Summary;
 use crate::web::client::{Answered, use_answer};
+use crate::web::drafts::visit::Visit;
 use crate::web::state::{Action, Dispatch, Notice, State};
 use crate::web::{browser, stored};
 
@@ -35,6 +37,8 @@ pub(in crate::web) enum Mode {
 #[derive(PartialEq, Properties)]
 pub(in crate::web) struct Props {
     pub mode: Mode,
+    /// What the whole page opens on.
+    pub visit: Option<Visit>,
 }
 
 /// The latest verdict. There is none before the first, nor for a blank workspace.
@@ -42,7 +46,7 @@ pub(super) type Checked = Option<Rc<Answered<Summary>>>;
 
 #[component]
 pub(in crate::web) fn App(props: &Props) -> Html {
-    let state = use_reducer(|| first_state(&props.mode));
+    let state = use_reducer(|| first_state(props));
     let dispatch = Dispatch(state.dispatcher());
     let answered = use_answer::<Summary>(&state.workspace, Question::Summary);
     // Details are asked of the workspace that has a verdict, so that they never get ahead of it.
@@ -82,7 +86,7 @@ pub(in crate::web) fn App(props: &Props) -> Html {
             </section>
             if !compact && !readonly {
                 <Setup workspace={workspace} summary={detailed.map(|(_, summary)| summary.clone())}
-                    dispatch={&dispatch} />
+                    sought={state.sought.clone()} dispatch={&dispatch} />
             }
         </div>
         if let Some((about, summary)) = detailed.filter(|_| !compact) {
@@ -102,7 +106,7 @@ pub(in crate::web) fn App(props: &Props) -> Html {
     let overlays = html! {
         <>
         <Toast notice={state.notice.clone()} dispatch={&dispatch} />
-        { for state.dialog.iter().map(|open| dialog::show(open, workspace, summary.as_ref(), &dispatch)) }
+        { for state.dialog.iter().map(|open| dialog::show(open, &state, summary.as_ref(), &dispatch)) }
         </>
     };
     let class = classes!("app", if props.mode == Mode::Page { "page" } else { "embed" }, compact.then_some("compact"));
@@ -115,7 +119,10 @@ pub(in crate::web) fn App(props: &Props) -> Html {
                 <div class="panels">{ panels }</div>
                 <EmbedFooter workspace={workspace} playground={playground.clone()} edited={state.history.can_undo()} />
             } else {
-                <Header workspace={workspace} is_draft={state.is_draft()} dispatch={&dispatch} />
+                <Header shows_example={workspace.files.iter().all(|file| file.is_example)} dispatch={&dispatch} />
+                if let Some(visit) = &state.visit {
+                    <Keeper {visit} {workspace} at_once={state.dialog.is_some()} dispatch={&dispatch} />
+                }
                 <main class="panels">{ panels }</main>
             }
             { overlays }
@@ -123,8 +130,10 @@ pub(in crate::web) fn App(props: &Props) -> Html {
     }
 }
 
-fn first_state(mode: &Mode) -> State {
-    let Mode::Embed { state, .. } = mode else { return page::first_state() };
+fn first_state(props: &Props) -> State {
+    let Mode::Embed { state, .. } = &props.mode else {
+        return State::visiting(props.visit.clone().unwrap_or_else(Visit::blank));
+    };
     stored::read(state).map(State::new).unwrap_or_else(|error| State {
         notice: Some(Notice::Problem(format!("This plan cannot be opened: {error}."))),
         ..State::new(Default::default())

@@ -6,13 +6,15 @@ use web_sys::HtmlDialogElement;
 use yew::prelude::*;
 
 use super::compare::Compare;
+use super::drafts::Drafts;
 use super::models::Models;
+use super::paste_model::PasteModel;
 use super::planner::Planner;
 use super::share::Share;
 use super::widgets::{button, listing, tag};
 use super::{gallery, manual};
 use crate::web::answers::summary::Summary;
-use crate::web::state::{Action, Dialog, Dispatch};
+use crate::web::state::{Action, Dialog, Dispatch, State};
 use crate::web::workspace::Workspace;
 
 /// What the dialogs about the plan in view are given.
@@ -23,14 +25,14 @@ pub(super) struct Props {
     pub dispatch: Dispatch,
 }
 
-pub(super) fn show(
-    dialog: &Dialog,
-    workspace: &Rc<Workspace>,
-    summary: Option<&Rc<Summary>>,
-    dispatch: &Dispatch,
-) -> Html {
-    let props = Props { workspace: workspace.clone(), summary: summary.cloned(), dispatch: dispatch.clone() };
+pub(super) fn show(dialog: &Dialog, state: &State, summary: Option<&Rc<Summary>>, dispatch: &Dispatch) -> Html {
+    let props = Props { workspace: state.workspace.clone(), summary: summary.cloned(), dispatch: dispatch.clone() };
     let (title, class, children) = match dialog {
+        Dialog::Drafts => {
+            let draft = state.visit.as_ref().map(|visit| visit.draft.clone()).unwrap_or_default();
+            ("Your drafts", "", html! { <Drafts {draft} {dispatch} /> })
+        }
+        Dialog::PasteModel => ("Paste a model", "", html! { <PasteModel ..props /> }),
         Dialog::Gallery => ("Failures that people have met", "wide", gallery::examples(dispatch)),
         Dialog::Models => ("Choose a model", "", html! { <Models ..props /> }),
         Dialog::Share => ("Share this plan", "", html! { <Share ..props /> }),
@@ -39,7 +41,7 @@ pub(super) fn show(
         Dialog::Manual(code) => (code.as_str(), "", manual::page(code)),
         Dialog::Copy(text) => ("The clipboard is out of reach: copy this by hand", "by-hand", listing(text)),
     };
-    html! { <Frame title={title.to_owned()} {class} {children} {dispatch} /> }
+    html! { <Frame key={title} title={title.to_owned()} {class} {children} {dispatch} /> }
 }
 
 #[derive(PartialEq, Properties)]

@@ -88,6 +88,7 @@ pub(super) fn Editor(props: &Props) -> Html {
     let Some(file) = props.workspace.files.get(props.open) else { return Html::default() };
     let text = match &file.content {
         Content::Text(text) => text,
+        Content::Absent(reason) => return super::files::absent(reason),
         Content::Checkpoint { length, .. } => {
             let about = format!("A checkpoint of {}. Only its header was read.", words::bytes(*length));
             return tag("p", "editor binary", &about);
@@ -142,7 +143,7 @@ fn blocks(lines: Vec<Html>, from: usize) -> impl Iterator<Item = Html> {
 
 fn lines(props: &Props, text: &str, notes: &Notes, from: usize) -> Vec<Html> {
     let (mut lexer, mut start, mut number) = (Lexer::default(), 0, 0);
-    let is_notebook = text.lines().next().is_some_and(notebook::is_marker);
+    let is_notebook = props.workspace.files.get(props.open).is_some_and(|file| file.is_notebook());
     let mut drawn = Vec::new();
     for (index, line) in text.split('\n').enumerate().take(from + BLOCK * BLOCKS_DRAWN) {
         let end = start + line.len();

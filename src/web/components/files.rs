@@ -5,10 +5,10 @@ use std::rc::Rc;
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
 
-use super::widgets::{button, tag};
-use crate::web::browser;
-use crate::web::state::{Action, Dispatch};
-use crate::web::workspace::{Document, Workspace};
+use super::widgets::{NameField, button, sentence, tag};
+use crate::web::state::{Action, Dispatch, Notice};
+use crate::web::workspace::{Content, Document, Workspace};
+use crate::web::{browser, saving};
 
 #[derive(PartialEq, Properties)]
 pub(super) struct Props {
@@ -23,29 +23,32 @@ pub(super) struct Props {
 #[component]
 pub(super) fn Files(props: &Props) -> Html {
     let dispatch = &props.dispatch;
-    let chooser = use_node_ref();
-    let choose = {
-        let chooser = chooser.clone();
-        Callback::from(move |_| chooser.cast::<HtmlInputElement>().into_iter().for_each(|input| input.click()))
-    };
-    let chosen = {
-        let dispatch = dispatch.clone();
-        Callback::from(move |event: Event| {
-            let input = event.target_unchecked_into::<HtmlInputElement>();
-            dispatch.add_files(browser::files(input.files()));
-            // So that the same file can be chosen again.
-            input.set_value("");
-        })
-    };
+    let renaming = use_state_eq(|| None);
     let open = props.workspace.files.get(props.open).filter(|file| file.text().is_some()).cloned();
-    let save = open
-        .map(|file| Callback::from(move |_| browser::download(&file.name, file.input().content().unwrap_or_default())));
+    let on_save = open.map(|file| {
+        let dispatch = dispatch.clone();
+        Callback::from(move |_| save(&file, &dispatch))
+    });
     let tab = |(index, file): (usize, &Document)| {
+        let (is_open, setter) = (index == props.open, renaming.setter());
+        let rename = Callback::from(move |_| setter.set(Some(index)));
+        let (setter, send) = (renaming.setter(), dispatch.clone());
+        let ondone = Callback::from(move |name: Option<String>| {
+            setter.set(None);
+            name.into_iter().for_each(|name| send.send(Action::Rename(index, name)));
+        });
+        let is_absent = matches!(file.content, Content::Absent(_));
         html! {
-            <li class={(index == props.open).then_some("open")}>
-                <button type="button" aria-current={(index == props.open).then_some("true")}
-                    onclick={dispatch.on(Action::Open(index))}>{ tag("span", "", &file.name) }</button>
+            <li class={classes!(is_open.then_some("open"), is_absent.then_some("absent"))}>
+                if *renaming == Some(index) {
+                    <NameField label="Name of the file" name={file.name.clone()} {ondone} />
+                } else {
+                    <button type="button" aria-current={is_open.then_some("true")}
+                        onclick={dispatch.on(Action::Open(index))}
+                        ondblclick={(!props.readonly).then(|| rename.clone())}>{ tag("span", "", &file.name) }</button>
+                }
                 if !props.readonly {
+                    { for is_open.then(|| icon("✎", format!("Rename {}", file.name), true, rename)) }
                     { icon("×", format!("Remove {}", file.name), true, dispatch.on(Action::Remove(index))) }
                 }
             </li>
@@ -59,10 +62,52 @@ pub(super) fn Files(props: &Props) -> Html {
                 <span class="spacer"></span>
                 { icon("↶", "Undo".to_owned(), props.can_undo, dispatch.on(Action::Undo)) }
                 { icon("↷", "Redo".to_owned(), props.can_redo, dispatch.on(Action::Redo)) }
-                { for save.map(|save| button("quiet", "Save", save)) }
-                { button("quiet", "Open…", choose) }
-                <input ref={chooser} type="file" multiple=true hidden=true onchange={chosen} />
+                { for on_save.map(|save| button("quiet", "Save", save)) }
+                { opener("quiet", "Open…") }
+                <input type="file" multiple=true hidden=true onchange={take_chosen(dispatch)} />
             }
+        </div>
+    }
+}
+
+fn save(file: &Document, dispatch: &Dispatch) {
+    match saving::bytes(file) {
+        Ok(bytes) => browser::download(&file.name, &bytes),
+        Err(error) => dispatch.notify(Notice::Problem(format!("{} cannot be saved: {error}.", file.name))),
+    }
+    if saving::lacks_notebook(file) {
+        let what = "Saved the code cells. This copy of the notebook came without its prose and outputs.";
+        dispatch.notify(Notice::Done(what.to_owned()));
+    }
+}
+
+fn take_chosen(dispatch: &Dispatch) -> Callback<Event> {
+    let dispatch = dispatch.clone();
+    Callback::from(move |event: Event| {
+        let input = event.target_unchecked_into::<HtmlInputElement>();
+        dispatch.add_files(browser::files(input.files()));
+        // So that the same file can be chosen again.
+        input.set_value("");
+    })
+}
+
+/// A button, anywhere in the app, that opens the bar's file chooser.
+pub(super) fn opener(class: &'static str, label: &str) -> Html {
+    let choose = |event: MouseEvent| {
+        let app = event.target_unchecked_into::<web_sys::Element>().closest(".app").ok()??;
+        let chooser = app.query_selector(".files input[type=file]").ok()??;
+        wasm_bindgen::JsCast::unchecked_into::<HtmlInputElement>(chooser).click();
+        Some(())
+    };
+    button(class, label, Callback::from(move |event| _ = choose(event)))
+}
+
+/// What stands in the editor's place for a file that is not there.
+pub(super) fn absent(reason: &str) -> Html {
+    html! {
+        <div class="editor binary">
+            <p>{ sentence(&format!("this file was not checked: {reason}.")) }</p>
+            <div class="actions">{ opener("primary", "Open it again…") }</div>
         </div>
     }
 }

@@ -7,8 +7,9 @@ use yew::prelude::*;
 use super::widgets::{button, listing, place, sentence, sign, tag};
 use crate::web::answers::Question;
 use crate::web::answers::fixes::{Offer, Offers};
-use crate::web::answers::summary::{Finding, Summary};
+use crate::web::answers::summary::{Finding, Help, Summary, Tone};
 use crate::web::client::use_answer;
+use crate::web::fields;
 use crate::web::state::{Action, Dialog, Dispatch};
 use crate::web::workspace::Workspace;
 use crate::words;
@@ -48,7 +49,7 @@ pub(super) fn Findings(props: &Props) -> Html {
         }
         if !summary.unchecked.is_empty() {
             <section class="unchecked" aria-label="Not checked">
-                { tag("h3", "", "Not checked") }
+                <h3>{ sign(Tone::Note) }{ "Not checked" }</h3>
                 <ul>
                     for (what, at) in &summary.unchecked {
                         <li>{ sentence(what) }{ " " }{ place(at.as_ref(), dispatch) }</li>
@@ -79,7 +80,7 @@ fn card(props: &Props, index: usize, finding: &Finding, fixes: Html) -> Html {
                 <p class="help">{ place(at.as_ref(), dispatch) }{ " " }{ sentence(label) }</p>
             }
             for help in &finding.help {
-                <p class="help">{ sentence(help) }</p>
+                <p class="help">{ sentence(&help.text) }{ controls(props, help) }</p>
             }
             { fixes }
             if let Some(raises) = &finding.raises {
@@ -87,6 +88,29 @@ fn card(props: &Props, index: usize, finding: &Finding, fixes: Html) -> Html {
             }
         </li>
     }
+}
+
+/// What takes the user to the value that is asked for, or to the tool that is named.
+fn controls(props: &Props, help: &Help) -> Html {
+    let dispatch = &props.dispatch;
+    let buttons = match help.option.as_deref() {
+        _ if props.readonly => return Html::default(),
+        Some("model") => html! {
+            <>
+            { button("primary", "Paste the model", dispatch.show(Dialog::PasteModel)) }
+            { button("", "Choose it by name", dispatch.show(Dialog::Models)) }
+            </>
+        },
+        Some(option) if !props.compact => {
+            let label = format!("Fill in {}", fields::label(option).unwrap_or(option));
+            button("primary", &label, dispatch.on(Action::Seek(option.to_owned())))
+        }
+        None if help.text.contains("`shardlens suggest`") => {
+            button("", "Suggest one here", dispatch.show(Dialog::Planner))
+        }
+        _ => return Html::default(),
+    };
+    html! { <span class="actions">{ buttons }</span> }
 }
 
 fn fix(props: &Props, offer: &Offer, is_best: bool, usable: bool) -> Html {

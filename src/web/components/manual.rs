@@ -4,6 +4,7 @@ use yew::prelude::*;
 
 use super::widgets::{listing, prose, tag};
 use crate::checks::MANUAL;
+use crate::web::fields;
 
 /// Pages use little of Markdown: paragraphs, headings, lists, tables and fenced code.
 pub(super) fn page(code: &str) -> Html {
@@ -11,14 +12,15 @@ pub(super) fn page(code: &str) -> Html {
         return tag("p", "muted", "This finding has no page in the manual.");
     };
     let part = |(index, part): (usize, &str)| match part.split_once('\n') {
-        Some((_language, code)) if index % 2 == 1 => listing(code.trim_end()),
+        Some((_language, code)) if index % 2 == 1 => listing(&fields::reword_command(code.trim_end())),
         _ => part.split("\n\n").map(str::trim).filter(|text| !text.is_empty()).map(block).collect(),
     };
     page.split("```").enumerate().map(part).collect()
 }
 
 fn block(text: &str) -> Html {
-    let flowing = |text: &str| prose(&text.replace("**", "").split_whitespace().collect::<Vec<_>>().join(" "));
+    let flowing =
+        |text: &str| prose(&fields::reword(&text.replace("**", "").split_whitespace().collect::<Vec<_>>().join(" ")));
     if let Some(items) = text.strip_prefix("- ") {
         html! { <ul>for item in items.split("\n- ") { <li>{ flowing(item) }</li> }</ul> }
     } else if text.starts_with('#') {

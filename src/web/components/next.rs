@@ -58,7 +58,8 @@ fn export(props: &Props, format: Format) -> Callback<MouseEvent> {
 }
 
 fn validate_command(workspace: &Workspace) -> String {
-    let files = workspace.files.iter().filter(|file| !file.is_blank());
+    let model = workspace.model_file().map(|file| &workspace.files[file].name);
+    let files = workspace.files.iter().filter(|file| !file.is_blank() && Some(&file.name) != model);
     let files = files.map(|file| format!("{}{}", if file.name.starts_with('-') { "./" } else { "" }, file.name));
     let options = workspace.settings().flat_map(|(name, value)| match Library::parse(name) {
         Ok(library) => vec!["--pin".to_owned(), format!("{}=={value}", library.name())],

@@ -4,6 +4,7 @@ use gloo::timers::callback::Timeout;
 use yew::prelude::*;
 
 use super::widgets::{button, prose};
+use crate::web::browser;
 use crate::web::state::{Action, Dispatch, Notice};
 
 /// Milliseconds for which good news stays.
@@ -19,17 +20,20 @@ pub(super) struct Props {
 pub(super) fn Toast(props: &Props) -> Html {
     let dispatch = props.dispatch.clone();
     use_effect_with(props.notice.clone(), move |notice| {
-        let passes = matches!(notice, Some(Notice::Done(_) | Notice::Changed(_)));
+        let passes = matches!(notice, Some(Notice::Done(_) | Notice::Changed(_) | Notice::Opened(_)));
         let timer = passes.then(|| Timeout::new(STAY, move || dispatch.send(Action::Notify(None))));
         || drop(timer)
     });
     let show = |notice: &Notice| {
-        let (Notice::Done(text) | Notice::Changed(text) | Notice::Problem(text)) = notice;
+        let (Notice::Done(text) | Notice::Changed(text) | Notice::Opened(text) | Notice::Problem(text)) = notice;
         html! {
             <div class={classes!("notice", matches!(notice, Notice::Problem(_)).then_some("error"))}>
                 <p>{ prose(text) }</p>
                 if matches!(notice, Notice::Changed(_)) {
                     { button("", "Undo this", props.dispatch.on(Action::Undo)) }
+                }
+                if matches!(notice, Notice::Opened(_)) {
+                    { button("", "Go back", Callback::from(|_| browser::go_back())) }
                 }
                 { button("quiet", "Dismiss", props.dispatch.on(Action::Notify(None))) }
             </div>

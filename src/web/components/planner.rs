@@ -1,13 +1,13 @@
 //! The planner's suggestion, with its reasons.
 
-use std::rc::Rc;
-
 use yew::prelude::*;
 
 use super::dialog::Props;
 use super::widgets::{Select, answer, button, listing, problem, sentence};
 use crate::web::answers::{Question, Suggestion, TARGETS};
 use crate::web::client::use_answer;
+use crate::web::drafts::visit::Visit;
+use crate::web::fields;
 use crate::web::state::Action;
 use crate::web::workspace::{Document, Workspace};
 
@@ -37,7 +37,7 @@ pub(super) fn Planner(props: &Props) -> Html {
     let onchange = Callback::from(move |index: String| target.set(index.parse().ok()));
     html! {
         <>
-        <div class="actions">{ "Written for" }<Select label="Written for" {choices} {value} {onchange} /></div>
+        <div class="actions">{ fields::TARGET }<Select label={fields::TARGET} {choices} {value} {onchange} /></div>
         { answer(suggestion.as_deref(), |suggestion| plan(props, suggestion)) }
         </>
     }
@@ -49,11 +49,12 @@ fn plan(props: &Props, suggestion: &Suggestion) -> Html {
         dispatch.send(Action::Show(None));
         dispatch.copy("the plan", source.clone());
     });
-    let open = Action::Load(Rc::new(with_plan(props, &suggestion.source)), "Opened the suggested plan".to_owned());
+    let notice = "Opened the suggested plan as a draft of its own".to_owned();
+    let open = Action::Visit(Visit::made(with_plan(props, &suggestion.source)).onward(Some(notice)));
     html! {
         <>
         { for (!suggestion.fits).then(|| problem("No plan fits this accelerator.")) }
-        <ul>for reason in &suggestion.reasons { <li>{ sentence(reason) }</li> }</ul>
+        <ul>for reason in &suggestion.reasons { <li>{ sentence(&fields::reword(reason)) }</li> }</ul>
         { listing(suggestion.source.trim_end()) }
         <div class="actions">
             { button("primary", "Try this plan", props.dispatch.on(open)) }
@@ -66,14 +67,18 @@ fn plan(props: &Props, suggestion: &Suggestion) -> Html {
 /// The suggestion in place of the user's plan, for the same model and the same training step.
 fn with_plan(props: &Props, source: &str) -> Workspace {
     let name = if source.starts_with('{') { "suggested.json" } else { "suggested.py" };
-    let mut workspace =
-        Workspace { files: vec![Document::new(name, source)], options: props.workspace.options.clone() };
+    let files = vec![Document::new(props.workspace.free_name(name), source)];
+    let mut workspace = Workspace { files, ..(*props.workspace).clone() };
     let assumptions = props.summary.iter().flat_map(|summary| &summary.assumptions);
     for assumed in assumptions.filter(|assumed| assumed.place.is_some() && CARRIED.contains(&assumed.name.as_str())) {
         let model_file =
             props.workspace.files.iter().find(|file| assumed.name == "model" && file.name == assumed.value);
         match model_file {
-            Some(file) => workspace.files.push(file.clone()),
+            // Rules that were pasted with the model are left out, since the field reads only a model from it.
+            Some(file) => {
+                workspace.files.push(file.clone());
+                workspace.set_option("model", &file.name);
+            }
             None if crate::Options::default().set(&assumed.name, &assumed.value).is_ok() => {
                 workspace.set_option(&assumed.name, &assumed.value);
             }

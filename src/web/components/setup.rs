@@ -2,61 +2,32 @@
 
 use std::rc::Rc;
 
+use wasm_bindgen::JsCast;
+use web_sys::{Element, HtmlElement};
 use yew::prelude::*;
 
-use super::widgets::{Select, place, plain, releases, tag, typed};
+use super::widgets::{Select, button, place, plain, prose, releases, tag, typed};
 use crate::cost;
 use crate::versions::Library;
 use crate::web::answers::summary::{Assumption, Summary};
+use crate::web::fields::{self, Control, Field, MAIN, MORE};
 use crate::web::state::{Action, Dialog, Dispatch};
 use crate::web::workspace::Workspace;
-
-#[derive(Clone, Copy)]
-enum Control {
-    Number,
-    /// With an example of what to type.
-    Text(&'static str),
-    Choice(&'static [&'static str]),
-    Version(Library),
-    Model,
-    Accelerator,
-}
-
-/// An option's name, its label, and how it is set.
-type Field = (&'static str, &'static str, Control);
-
-const MAIN: [Field; 4] = [
-    ("model", "Model", Control::Model),
-    ("devices", "Devices", Control::Number),
-    ("lora_rank", "LoRA rank", Control::Number),
-    ("accelerator", "Accelerator", Control::Accelerator),
-];
-
-const MORE: [Field; 10] = [
-    ("mesh", "Mesh", Control::Text("batch=1,model=8")),
-    ("lora_targets", "LoRA targets", Control::Text("query,value")),
-    ("dtype", "Dtype", Control::Choice(&["float32", "bfloat16", "float16"])),
-    ("quantization", "Quantization", Control::Choice(&["none", "int8", "int4"])),
-    ("batch_size", "Batch size", Control::Number),
-    ("sequence_length", "Sequence length", Control::Number),
-    ("accumulation", "Accumulation", Control::Number),
-    ("checkpointing", "Checkpointing", Control::Choice(&["on", "off"])),
-    ("optimizer", "Optimizer", Control::Text("adamw")),
-    ("value", "Script's values", Control::Text("RANK=8; TP=2")),
-];
 
 #[derive(Properties)]
 pub(super) struct Props {
     pub workspace: Rc<Workspace>,
     pub summary: Option<Rc<Summary>>,
+    /// The field to put the caret in.
+    pub sought: Option<(String, u32)>,
     pub dispatch: Dispatch,
 }
 
 /// Typing in a file changes nothing here.
 impl PartialEq for Props {
     fn eq(&self, other: &Self) -> bool {
-        (&self.workspace.options, &self.summary, &self.dispatch)
-            == (&other.workspace.options, &other.summary, &other.dispatch)
+        (&self.workspace.options, &self.summary, &self.sought, &self.dispatch)
+            == (&other.workspace.options, &other.summary, &other.sought, &other.dispatch)
     }
 }
 
@@ -82,8 +53,16 @@ pub(super) fn Setup(props: &Props) -> Html {
     let derived = assumptions.filter(|assumed| main.iter().chain(&more).all(|(name, ..)| *name != assumed.name));
     let changed = more.iter().filter(|(name, ..)| !props.workspace.option(name).is_empty()).count();
     let title = if changed == 0 { "More assumptions".to_owned() } else { format!("More assumptions ({changed} set)") };
+    let form = use_node_ref();
+    let marked: Vec<&str> = more.iter().map(|(name, ..)| *name).filter(|name| mark(props, name).is_some()).collect();
+    let root = form.clone();
+    use_effect_with(marked, move |marked| marked.iter().for_each(|name| _ = open_field(&root, name)));
+    let root = form.clone();
+    use_effect_with(props.sought.clone(), move |sought| {
+        _ = sought.as_ref().and_then(|(name, _)| open_field(&root, name)?.focus().ok());
+    });
     html! {
-        <section class="card setup" aria-label="Assumptions">
+        <section ref={form} class="card setup" aria-label="Assumptions">
             <div class="fields">{ for main.iter().map(|spec| field(props, spec)) }</div>
             <details>
                 { tag("summary", "", &title) }
@@ -102,6 +81,28 @@ pub(super) fn Setup(props: &Props) -> Html {
     }
 }
 
+/// Opens the fold that a field lies in, and gives its control.
+fn open_field(form: &NodeRef, name: &str) -> Option<HtmlElement> {
+    let control =
+        form.cast::<Element>()?.query_selector(&format!("[data-option={name}] :is(input, select)")).ok()??;
+    if let Ok(Some(fold)) = control.closest("details") {
+        _ = fold.set_attribute("open", "");
+    }
+    control.dyn_into().ok()
+}
+
+/// What is the matter with a field: its class, and what to say under it.
+fn mark(props: &Props, name: &str) -> Option<(&'static str, String)> {
+    let summary = props.summary.as_deref();
+    let is_set = !props.workspace.option(name).is_empty();
+    let refused = || Some(summary?.refusals.iter().find(|refusal| is_set && refusal.option == name)?.reason.clone());
+    if let Some(reason) = props.workspace.check_option(name).err().map(|error| error.to_string()).or_else(refused) {
+        return Some(("bad", fields::complaint(name, &reason)));
+    }
+    let is_asked = summary?.requests().any(|help| help.option.as_deref() == Some(name));
+    is_asked.then(|| ("needed", "The verdict needs this.".to_owned()))
+}
+
 fn field(props: &Props, &(name, label, control): &Field) -> Html {
     let assumed = props.summary.as_ref().and_then(|summary| summary.assumption(name));
     let value = props.workspace.option(name).to_owned();
@@ -110,12 +111,19 @@ fn field(props: &Props, &(name, label, control): &Field) -> Html {
     let dispatch = props.dispatch.clone();
     let set = Callback::from(move |(value, time)| dispatch.send(Action::Set { name: name.to_owned(), value, time }));
 
+    let mark = mark(props, name);
+    let (invalid, note) = (mark.is_some().then_some("true"), mark.is_some().then(|| format!("about-{name}")));
+    let mut requests = props.summary.iter().flat_map(|summary| summary.requests());
+    let suggested = requests.find(|help| help.option.as_deref() == Some(name)).and_then(|help| help.example.as_deref());
+
     let input = |example: &str, list: Option<&'static str>| {
+        let example = suggested.unwrap_or(example);
         let example = (!example.is_empty()).then(|| format!("e.g. {example}"));
         html! {
             <input type="text" aria-label={label} value={value.clone()} placeholder={found.clone().or(example)} {list}
                 inputmode={matches!(control, Control::Number).then_some("numeric")}
-                spellcheck="false" autocomplete="off"
+                spellcheck="false" autocomplete="off" autocapitalize="off"
+                aria-invalid={invalid} aria-describedby={note.clone()}
                 oninput={set.reform(|event: InputEvent| (typed(&event), Some(event.time_stamp())))} />
         }
     };
@@ -137,14 +145,21 @@ fn field(props: &Props, &(name, label, control): &Field) -> Html {
         Control::Model => {
             let model = if is_set { value.clone() } else { found.clone().unwrap_or("Choose…".to_owned()) };
             html! {
-                <button type="button" class="picker" aria-label={format!("Model: {model}")}
-                    onclick={props.dispatch.show(Dialog::Models)}>{ tag("span", "", &model) }</button>
+                <div class="model">
+                    <button type="button" class="picker" aria-label={format!("Model: {model}")}
+                        aria-describedby={note.clone()}
+                        onclick={props.dispatch.show(Dialog::Models)}>{ tag("span", "", &model) }</button>
+                    { button("", "Paste a model", props.dispatch.show(Dialog::PasteModel)) }
+                </div>
             }
         }
     };
     html! {
-        <div class={classes!("field", is_set.then_some("set"))} data-option={name}>
+        <div class={classes!("field", is_set.then_some("set"), mark.as_ref().map(|(class, _)| *class))} data-option={name}>
             { tag("span", "name", label) }{ control }{ origin(props, assumed, is_set) }
+            if let Some((_, about)) = &mark {
+                <p class="about" id={note}>{ prose(about) }</p>
+            }
         </div>
     }
 }

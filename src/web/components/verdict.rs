@@ -3,11 +3,14 @@
 use yew::prelude::*;
 
 use super::app::Checked;
-use super::widgets::{button, fact, sentence, sign, tag};
+use super::files::opener;
+use super::widgets::{button, fact, prose, sentence, sign, tag};
+use crate::web::answers::refusals::Refusal;
 use crate::web::answers::summary::{Summary, Tone};
 use crate::web::client::Failure;
+use crate::web::fields;
 use crate::web::state::{Dialog, Dispatch};
-use crate::web::workspace::Workspace;
+use crate::web::workspace::{Content, Workspace};
 use crate::words;
 
 pub(super) fn banner(checked: &Checked, workspace: &Workspace, dispatch: &Dispatch) -> Html {
@@ -17,7 +20,7 @@ pub(super) fn banner(checked: &Checked, workspace: &Workspace, dispatch: &Dispat
         Some(Err(Failure::Refused(reason))) => (Tone::Error, "This cannot be checked", reason.clone()),
         Some(Err(crash)) => (Tone::Error, "The engine failed", crash.message()),
         None if workspace.is_blank() => {
-            let inputs = "Paste or drop a plan, a notebook, a config, a traceback or an adapter checkpoint.";
+            let inputs = "Paste your rules and your model, or a script, a notebook, a config or a traceback.";
             (Tone::Note, "Nothing to check yet", inputs.to_owned())
         }
         None => (Tone::Note, "Checking…", String::new()),
@@ -29,13 +32,27 @@ pub(super) fn banner(checked: &Checked, workspace: &Workspace, dispatch: &Dispat
             <div class="words" role="status">
                 { tag("h2", "", headline) }
                 <p>{ sentence(&detail) }</p>
+                for refusal in summary.iter().flat_map(|summary| &summary.refusals) {
+                    <p class="refusal">{ prose(&refused(refusal)) }</p>
+                }
             </div>
             { for summary.map(|summary| figures(summary)) }
+            if workspace.files.iter().any(|file| matches!(file.content, Content::Absent(_))) {
+                { opener("primary", "Open the missing files…") }
+            }
             if workspace.is_blank() {
                 { button("", "See an example", dispatch.show(Dialog::Gallery)) }
             }
         </section>
     }
+}
+
+fn refused(Refusal { option, reason }: &Refusal) -> String {
+    format!(
+        "The value in {} is not used. {}",
+        fields::label(option).unwrap_or(option),
+        fields::complaint(option, reason)
+    )
 }
 
 /// What the verdict is about, and what it leaves out.

@@ -1,6 +1,8 @@
 //! Small parts that several components use.
 
-use web_sys::{HtmlInputElement, HtmlSelectElement};
+use gloo::timers::callback::Timeout;
+use wasm_bindgen::JsCast;
+use web_sys::{HtmlElement, HtmlInputElement, HtmlSelectElement};
 use yew::prelude::*;
 
 use crate::report::escape;
@@ -93,6 +95,46 @@ pub(super) fn releases(library: Library) -> Vec<String> {
 /// A release that many still use, and that behaves unlike the newest.
 pub(super) fn earlier(library: Library) -> Option<String> {
     EARLIER.iter().find(|(of, _)| *of == library).map(|(_, version)| version.to_string())
+}
+
+#[derive(PartialEq, Properties)]
+pub(super) struct NameProps {
+    pub label: &'static str,
+    pub name: String,
+    /// Gets the new name on Enter or when the focus leaves, and nothing on Escape.
+    pub ondone: Callback<Option<String>>,
+}
+
+/// A name that is being changed. The focus then goes to whatever takes its place.
+#[component]
+pub(super) fn NameField(props: &NameProps) -> Html {
+    let (node, is_done) = (use_node_ref(), use_mut_ref(|| false));
+    let (field, name) = (node.clone(), props.name.clone());
+    use_effect_with((), move |()| {
+        if let Some(field) = field.cast::<HtmlInputElement>() {
+            field.set_value(&name);
+            _ = field.focus();
+            field.select();
+        }
+    });
+    let (field, ondone, old) = (node.clone(), props.ondone.clone(), props.name.clone());
+    let finish = Callback::from(move |keep: bool| {
+        if !is_done.replace(true) {
+            ondone.emit(field.cast::<HtmlInputElement>().map(|field| field.value()).filter(|new| keep && *new != old));
+        }
+    });
+    let onblur = finish.reform(|_| true);
+    let onkeydown = Callback::from(move |event: KeyboardEvent| {
+        if matches!(event.key().as_str(), "Enter" | "Escape") && !event.is_composing() {
+            // Or Escape would close a dialog too.
+            event.prevent_default();
+            let parent = event.target_unchecked_into::<HtmlElement>().parent_element();
+            finish.emit(event.key() == "Enter");
+            let refocus = move || parent?.first_element_child()?.unchecked_into::<HtmlElement>().focus().ok();
+            Timeout::new(0, move || _ = refocus()).forget();
+        }
+    });
+    html! { <input ref={node} type="text" aria-label={props.label} spellcheck="false" {onblur} {onkeydown} /> }
 }
 
 #[derive(PartialEq, Properties)]

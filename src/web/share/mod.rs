@@ -70,6 +70,7 @@ fn without_secrets(workspace: &Workspace) -> Workspace {
     Workspace {
         files: workspace.files.iter().filter_map(file).collect(),
         options: workspace.options.iter().map(|(name, value)| (name.clone(), redact(value))).collect(),
+        ..Workspace::default()
     }
 }
 
