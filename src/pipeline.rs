@@ -21,7 +21,7 @@ pub(crate) fn analyse(inputs: &[Input], options: &Options) -> Result<Report> {
         let (run, placing, is_main) = (&runs[plan], &placings[plan], plan == shown);
         let cost = placing.placement.as_ref().map(|placement| cost::estimate(placement, run));
         let (sources, documents, placings) = (&sources[..], &documents, &placings[..]);
-        let analysis = Analysis { sources, documents, run, placing, cost: cost.as_ref(), placings, is_main };
+        let analysis = Analysis { sources, documents, options, run, placing, cost: cost.as_ref(), placings, is_main };
         findings.extend(checks::run(analysis, plan)?);
         for gap in run.basis.gaps().iter().filter(|gap| !gap.is_needed) {
             if !unchecked.iter().any(|known| known.what == gap.what && known.affects.contains(gap.affects)) {

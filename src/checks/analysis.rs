@@ -5,6 +5,7 @@ use std::ops::Deref;
 use crate::basis::Basis;
 use crate::cost::Cost;
 use crate::input::{Documents, Source, Span};
+use crate::options::Options;
 use crate::place::Placing;
 use crate::placement::Placement;
 use crate::run::Run;
@@ -14,11 +15,12 @@ use crate::run::Run;
 pub(crate) struct Analysis<'a> {
     pub sources: &'a [Source],
     pub documents: &'a Documents,
+    pub options: &'a Options,
     pub run: &'a Run,
-    pub placing: &'a Placing,
+    pub placing: &'a Placing<'a>,
     pub cost: Option<&'a Cost>,
     /// Those of every run in the inputs, this one included.
-    pub placings: &'a [Placing],
+    pub placings: &'a [Placing<'a>],
     /// Whether the report shows this run. What concerns no run in particular, such as a log, is checked beside it.
     pub is_main: bool,
 }

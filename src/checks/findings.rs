@@ -2,6 +2,7 @@
 
 use super::Analysis;
 use crate::finding::{Code, Finding, Severity};
+use crate::input::Source;
 
 /// The findings of one run.
 pub(crate) struct Findings<'a> {
@@ -9,11 +10,13 @@ pub(crate) struct Findings<'a> {
     /// Which run it is, counted as `Options::plan` counts, unless it is the one shown.
     plan: Option<usize>,
     made: Vec<Finding>,
+    /// What a log shows of a finding, by its index.
+    evidence: Vec<(usize, Finding)>,
 }
 
 impl<'a> Findings<'a> {
     pub(super) fn new(analysis: Analysis<'a>, plan: usize) -> Self {
-        Self { analysis, plan: Some(plan).filter(|_| !analysis.is_main), made: Vec::new() }
+        Self { analysis, plan: Some(plan).filter(|_| !analysis.is_main), made: Vec::new(), evidence: Vec::new() }
     }
 
     pub fn report(&mut self, finding: Finding) {
@@ -39,8 +42,18 @@ impl<'a> Findings<'a> {
         self.made.iter().any(|finding| finding.is_error() && codes.contains(&finding.code))
     }
 
+    /// Says that a log shows the fault of an earlier finding happening. The two are reported as one.
+    pub fn bear_out(&mut self, earlier: usize, seen: Finding) {
+        self.evidence.push((earlier, seen));
+    }
+
     pub(super) fn finish(self) -> Vec<Finding> {
-        self.made
+        let Self { analysis, made, evidence, .. } = self;
+        let joined = |(index, finding)| {
+            let seen = evidence.iter().filter(|(earlier, _)| *earlier == index);
+            seen.fold(finding, |finding, (_, seen)| join(finding, seen, analysis.sources))
+        };
+        made.into_iter().enumerate().map(joined).collect()
     }
 
     /// Why an error may not happen in this run.
@@ -57,4 +70,19 @@ impl<'a> Findings<'a> {
             None
         }
     }
+}
+
+/// One finding for a fault that the plan predicts and a log shows.
+fn join(predicted: Finding, seen: &Finding, sources: &[Source]) -> Finding {
+    // A cell may have been put right since it last ran.
+    let is_stale = seen.span.is_some_and(|span| span.is_saved_output(sources));
+    let joined = match predicted.span {
+        Some(_) => predicted.see(seen.span, "the log shows it happening"),
+        None => predicted.at(seen.span.filter(|_| !is_stale)),
+    };
+    if joined.is_error() || is_stale {
+        return joined;
+    }
+    let help = [format!("in the log, {}", seen.message).into()].into_iter().chain(joined.help).collect();
+    Finding { severity: Severity::Error, help, ..joined }
 }

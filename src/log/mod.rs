@@ -11,11 +11,10 @@ use transcript::Transcript;
 
 use crate::checkpoint::key::Key;
 use crate::checks::checkpoint::unknown_log;
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding, Severity};
 use crate::input::Span;
 use crate::maps::HashSet;
-use crate::placement::Placement;
-use crate::setup::Setup;
 
 /// Whether the text is an error log, known or not, rather than code that mentions an error.
 pub(crate) fn recognise(text: &str) -> bool {
@@ -83,34 +82,34 @@ fn is_in_string(line: &str, cause: &Cause) -> bool {
     before.contains(['"', '#']) || before.matches('\'').count() % 2 == 1
 }
 
-/// Reports the cause of each log, once. Runs after the plan's own findings are in `setup`.
-pub(crate) fn diagnose(logs: &[Span], placement: Option<&Placement>, setup: &mut Setup) {
-    let (planned, mut reported) = (setup.findings.len(), HashSet::default());
-    for spans in logs.chunk_by(|a, b| a.file == b.file) {
+/// Reports the cause of each log, once. It runs after the plan's own checks, whose findings a log may bear out.
+pub(crate) fn diagnose(analysis: &Analysis, findings: &mut Findings) {
+    let (placement, planned, mut reported) = (analysis.placement(), findings.earlier().len(), HashSet::default());
+    for spans in analysis.documents.logs.chunk_by(|a, b| a.file == b.file).filter(|_| analysis.is_main) {
         let mut transcript = Transcript::default();
         for span in spans {
-            transcript.read(setup.text(*span), *span, |_| true);
+            transcript.read(analysis.text(*span), *span, |_| true);
         }
-        let text = clues(spans.iter().map(|span| setup.text(*span)));
+        let text = clues(spans.iter().map(|span| analysis.text(*span)));
         let scene = Scene { text: &text, has_frames: transcript.has_frames, placement };
         let mut is_known = false;
         for cause in causes::all() {
             let hits = transcript.find(cause.message);
             let Some(first) = hits.first() else { continue };
             let is_predicted = |finding: &Finding| finding.is_error() && predicts(finding, cause);
-            if cause.belief(&scene) == Belief::No && !setup.findings[..planned].iter().any(is_predicted) {
+            if cause.belief(&scene) == Belief::No && !findings.earlier()[..planned].iter().any(is_predicted) {
                 continue;
             }
             for finding in cause.explain(&hits, &scene) {
                 is_known = true;
                 let finding = Finding { severity: Severity::Error, span: finding.span.or(Some(first.span)), ..finding };
                 if reported.insert(finding.code) {
-                    report(finding, cause, planned, setup);
+                    report(finding, cause, planned, findings);
                 }
             }
         }
         if !is_known {
-            setup.report(unknown(&transcript, spans[0], setup));
+            findings.report(unknown(&transcript, spans[0], analysis));
         }
     }
 }
@@ -123,7 +122,7 @@ fn predicts(finding: &Finding, cause: &Cause) -> bool {
 }
 
 /// Adds the log's line to the plan's own finding of the same fault, if it has one among its first `planned`.
-fn report(finding: Finding, cause: &Cause, planned: usize, setup: &mut Setup) {
+fn report(finding: Finding, cause: &Cause, planned: usize, findings: &mut Findings) {
     // A file, a log and the model each spell a tensor's name in their own way.
     let variables: HashSet<String> = finding.variables.iter().map(|name| Key::new(name).path).collect();
     let likeness = |known: &Finding| {
@@ -135,34 +134,21 @@ fn report(finding: Finding, cause: &Cause, planned: usize, setup: &mut Setup) {
         };
         is_same.then_some((is_predicted, has_code, known.is_error()))
     };
-    // A cell may have been put right since it last ran.
-    let is_stale = finding.span.is_some_and(|span| span.is_saved_output(setup.sources));
-    let candidates = setup.findings[..planned].iter_mut().rev().filter_map(|known| Some((likeness(known)?, known)));
-    match candidates.max_by_key(|(likeness, _)| *likeness) {
-        Some((_, known)) => {
-            if !known.is_error() && !is_stale {
-                known.severity = Severity::Error;
-                known.help.insert(0, format!("in the log, {}", finding.message).into());
-            }
-            match known.span {
-                Some(_) => {
-                    known.related.extend(finding.span.map(|span| (span, "the log shows it happening".to_owned())))
-                }
-                None if is_stale => {}
-                None => known.span = finding.span,
-            }
-        }
-        None => setup.report(finding),
+    let candidates = findings.earlier()[..planned].iter().enumerate().rev();
+    match candidates.filter_map(|(index, known)| Some((likeness(known)?, index))).max_by_key(|(likeness, _)| *likeness)
+    {
+        Some((_, index)) => findings.bear_out(index, finding),
+        None => findings.report(finding),
     }
 }
 
-fn unknown(transcript: &Transcript, span: Span, setup: &Setup) -> Finding {
+fn unknown(transcript: &Transcript, span: Span, analysis: &Analysis) -> Finding {
     // A launcher's summary comes last, and says only that a rank failed. The other ranks then crash.
     let is_summary = |error: &str| error.contains("ChildFailedError") || error.contains("CalledProcessError");
     let telling = || transcript.errors.iter().filter(|(error, _)| !is_summary(error) || error.contains("SIGKILL"));
     let raised = telling().rfind(|(error, _)| line::names_exception(error));
     let error = raised.or_else(|| telling().next()).or(transcript.errors.last());
     let finding = unknown_log::finding(error.map(|(text, _)| &**text), error.map_or(span.start(), |(_, span)| *span));
-    let in_notebook = span.source(setup.sources).is_some_and(|source| !source.cells.is_empty());
+    let in_notebook = span.source(analysis.sources).is_some_and(|source| !source.cells.is_empty());
     if in_notebook { Finding { severity: Severity::Warning, ..finding } } else { finding }
 }

@@ -1,6 +1,7 @@
 //! From a run to the place of each variable. It sees no source text, and makes no findings.
 
 mod reasons;
+pub(crate) mod torch;
 
 pub(crate) use reasons::{nearest_path, nearest_rule, reason};
 
@@ -11,18 +12,28 @@ use crate::run::{Parallelism, Run};
 
 /// A placement, with the workings that the checks of its dialect explain it by.
 #[derive(Default)]
-pub(crate) struct Placing {
+pub(crate) struct Placing<'a> {
+    /// The styles of a `tp_plan` that splits anything.
+    pub styles: Option<torch::tp::Plan<'a>>,
     /// `None` without a model.
     pub placement: Option<Placement>,
     /// For each rule of a Keras or JAX placement, where its parts are written.
     pub written: Vec<Written>,
 }
 
-pub(crate) fn place(run: &Run) -> Result<Placing> {
+pub(crate) fn place(run: &Run) -> Result<Placing<'_>> {
     Ok(match &run.parallelism {
         Parallelism::Unknown => Placing::default(),
+        Parallelism::Torch(work) => {
+            let placed = run.model.as_ref().map(|model| torch::place(work, model, &run.basis)).transpose()?;
+            placed.map_or_else(Placing::default, |(placement, styles)| Placing {
+                placement: Some(placement),
+                styles,
+                ..Placing::default()
+            })
+        }
         Parallelism::Lowered(lowered) => {
-            Placing { placement: lowered.placement.clone(), written: lowered.written.clone() }
+            Placing { placement: lowered.placement.clone(), written: lowered.written.clone(), ..Placing::default() }
         }
     })
 }

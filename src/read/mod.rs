@@ -62,15 +62,12 @@ pub(crate) struct Reading {
 pub(crate) fn runs(documents: &Documents, sources: &[Source], options: &Options) -> Result<Reading> {
     let mut setup = Setup::new(options, sources);
     setup.basis = Basis::new(&input::pins(&documents.commands, sources), &options.pins);
-    let placement = lower(documents, &mut setup)?;
-    crate::checkpoint::inspect(
-        &documents.checkpoints,
-        &documents.data,
-        placement.as_ref().map(|p| &*p.model),
-        &mut setup,
-    )?;
-    crate::log::diagnose(&documents.logs, placement.as_ref(), &mut setup);
-    let Setup { basis, training, findings, written, steps, .. } = setup;
+    let run = lower(documents, &mut setup)?;
+    Ok(Reading { runs: vec![run], steps: setup.steps })
+}
+
+fn lowered(placement: Option<Placement>, setup: &Setup) -> Result<Run> {
+    let Setup { basis, training, findings, written, options, .. } = setup.clone();
     let mut run = Run::new(basis, options)?;
     run.step.batch_size.claim(Voice::Script, training.batch_size);
     run.step.sequence_length.claim(Voice::Script, training.sequence_length);
@@ -85,11 +82,11 @@ pub(crate) fn runs(documents: &Documents, sources: &[Source], options: &Options)
     }
     run.model = placement.as_ref().map(|placement| placement.model.clone());
     run.parallelism = Parallelism::Lowered(Box::new(Lowered { placement, written, findings }));
-    Ok(Reading { runs: vec![run], steps })
+    Ok(run)
 }
 
 /// Finds the model and the plan, and places one by the other. `None` when there is no model.
-fn lower(documents: &Documents, setup: &mut Setup) -> Result<Option<Placement>> {
+fn lower(documents: &Documents, setup: &mut Setup) -> Result<Run> {
     let mut script = evaluate(documents, Devices::given(documents, setup)?, setup)?;
     if let Some(devices) = script.devices.retry(&script.trace, setup) {
         script = evaluate(documents, devices, setup)?;
@@ -101,7 +98,19 @@ fn lower(documents: &Documents, setup: &mut Setup) -> Result<Option<Placement>> 
     let wanted = framework(documents, &script);
     let given = documents.model.as_ref().map(|source| given::load(source, wanted, setup)).transpose()?;
     let placement = match wanted.or(given.as_ref().map(|model| model.framework)) {
-        Some(Framework::Torch) => torch::lower(documents, &script.trace, given, setup)?,
+        Some(Framework::Torch) => {
+            let mut run = torch::read(documents, &script.trace, given, setup)?;
+            if let Some(placement) = &crate::place::place(&run)?.placement {
+                setup.training.batch_size =
+                    run.step.batch_size.fact().span().map(|span| crate::basis::Found { value: 1, span });
+                unused::check(documents, &script.trace, placement, setup);
+            }
+            run.basis = setup.basis.clone();
+            if let Parallelism::Torch(work) = &mut run.parallelism {
+                work.early.append(&mut setup.findings);
+            }
+            return Ok(run);
+        }
         Some(Framework::Jax) if wanted.is_some() => jax::lower(&script, given, setup)?,
         Some(_) => keras::lower(documents, &script, given, setup)?,
         None => None,
@@ -113,7 +122,7 @@ fn lower(documents: &Documents, setup: &mut Setup) -> Result<Option<Placement>> 
     if !has_subject && !setup.findings.iter().any(crate::finding::Finding::is_error) {
         setup.report(checks::needs_input::nothing_found());
     }
-    Ok(placement)
+    lowered(placement, setup)
 }
 
 /// Lists what the evaluator passed over, and plans in branches that the script does not take.

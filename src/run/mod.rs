@@ -4,6 +4,7 @@ pub(crate) mod accelerator;
 mod adapter;
 pub(crate) mod setting;
 mod step;
+pub(crate) mod torch;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -42,6 +43,7 @@ pub(crate) struct Run {
 pub(crate) enum Parallelism {
     /// No framework is in sight: there is only a log or a checkpoint, or nothing.
     Unknown,
+    Torch(Box<torch::Workload>),
     /// What a reader has placed and checked by itself.
     Lowered(Box<Lowered>),
 }

@@ -22,11 +22,12 @@
 //! that passes `deepspeed=None` beside a ZeRO-3 config: given the config, it may load the model otherwise.
 
 use super::load_before_zero;
+use crate::checks::torch::edit;
 use crate::finding::{Code, Finding, Fix, Safety, Severity};
+use crate::read::torch::devices;
 use crate::read::torch::run::Run;
-use crate::read::torch::tp::{Request, Route};
-use crate::read::torch::zero::Zero;
-use crate::read::torch::{devices, edit};
+use crate::run::torch::tensor::{Request, Route};
+use crate::run::torch::zero::Zero;
 use crate::setup::Setup;
 
 pub(crate) const CODE: Code = Code("device-map-conflict");

@@ -17,15 +17,15 @@
 //! LoraConfig(r=16)
 //! ```
 
+use crate::checks::Findings;
 use crate::finding::{Code, Finding};
 use crate::input::Span;
 use crate::placement::{Placement, fold};
-use crate::setup::Setup;
 use crate::words;
 
 pub(crate) const CODE: Code = Code("empty-shard");
 
-pub(crate) fn check(placement: &Placement, span: Span, setup: &mut Setup) {
+pub(crate) fn check(placement: &Placement, span: Span, findings: &mut Findings) {
     let with_empty = placement.iter().filter_map(|(variable, placed)| {
         let (rows, pieces) = (*variable.shape.first().filter(|rows| **rows > 0)?, placed.layout.split(0).pieces);
         let filled = rows.div_ceil(rows.div_ceil(pieces));
@@ -40,5 +40,5 @@ pub(crate) fn check(placement: &Placement, span: Span, setup: &mut Setup) {
         words::count(*rows, "row"),
         fold::count_in_blocks(&paths),
     );
-    setup.report(Finding::note(CODE, message).at(span).about(paths));
+    findings.report(Finding::note(CODE, message).at(span).about(paths));
 }

@@ -20,23 +20,24 @@
 //! the class of the whole model, the run starts,
 //! and every device gathers all the layers at once, which is a warning.
 
+use crate::basis::Aspects;
+use crate::checks::torch::edit;
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::model::{Model, torch};
 use crate::python::Value;
-use crate::read::torch::edit;
-use crate::read::torch::fsdp::Fsdp;
-use crate::setup::Setup;
+use crate::run::torch::fsdp::Fsdp;
 use crate::words;
 
 pub(crate) const CODE: Code = Code("fsdp-wrap");
 const NO_FORWARD: &str =
     "ValueError: fully_shard does not support containers that do not implement forward: ModuleList";
 
-pub(crate) fn check(fsdp: &Fsdp, model: &Model, setup: &mut Setup) {
+pub(crate) fn check(fsdp: &Fsdp, model: &Model, analysis: &Analysis, findings: &mut Findings) {
     let settings = &fsdp.settings;
     let policy = settings.get("auto_wrap_policy");
     let by_class = |policy: &Value| {
-        edit::text(policy, "TRANSFORMER_BASED_WRAP", setup.sources)
+        edit::text(policy, "TRANSFORMER_BASED_WRAP", analysis.sources)
             .map(|edit| Fix::new("wrap each block", Safety::Unsafe, vec![edit]))
     };
     let name =
@@ -46,13 +47,11 @@ pub(crate) fn check(fsdp: &Fsdp, model: &Model, setup: &mut Setup) {
         Some("TRANSFORMER_BASED_WRAP") => {
             let classes = settings.any(&["transformer_layer_cls_to_wrap", "transformer_cls_names_to_wrap"]);
             let classes = classes.map_or(Vec::new(), |list| list.items().unwrap_or_else(|| vec![list.clone()]));
-            classes.iter().for_each(|names| check_classes(names, model, setup));
+            classes.iter().for_each(|names| check_classes(names, model, analysis, findings));
             let [only] = &classes[..] else { return };
             if let Some(root) = only.as_str().filter(|name| is_root(name, model)) {
                 let finding = one_unit(&format!("with only {} to wrap", words::code(root)), model);
-                setup
-                    .findings
-                    .extend(finding.map(|finding| finding.at(only.span).help("name the class of its blocks")));
+                findings.extend(finding.map(|finding| finding.at(only.span).help("name the class of its blocks")));
             }
             return;
         }
@@ -62,7 +61,7 @@ pub(crate) fn check(fsdp: &Fsdp, model: &Model, setup: &mut Setup) {
     };
     if let Some(finding) = finding {
         let finding = finding.at(policy.map_or(fsdp.span, |policy| policy.span)).help("use `TRANSFORMER_BASED_WRAP`");
-        setup.report(finding.propose(policy.and_then(by_class)));
+        findings.report(finding.propose(policy.and_then(by_class)));
     }
 }
 
@@ -91,10 +90,10 @@ fn selected_list(model: &Model, least: u64) -> Option<Finding> {
 }
 
 /// `names` is a text of class names with commas, which accelerate does not trim.
-fn check_classes(names: &Value, model: &Model, setup: &mut Setup) {
+fn check_classes(names: &Value, model: &Model, analysis: &Analysis, findings: &mut Findings) {
     let Some(text) = names.as_str() else { return };
     if model.class.is_none() {
-        return setup.skip("whether the model has the classes to wrap", Some(names.span));
+        return analysis.doubt(Aspects::ACCEPTANCE, "whether the model has the classes to wrap", names.span);
     }
     let has = |name: &str| {
         name.starts_with("Peft")
@@ -112,7 +111,7 @@ fn check_classes(names: &Value, model: &Model, setup: &mut Setup) {
     let mended = mended.join(",");
     let is_slip = only_blanks
         || strsim::levenshtein(&text.to_lowercase(), &mended.to_lowercase()) <= 1 && !text.contains(char::is_numeric);
-    let fix = edit::text(names, &mended, setup.sources).filter(|_| !mended.is_empty());
+    let fix = edit::text(names, &mended, analysis.sources).filter(|_| !mended.is_empty());
     let finding = Finding::error(CODE, format!("the model has no module of class {}", words::code(missing)))
         .at(names.span)
         .raises(format!("ValueError: Could not find the transformer layer class {missing} in the model."))
@@ -120,5 +119,5 @@ fn check_classes(names: &Value, model: &Model, setup: &mut Setup) {
         .propose(fix.map(|edit| {
             Fix::new(format!("wrap `{mended}`"), if is_slip { Safety::Safe } else { Safety::Unsafe }, vec![edit])
         }));
-    setup.report(finding);
+    findings.report(finding);
 }

@@ -19,20 +19,21 @@
 //! A fused query, key and value weight has no such style, and must be gathered, unless the model
 //! interleaves the three by head, as GPT-NeoX does.
 
+use super::restyle::{Pairing, WrittenPlan};
 use crate::finding::{Code, Finding, Safety};
 use crate::model::Job;
-use crate::read::torch::tp::{Block, Pairing, Plan};
+use crate::place::torch::tp::Block;
 
 pub(crate) const CODE: Code = Code("fused-split");
 
 /// Whether each head's query, key and value rows lie together, so that a plain cut between heads is right.
-fn interleaves_heads(plan: &Plan, name: &str) -> bool {
+fn interleaves_heads(plan: &WrittenPlan, name: &str) -> bool {
     let is_multi_query =
         plan.family() == "falcon" && plan.config_is_on("multi_query") && !plan.config_is_on("new_decoder_architecture");
     name == "query_key_value" && !is_multi_query
 }
 
-pub(super) fn check(plan: &Plan, block: &Block) -> Option<Finding> {
+pub(super) fn check(plan: &WrittenPlan, block: &Block) -> Option<Finding> {
     let (module, flow) = block.leader();
     let is_split = !flow.gives.is_whole();
     let (holds, effect) = match module.layer.job {

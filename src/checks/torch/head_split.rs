@@ -22,57 +22,43 @@
 //!
 //! A listing seldom tells its head counts, and they are then listed as unchecked.
 
+use super::restyle::{Pairing, WrittenPlan};
+use crate::basis::Aspects;
 use crate::basis::Found;
+use crate::checks::Analysis;
+use crate::checks::torch::edit;
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
-use crate::model::{Job, Role};
+use crate::model::Job;
+use crate::place::torch::tp::style::Style;
+use crate::place::torch::tp::{Block, Module};
 use crate::placement::fold;
-use crate::read::torch::run::Run;
-use crate::read::torch::tp::style::Style;
-use crate::read::torch::tp::{Block, Module, Pairing, Plan, Route};
-use crate::read::torch::{arguments, edit};
-use crate::setup::Setup;
+use crate::run::torch::Harness;
+use crate::run::torch::arguments;
+use crate::run::torch::tensor::Route;
 use crate::words;
 
-struct Split<'p, 'a> {
-    module: &'p Module<'a>,
-    role: Role,
-    heads: u64,
-    /// The rows of one head, and those on device 0.
-    head_rows: u64,
-    rows: u64,
-}
-
-fn split<'p, 'a>(plan: &Plan, module: &'p Module<'a>) -> Option<Split<'p, 'a>> {
-    let weight = module.weight().filter(|weight| weight.split_dimension() == Some(0))?;
-    let is_column = plan.entry(weight.rule)?.style == Some(Style::Column) && module.style == Some(Style::Column);
-    let (role, heads) = plan.heads(module).filter(|(_, heads)| is_column && !heads.is_multiple_of(plan.size))?;
-    let all_rows = *weight.variable.shape.first()?;
-    Some(Split { module, role, heads, head_rows: (all_rows / heads).max(1), rows: all_rows.div_ceil(plan.size) })
-}
-
 /// Whether this finding already speaks for the block.
-pub(super) fn is_in(plan: &Plan, block: &Block) -> bool {
-    block.inputs.iter().any(|(module, _)| split(plan, module).is_some())
+pub(super) fn is_in(plan: &WrittenPlan, block: &Block) -> bool {
+    block.inputs.iter().any(|(module, _)| plan.split_heads(module).is_some())
 }
 
 /// Says so when `colwise` cuts a projection whose heads cannot be counted.
-pub(super) fn list_unknown(plan: &Plan, setup: &mut Setup) {
+pub(super) fn list_unknown(plan: &WrittenPlan, analysis: &Analysis) {
     let has_heads = |module: &Module| matches!(module.layer.job, Job::Query | Job::Key | Job::Value | Job::FusedQkv);
     let mut columns = plan.modules.values().filter(|module| module.style == Some(Style::Column));
     if columns.any(|module| has_heads(module) && plan.heads(module).is_none()) {
         let what = format!("whether the attention heads can be split {} ways: give the `config.json`", plan.size);
-        setup.skip(what, Some(plan.request.span));
+        analysis.doubt(Aspects::ACCEPTANCE, what, plan.request.span);
     }
 }
 
-pub(super) fn check(plan: &Plan, run: &Run) -> Option<Finding> {
-    let splits: Vec<Split> = plan.modules.values().filter_map(|module| split(plan, module)).collect();
+pub(super) fn check(plan: &WrittenPlan, harness: &Harness) -> Option<Finding> {
+    let splits: Vec<_> = plan.modules.values().filter_map(|module| plan.split_heads(module)).collect();
     let first = splits.first()?;
     let mut counts: Vec<_> = splits.iter().map(|split| split.role.describe(split.heads)).collect();
     counts.dedup();
-    // With very many devices, pieces may hold whole heads while the last devices hold none.
-    let cut: Vec<_> =
-        splits.iter().filter(|split| !split.rows.is_multiple_of(split.head_rows)).map(|s| s.module).collect();
+
+    let cut: Vec<_> = splits.iter().filter(|split| split.cuts_a_head()).map(|s| s.module).collect();
     let paths = plan.weights(&cut);
     let message = format!(
         "{} cannot be split {} ways: device 0 gets {} rows of {}, where a head has {}{}",
@@ -98,14 +84,14 @@ pub(super) fn check(plan: &Plan, run: &Run) -> Option<Finding> {
             .help("or gather the projections with `colwise_gather_output`, which works for any size");
     }
     let smaller = sizes.iter().rfind(|size| **size > 1 && plan.size.is_multiple_of(**size));
-    finding = finding.propose(smaller.and_then(|size| resize(plan, run, *size)));
+    finding = finding.propose(smaller.and_then(|size| resize(plan, harness, *size)));
     let (blocks, _) = plan.blocks();
     let block = blocks.iter().find(|block| is_in(plan, block));
     Some(finding.propose(block.and_then(|block| plan.pair(block, Pairing::Gathered))))
 }
 
 /// The sizes that divide every head count which `colwise` cuts.
-fn working_sizes(plan: &Plan) -> Vec<u64> {
+fn working_sizes(plan: &WrittenPlan) -> Vec<u64> {
     let columns = plan.modules.values().filter(|module| module.style == Some(Style::Column));
     let counts: Vec<u64> = columns.filter_map(|module| plan.heads(module)).map(|(_, heads)| heads).collect();
     let most = counts.iter().copied().min().unwrap_or(1).min(1024);
@@ -113,9 +99,13 @@ fn working_sizes(plan: &Plan) -> Vec<u64> {
 }
 
 /// Lowers the size wherever it is written: in the plan, on the launch line and in accelerate's config.
-fn resize(plan: &Plan, run: &Run, size: u64) -> Option<Fix> {
+fn resize(plan: &WrittenPlan, harness: &Harness, size: u64) -> Option<Fix> {
     let factor = plan.size / size;
-    let launched = run.launch().and_then(|launch| launch.process_flag()).or(run.accelerate.get("num_processes"));
+    let launched = harness
+        .launch
+        .as_ref()
+        .and_then(|launch| launch.process_flag.as_ref())
+        .or(harness.accelerate.get("num_processes"));
     let launched = launched.filter(|_| plan.request.route != Route::Neuron).and_then(arguments::count);
     let lower = |count: &Found<u64>| {
         count.value.is_multiple_of(factor).then(|| edit::number(count.span, count.value / factor, plan.sources))?

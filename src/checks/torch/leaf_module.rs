@@ -18,26 +18,29 @@
 //! It is an error to make `JambaMambaMixer` a leaf, or to give `set_z3_leaf_modules` only classes
 //! that the model lacks.
 
+use crate::basis::Basis;
+use crate::checks::torch::edit;
 use crate::finding::{Code, Finding, Fix, Safety};
+use crate::input::Source;
 use crate::model::{Job, Layer, LayerKind, Model};
 use crate::python::Value;
-use crate::read::torch::edit;
-use crate::read::torch::run::Run;
-use crate::read::torch::zero::{Zero, class_name};
-use crate::setup::Setup;
+
+use crate::basis::Aspects;
+use crate::checks::{Analysis, Findings};
+use crate::run::torch::zero::{Zero, class_name};
 use crate::{versions, words};
 
 pub(crate) const CODE: Code = Code("leaf-module");
 
-pub(super) fn check(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
-    absent_classes(zero, run, model, setup);
+pub(super) fn check(zero: &Zero, model: &Model, analysis: &Analysis, findings: &mut Findings) {
+    absent_classes(zero, model, findings);
     let has_class = |class: &str| model.layers.iter().any(|layer| *layer.class == *class);
     let is_experts = |layer: &Layer| layer.name() == "experts";
     if !model.layers.iter().any(is_experts) && !has_class("JambaMambaMixer") {
         return;
     }
-    let Some(leaves) = zero.leaves(run, model, setup) else {
-        return setup.skip("which modules are ZeRO-3 leaves", Some(zero.span));
+    let Some(leaves) = zero.leaves(model, analysis) else {
+        return analysis.doubt(Aspects::ACCEPTANCE, "which modules are ZeRO-3 leaves", zero.span);
     };
     let index_of = |path: &str| model.layers.iter().position(|layer| layer.path == path);
     let parent = |layer: &Layer| index_of(layer.path.rsplit_once('.')?.0);
@@ -45,17 +48,17 @@ pub(super) fn check(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
     let mixer =
         model.layers.iter().zip(&leaves).find(|(layer, is_leaf)| **is_leaf && &*layer.class == "JambaMambaMixer");
     if mixer.and_then(|(layer, _)| parent(layer)).is_some_and(|block| !leaves[block]) {
-        let mut listed = Zero::leaves_in_code(run);
+        let mut listed = zero.leaves_in_code.clone();
         listed.extend(
             zero.get("zero_optimization.leaf_module.classes").and_then(|list| list.items()).unwrap_or_default(),
         );
         let written = listed.iter().find(|class| class_name(class) == Some("JambaMambaMixer"));
-        let fix = written.and_then(|class| edit::text(class, "JambaMambaDecoderLayer", setup.sources));
+        let fix = written.and_then(|class| edit::text(class, "JambaMambaDecoderLayer", analysis.sources));
         let finding = Finding::error(CODE, "`JambaMambaMixer` cannot be a leaf module: the backward pass then fails")
             .at(written.map_or(zero.span, |class| class.span))
             .raises("RuntimeError: Cannot reduce scatter gradients whose size is not same as the params")
             .help("make `JambaMambaDecoderLayer` the leaf");
-        setup.report(
+        findings.report(
             finding.propose(fix.map(|edit| Fix::new("make the decoder layer the leaf", Safety::Unsafe, vec![edit]))),
         );
     }
@@ -82,11 +85,11 @@ pub(super) fn check(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
     let finding = finding
         .at(zero.span)
         .help(format!("make it one with `deepspeed.utils.set_z3_leaf_modules(model, [{}])`", block.class));
-    let fix = add_leaf(zero, &block.class, setup).filter(|_| experts.kind != LayerKind::Experts);
-    setup.report(finding.propose(fix));
+    let fix = add_leaf(zero, &block.class, analysis.sources, analysis).filter(|_| experts.kind != LayerKind::Experts);
+    findings.report(finding.propose(fix));
 }
 
-fn absent_classes(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
+fn absent_classes(zero: &Zero, model: &Model, findings: &mut Findings) {
     let lacks =
         |class: &Value| class_name(class).is_some_and(|name| model.layers.iter().all(|layer| *layer.class != *name));
     let all_absent =
@@ -95,30 +98,21 @@ fn absent_classes(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
     if model.family.is_none() {
         return;
     }
-    for (_, call) in
-        run.trace.named("set_z3_leaf_modules").filter(|(_, call)| call.argument(2, "raise_if_not_found").is_none())
-    {
-        if let Some(list) =
-            call.argument(1, "leaf_module_classes").filter(|list| all_absent(list) && call.at.doubts.is_empty())
-        {
-            setup.report(
-                Finding::error(CODE, message(list))
-                    .at(list.span)
-                    .raises("ValueError: No modules of type … found in model"),
-            );
-        }
+    for list in zero.required_leaves.iter().filter(|list| all_absent(list)) {
+        let finding = Finding::error(CODE, message(list)).at(list.span);
+        findings.report(finding.raises("ValueError: No modules of type … found in model"));
     }
     if let Some(list) = zero.get("zero_optimization.leaf_module.classes").filter(all_absent) {
-        setup.report(Finding::warning(CODE, message(&list)).at(list.span));
+        findings.report(Finding::warning(CODE, message(&list)).at(list.span));
     }
 }
 
 /// Names `class` as a leaf in a config that has no leaves yet.
-pub(super) fn add_leaf(zero: &Zero, class: &str, setup: &mut Setup) -> Option<Fix> {
+pub(super) fn add_leaf(zero: &Zero, class: &str, sources: &[Source], basis: &Basis) -> Option<Fix> {
     let section =
         zero.get("zero_optimization").filter(|section| section.get("leaf_module").is_none() && !class.is_empty())?;
-    let quoted = |text| words::python_string(text, edit::quote_in(section.span.text(setup.sources)));
+    let quoted = |text| words::python_string(text, edit::quote_in(section.span.text(sources)));
     let entry = format!("{}: {{{}: [{}]}}", quoted("leaf_module"), quoted("classes"), quoted(class));
-    let edit = edit::insert(&section, &[entry], setup.sources).filter(|_| setup.has(&versions::LEAF_MODULE_CONFIG))?;
+    let edit = edit::insert(&section, &[entry], sources).filter(|_| basis.has(&versions::LEAF_MODULE_CONFIG))?;
     Some(Fix::new(format!("make `{class}` a leaf module"), Safety::Unsafe, vec![edit]))
 }

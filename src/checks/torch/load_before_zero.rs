@@ -21,13 +21,14 @@
 //!
 //! A quantized model is always loaded whole, and is not reported.
 
+use crate::checks::torch::edit;
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
 use crate::input::Span;
 use crate::maps::HashSet;
 use crate::placement::Placement;
 use crate::python::{Call, CallId};
+use crate::read::torch::loading;
 use crate::read::torch::run::{Run, is_trainer_arguments};
-use crate::read::torch::{edit, loading};
 use crate::setup::Setup;
 use crate::words;
 
@@ -43,7 +44,7 @@ const SWITCHES: [&str; 5] = [
 pub(super) fn switch(run: &Run) -> Option<CallId> {
     let in_trainer =
         run.trainer.as_ref().is_some_and(|trainer| trainer.call.is_some() && trainer.given.get("deepspeed").is_some());
-    let registers = |call: &Call| match is_trainer_arguments(call) {
+    let registers = |call: &Call| match is_trainer_arguments(run.trace, call) {
         true => !in_trainer || call.keyword("deepspeed").is_some(),
         false => SWITCHES.contains(&call.name()) || matches!(call.name(), "parse_json_file" | "parse_yaml_file"),
     };

@@ -5,9 +5,9 @@ use crate::finding::{Code, Finding, Fix, Safety, Severity};
 use crate::maps::HashSet;
 use crate::placement::{Dialect, Partitioned, Placement};
 use crate::python::{Call, CallId, Doubt};
-use crate::read::torch::fsdp::Fsdp;
 use crate::read::torch::loading;
 use crate::read::torch::run::Run;
+use crate::run::torch::fsdp::Fsdp;
 use crate::setup::Setup;
 use crate::words;
 

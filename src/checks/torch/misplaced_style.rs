@@ -21,36 +21,37 @@
 //! }
 //! ```
 
+use super::restyle::WrittenPlan;
+use crate::checks::Analysis;
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::model::LayerKind;
-use crate::read::torch::tp::style::Style;
-use crate::read::torch::tp::{Misfit, Module, Plan};
-use crate::setup::Setup;
+use crate::place::torch::tp::style::Style;
+use crate::place::torch::tp::{Misfit, Module};
 use crate::{versions, words};
 
 pub(crate) const CODE: Code = Code("misplaced-style");
 pub(super) const MIXED: &str =
     "RuntimeError: got mixed torch.Tensor and DTensor, need to convert all torch.Tensor to DTensor";
 
-fn finding(plan: &Plan, module: &Module, message: String) -> Finding {
+fn finding(plan: &WrittenPlan, module: &Module, message: String) -> Finding {
     let own = module.own().flat_map(|parameter| &parameter.variables);
     let rule = plan.rule_of(module);
     let finding = Finding { rule, ..Finding::error(CODE, message).at(plan.span(rule)).about(plan.paths(own)) };
     finding.propose(experts(plan, module)).propose(plan.isolate(module)).propose(plan.replicate(module))
 }
 
-fn experts(plan: &Plan, module: &Module) -> Option<Fix> {
+fn experts(plan: &WrittenPlan, module: &Module) -> Option<Fix> {
     let [gate_up, down] = module.parameters.as_slice() else { return None };
     let styles = [(&*gate_up.key, "packed_colwise"), (&*down.key, "rowwise"), (&*module.key, "moe_tp_experts")];
     plan.restyle("split each expert's MLP", Safety::Unsafe, &styles).filter(|_| module.layer.kind == LayerKind::Experts)
 }
 
-pub(super) fn at_load(plan: &Plan, setup: &mut Setup) -> Vec<Finding> {
-    let is_current = setup.has(&versions::TP_STYLES_RENAMED);
+pub(super) fn at_load(plan: &WrittenPlan, analysis: &Analysis) -> Vec<Finding> {
+    let is_current = analysis.has(&versions::TP_STYLES_RENAMED);
     plan.modules.values().filter(|_| is_current).filter_map(|module| refused(plan, module)).collect()
 }
 
-fn refused(plan: &Plan, module: &Module) -> Option<Finding> {
+fn refused(plan: &WrittenPlan, module: &Module) -> Option<Finding> {
     let own = module.own().map(|parameter| parameter.rule);
     let styles: Vec<_> = own.chain([module.rule]).filter_map(|rule| plan.entry(rule)?.style).collect();
     let class = if module.layer.class.is_empty() { "The module" } else { &module.layer.class };
@@ -82,7 +83,7 @@ fn refused(plan: &Plan, module: &Module) -> Option<Finding> {
     Some(finding(plan, module, format!("the style of {} {problem}", plan.describe(module))).raises(raises))
 }
 
-pub(super) fn in_forward(plan: &Plan, module: &Module, misfit: Misfit) -> Finding {
+pub(super) fn in_forward(plan: &WrittenPlan, module: &Module, misfit: Misfit) -> Finding {
     let size = plan.size;
     let (problem, raises) = match misfit {
         Misfit::Unhooked => {

@@ -2,6 +2,7 @@
 
 pub(crate) mod conflicting_setup;
 pub(crate) mod device_map_conflict;
+mod edit;
 pub(crate) mod empty_shard;
 pub(crate) mod fsdp_wrap;
 pub(crate) mod fused_split;
@@ -12,6 +13,7 @@ mod load_before_zero;
 pub(crate) mod lone_gather;
 pub(crate) mod misplaced_style;
 mod neuron;
+mod restyle;
 pub(crate) mod tied_conflict;
 pub(crate) mod tp_call;
 mod tp_rules;
@@ -20,48 +22,118 @@ mod ungathered_save;
 pub(crate) mod unpaired_styles;
 pub(crate) mod unsplittable_attention;
 pub(crate) mod unsupported_lora;
+mod unused;
 pub(crate) mod wrong_gradient;
 mod zero_batch;
 mod zero_fetch_order;
 pub(crate) mod zero_init_recursion;
 mod zero_trainer;
 
-use crate::finding::{Code, Finding, Fix, Safety};
-use crate::placement::Placement;
-use crate::read::torch::devices::Devices;
-use crate::read::torch::run::Run;
-use crate::read::torch::tp::{Plan, Route};
-use crate::read::torch::zero::Zero;
+use std::sync::Arc;
 
+use restyle::WrittenPlan;
+
+use super::{Analysis, Check, Findings, check};
+use crate::basis::{Aspects, Basis};
+use crate::error::Result;
+use crate::finding::{Code, Finding, Fix, Safety};
+use crate::input::Source;
+use crate::model::Model;
+use crate::read::torch::run::Run;
+use crate::run::Parallelism;
+use crate::run::torch::tensor::Route;
+use crate::run::torch::{Harness, Strategy, Workload};
 use crate::setup::Setup;
 use crate::versions::{self, Change};
 
+pub(super) static CHECKS: &[Check] = &[
+    check!(Aspects::NONE, of_settings),
+    check!(Aspects::PLACEMENT, of_unused_plans),
+    check!(Aspects::MODEL, of_model),
+];
+
+fn workload<'a>(analysis: &Analysis<'a>) -> Option<&'a Workload> {
+    if let Parallelism::Torch(work) = &analysis.run.parallelism { Some(work) } else { None }
+}
+
+/// What the libraries refuse, whatever the model.
+fn of_settings(analysis: &Analysis, findings: &mut Findings) {
+    let Some(work @ Workload { plans, harness, processes, .. }) = workload(analysis) else { return };
+    findings.extend(work.early.iter().cloned());
+    findings.extend(plans.bad_stage.as_ref().map(invalid_config::stage));
+    let rival_stages = plans.zero.as_ref().and_then(|zero| zero.rival_stages.as_ref());
+    findings.extend(rival_stages.map(|(in_file, other)| conflicting_setup::stages(in_file, other)));
+    invalid_config::trainer(harness, plans.zero.as_ref(), plans.fsdp.as_ref(), analysis, findings);
+    invalid_config::accelerate(harness, analysis, findings);
+    conflicting_setup::strategies(work, analysis, findings);
+    findings.extend(conflicting_setup::device_counts(work));
+    match plans.strategy() {
+        Strategy::Tensor(request) => {
+            conflicting_setup::mesh_size(request, *processes, analysis, findings);
+            tp_call::check(request, analysis, findings);
+        }
+        Strategy::Zero(zero) => {
+            invalid_config::deepspeed(zero, analysis, findings);
+            invalid_config::sections(zero, analysis, findings);
+            zero_batch::check(zero, harness, *processes, analysis, findings);
+            zero_trainer::check(zero, harness, analysis, findings);
+            conflicting_setup::with_accelerate(zero, harness, findings);
+        }
+        Strategy::Fsdp(fsdp) if !fsdp.is_on_xla() => invalid_config::fsdp(fsdp, harness, analysis, findings),
+        Strategy::Fsdp(_) | Strategy::Copies => {}
+    }
+}
+
+fn of_unused_plans(analysis: &Analysis, findings: &mut Findings) {
+    workload(analysis).into_iter().for_each(|work| unused::check(work, findings));
+}
+
+/// What goes wrong when the plan meets this model.
+fn of_model(analysis: &Analysis, findings: &mut Findings) {
+    let Some((work, placement)) = workload(analysis).zip(analysis.placement()) else { return };
+    match (work.plans.strategy(), &analysis.placing.styles) {
+        (_, Some(plan)) => {
+            findings.extend(of_styles(&WrittenPlan { plan, sources: analysis.sources }, &work.harness, analysis));
+        }
+        (Strategy::Zero(zero), _) if zero.stage == 3 => leaf_module::check(zero, &placement.model, analysis, findings),
+        (Strategy::Fsdp(fsdp), _) if !fsdp.is_on_xla() => {
+            fsdp_wrap::check(fsdp, &placement.model, analysis, findings);
+            empty_shard::check(placement, fsdp.span, findings);
+        }
+        _ => {}
+    }
+}
+
 /// What is wrong with a `tp_plan`, in the order that a run would meet it: loading, then the forward pass.
-pub(crate) fn tensor_parallel(plan: &Plan, run: &Run, setup: &mut Setup) -> Vec<Finding> {
+fn of_styles(plan: &WrittenPlan, harness: &Harness, analysis: &Analysis) -> Vec<Finding> {
     let mut findings = Vec::new();
-    head_split::list_unknown(plan, setup);
+    head_split::list_unknown(plan, analysis);
     if plan.request.route == Route::Neuron {
-        findings.extend(head_split::check(plan, run));
-        findings.extend(neuron::check(plan, setup));
+        findings.extend(head_split::check(plan, harness));
+        findings.extend(neuron::check(plan, analysis));
         return findings;
     }
-    findings.extend(tp_rules::check(plan, setup));
-    findings.extend(misplaced_style::at_load(plan, setup));
+    findings.extend(tp_rules::check(plan, analysis));
+    findings.extend(misplaced_style::at_load(plan, analysis));
     let loads = !findings.iter().any(Finding::is_error);
     if findings.iter().any(|finding| finding.code == Code::RANK_MISMATCH) {
         return findings;
     }
-    findings.extend(head_split::check(plan, run));
+    findings.extend(head_split::check(plan, harness));
     if !loads {
         return findings;
     }
-    findings.extend(unsupported_lora::check(plan, setup));
+    findings.extend(unsupported_lora::check(plan, analysis));
     let (blocks, loose) = plan.blocks();
     // The styles before 5.1 hook in other ways, and the models' own plans were written to suit them.
-    if !setup.has(&versions::TP_STYLES_RENAMED) {
+    if !analysis.has(&versions::TP_STYLES_RENAMED) {
         findings.extend(blocks.iter().filter_map(|block| tp_rules::uneven_width(plan, block)));
         if plan.rules.values().any(|entry| entry.written.is_some()) {
-            setup.skip("whether the styles pair up, in this version of transformers", Some(plan.request.span));
+            analysis.doubt(
+                Aspects::ACCEPTANCE,
+                "whether the styles pair up, in this version of transformers",
+                plan.request.span,
+            );
         }
         return findings;
     }
@@ -79,7 +151,8 @@ pub(crate) fn tensor_parallel(plan: &Plan, run: &Run, setup: &mut Setup) -> Vec<
     }
     for (module, flow) in &loose {
         findings.extend(
-            ungathered_head::check(plan, module, *flow).or_else(|| unpaired_styles::alone(plan, module, *flow, setup)),
+            ungathered_head::check(plan, module, *flow)
+                .or_else(|| unpaired_styles::alone(plan, module, *flow, analysis)),
         );
     }
     if !findings.iter().any(Finding::is_error) {
@@ -88,29 +161,29 @@ pub(crate) fn tensor_parallel(plan: &Plan, run: &Run, setup: &mut Setup) -> Vec<
     findings
 }
 
-/// What is wrong with a DeepSpeed set-up. Without a model, what the config and the script show by themselves.
-pub(crate) fn zero(zero: &Zero, run: &Run, devices: Devices, placement: Option<&Placement>, setup: &mut Setup) {
-    invalid_config::deepspeed(zero, setup);
-    invalid_config::sections(zero, run, setup);
-    zero_batch::check(zero, run, devices, setup);
-    zero_trainer::check(zero, run, setup);
-    conflicting_setup::with_accelerate(zero, run, setup);
-    if zero.stage < 3 {
-        return;
+/// The checks that still read the trace.
+pub(crate) fn early(run: &Run, work: &Workload, model: Option<&Arc<Model>>, setup: &mut Setup) -> Result<()> {
+    let plans = &work.plans;
+    device_map_conflict::check(run, plans.tensor.as_ref(), plans.zero.as_ref(), setup);
+    zero_init_recursion::check(run, plans.zero.as_ref(), setup);
+    let placed = model.map(|model| crate::place::torch::place(work, model, setup)).transpose()?;
+    let placement = placed.map(|(placement, _)| placement);
+    match plans.strategy() {
+        Strategy::Zero(zero) if zero.stage == 3 => {
+            load_before_zero::check(run, placement.as_ref(), setup);
+            ungathered_save::check(zero, run, work.processes, placement.as_ref(), setup);
+            model.into_iter().for_each(|model| zero_fetch_order::check(zero, run, model, setup));
+        }
+        Strategy::Zero(_) => {}
+        _ => placement.iter().for_each(|placement| lone_gather::check(run, plans.fsdp.as_ref(), placement, setup)),
     }
-    load_before_zero::check(run, placement, setup);
-    ungathered_save::check(zero, run, devices, placement, setup);
-    if let Some(model) = placement.map(|placement| &placement.model) {
-        zero_fetch_order::check(zero, run, model, setup);
-        leaf_module::check(zero, run, model, setup);
-    }
+    Ok(())
 }
 
 /// Raises the pip line's pin to the release that has `change`.
-fn upgrade(change: &Change, setup: &Setup) -> Option<Fix> {
-    let name = change.library.name();
-    let span = setup.pin(change.library)?.1.span()?;
-    let written = setup.text(span);
+fn upgrade(change: &Change, sources: &[Source], basis: &Basis) -> Option<Fix> {
+    let (name, span) = (change.library.name(), basis.pin(change.library)?.1.span()?);
+    let written = span.text(sources);
     let package =
         &written[..written.find(['=', '<', '>', '~', '!']).filter(|_| written.to_lowercase().starts_with(name))?];
     let requirement = format!("{package}=={}", change.since);

@@ -1,19 +1,24 @@
 //! optimum-neuron's save of a LoRA adapter, which keeps one shard of a tied head. Reported as `partial-tensor`.
 
+use super::restyle::WrittenPlan;
+use crate::basis::Aspects;
+use crate::checks::Analysis;
 use crate::finding::{Code, Finding};
-use crate::read::torch::tp::Plan;
-use crate::setup::Setup;
 use crate::versions::Library;
 use crate::words;
 
 /// It divides `config.vocab_size` in place, so PEFT takes the vocabulary for resized and saves the head. The shard
 /// metadata lists a tied tensor once, so consolidation takes the head for replicated and keeps rank 0's rows.
-pub(super) fn check(plan: &Plan, setup: &mut Setup) -> Option<Finding> {
+pub(super) fn check(plan: &WrittenPlan, analysis: &Analysis) -> Option<Finding> {
     let span = plan.request.span;
-    setup.skip("Neuron's own parallel layers: they are shown as transformers would split the model", Some(span));
+    analysis.doubt(
+        Aspects::MEMORY,
+        "Neuron's own parallel layers: they are shown as transformers would split the model",
+        span,
+    );
     let has_lora = plan.modules.values().any(|module| plan.has_lora(module));
     let embedding = plan.embedding().filter(|_| has_lora && plan.model.architecture.tied_head)?;
-    let version = setup.version(Library::OptimumNeuron);
+    let version = analysis.version(Library::OptimumNeuron);
     let splits_vocabulary = !plan.request.given.is_on("disable_embedding_parallelization");
     if version > Library::OptimumNeuron.newest() || !splits_vocabulary {
         return None;

@@ -17,13 +17,14 @@
 //! ```
 
 use super::misplaced_style::MIXED;
+use super::restyle::WrittenPlan;
 use crate::finding::{Code, Finding, Safety};
 use crate::model::LayerKind;
-use crate::read::torch::tp::{Misfit, Module, Plan};
+use crate::place::torch::tp::{Misfit, Module};
 
 pub(crate) const CODE: Code = Code("tied-conflict");
 
-pub(super) fn check(plan: &Plan, module: &Module, misfit: Misfit) -> Option<Finding> {
+pub(super) fn check(plan: &WrittenPlan, module: &Module, misfit: Misfit) -> Option<Finding> {
     let is_about_weight = matches!(misfit, Misfit::Unhooked | Misfit::Unsharded | Misfit::WrongCut);
     let embedding = plan.embedding().filter(|_| module.is_tied() && is_about_weight)?;
     let state = match module.weight()?.split_dimension() {

@@ -1,31 +1,33 @@
 //! Rules of a `tp_plan` that transformers refuses while loading, under the codes that all dialects share.
 
+use super::restyle::{Pairing, WrittenPlan};
+use crate::basis::{Aspects, Gap};
+use crate::checks::Analysis;
+use crate::checks::torch::edit;
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::maps::HashSet;
+use crate::place::torch::tp::style::{self};
+use crate::place::torch::tp::{Block, Entry, starred};
 use crate::placement::fold;
 use crate::python::Value;
-use crate::read::torch::edit;
-use crate::read::torch::tp::style::{self, Style};
-use crate::read::torch::tp::{Block, Entry, Pairing, Plan, starred};
-use crate::setup::Setup;
 use crate::versions::{self, Library};
 use crate::words;
 
 /// Only so many faulty rules get a search for what was meant.
 const MOST_SUGGESTIONS: usize = 50;
 
-pub(super) fn check(plan: &Plan, setup: &mut Setup) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(no_plan(plan, setup));
+pub(super) fn check(plan: &WrittenPlan, analysis: &Analysis) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(no_plan(plan, analysis));
     let names = names(plan);
-    let own = crate::model::torch::default_tp_plan(plan.model, setup);
+    let own = crate::model::torch::default_tp_plan(plan.model, analysis);
     for (index, (key, entry)) in plan.rules.iter().enumerate() {
         let Some((written_key, written_style)) = &entry.written else { continue };
-        if !style::known(setup).iter().any(|(name, _)| *name == entry.name) {
-            findings.push(unknown_style(plan, entry, written_style, setup).of_rule(index));
+        if !style::known(analysis).iter().any(|(name, _)| *name == entry.name) {
+            findings.push(unknown_style(plan, entry, written_style, analysis).of_rule(index));
         }
         if !names.contains(key.as_str()) && !own.iter().any(|(own, _)| own == key) {
             let meant = if findings.len() < MOST_SUGGESTIONS { meant_key(key, &names) } else { None };
-            findings.push(dead_key(plan, key, written_key, meant, setup).of_rule(index));
+            findings.push(dead_key(plan, key, written_key, meant, analysis).of_rule(index));
         }
     }
     findings.extend(missing_dimensions(plan));
@@ -33,7 +35,7 @@ pub(super) fn check(plan: &Plan, setup: &mut Setup) -> Vec<Finding> {
 }
 
 /// Every key that names something. A tied module still has a weight of its own when the plan is read.
-fn names(plan: &Plan) -> HashSet<String> {
+fn names(plan: &WrittenPlan) -> HashSet<String> {
     let mut names = HashSet::default();
     for module in plan.modules.values() {
         names.extend(module.key.match_indices('.').map(|(end, _)| module.key[..end].to_owned()));
@@ -43,19 +45,19 @@ fn names(plan: &Plan) -> HashSet<String> {
     names
 }
 
-fn no_plan(plan: &Plan, setup: &mut Setup) -> Option<Finding> {
+fn no_plan(plan: &WrittenPlan, analysis: &Analysis) -> Option<Finding> {
     let asked = plan.request.plan.as_ref();
     if !plan.rules.is_empty() || asked.is_some_and(|plan| plan.as_str() != Some("auto")) {
         return None;
     }
     if plan.model.family.is_none() {
-        let finding = Finding::error(Code::NEEDS_INPUT, "a listing does not tell the model's own `tp_plan`");
-        return Some(
-            finding.at(plan.request.span).help("give the model's `config.json`, or write the plan out as a dict"),
-        );
+        let help = "give the model's `config.json`, or write the plan out as a dict";
+        let gap = Gap::needed(Aspects::PLACEMENT, "a listing does not tell the model's own `tp_plan`", help);
+        analysis.open(gap.at(plan.request.span));
+        return None;
     }
     let message = format!("{} models have no `tp_plan` of their own", words::code(plan.family()));
-    let finding = if setup.has(&versions::TP_PLAN_MERGES) {
+    let finding = if analysis.has(&versions::TP_PLAN_MERGES) {
         let raises = format!("ValueError: `tp_size={}` was requested, but the model has no `tp_plan`.", plan.size);
         Finding::error(Code::INVALID_CALL, message).raises(raises)
     } else {
@@ -64,11 +66,11 @@ fn no_plan(plan: &Plan, setup: &mut Setup) -> Option<Finding> {
     Some(finding.at(plan.request.span).help("write a plan, or use FSDP or ZeRO-3; `shardlens suggest` writes one"))
 }
 
-fn unknown_style(plan: &Plan, entry: &Entry, written: &Value, setup: &mut Setup) -> Finding {
-    let known = style::known(setup);
+fn unknown_style(plan: &WrittenPlan, entry: &Entry, written: &Value, analysis: &Analysis) -> Finding {
+    let known = style::known(analysis);
     let same = known.iter().find(|(_, style)| Some(*style) == entry.style).map(|(name, _)| *name);
     let nearest = same.or_else(|| words::nearest(&entry.name, known.iter().map(|(name, _)| *name), 1).pop());
-    let version = setup.version(Library::Transformers);
+    let version = analysis.version(Library::Transformers);
     let fix = nearest.and_then(|name| {
         let letters = |text: &str| text.to_lowercase().replace(['_', '-', ' '], "");
         let safety = if letters(name) == letters(&entry.name) { Safety::Safe } else { Safety::Unsafe };
@@ -97,11 +99,17 @@ fn meant_key(key: &str, names: &HashSet<String>) -> Option<(String, Safety)> {
     every_block.or_else(nearest).map(|name| (name, Safety::Unsafe))
 }
 
-fn dead_key(plan: &Plan, key: &str, written: &Value, meant: Option<(String, Safety)>, setup: &mut Setup) -> Finding {
+fn dead_key(
+    plan: &WrittenPlan,
+    key: &str,
+    written: &Value,
+    meant: Option<(String, Safety)>,
+    analysis: &Analysis,
+) -> Finding {
     let message = format!("the key {} matches nothing in the model", words::code(key));
     // A listing of parameters does not show the modules that have none.
     let is_certain = plan.model.family.is_some() || !["act", "drop", "rotary"].iter().any(|word| key.contains(word));
-    let finding = if is_certain && setup.has(&versions::TP_PLAN_MERGES) {
+    let finding = if is_certain && analysis.has(&versions::TP_PLAN_MERGES) {
         Finding::error(Code::DEAD_RULE, message)
             .raises(format!("ValueError: `tp_plan` keys [{}] match nothing", written.repr()))
     } else {
@@ -117,41 +125,34 @@ fn dead_key(plan: &Plan, key: &str, written: &Value, meant: Option<(String, Safe
         .propose(edit.map(|edit| Fix::new(title, safety, vec![edit])))
 }
 
-fn missing_dimensions(plan: &Plan) -> Vec<Finding> {
+fn missing_dimensions(plan: &WrittenPlan) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for module in plan.modules.values() {
-        for parameter in module.own() {
-            let shape = &parameter.variable.shape;
-            let Some(dimension) = parameter.split_dimension().filter(|dimension| *dimension >= shape.len()) else {
-                continue;
-            };
-            let (paths, style) =
-                (plan.paths(&parameter.variables), plan.entry(parameter.rule).map_or("", |entry| &entry.name));
-            let message = format!(
-                "`{style}` splits dimension {dimension}, which {} lacks: its shape is {} ({})",
-                words::code(&parameter.key),
-                words::tuple(shape),
-                fold::count_in_blocks(&paths),
-            );
-            let finding = Finding::error(Code::RANK_MISMATCH, message)
-                .at(plan.span(parameter.rule))
-                .about(paths)
-                .raises("IndexError: Dimension out of range (expected to be in range of [-1, 0], but got 1)")
-                .propose(plan.restyle("make it `rowwise`", Safety::Unsafe, &[(&module.key, "rowwise")]))
-                .propose(plan.isolate(module))
-                .propose(plan.replicate(module));
-            findings.push(Finding { rule: parameter.rule, ..finding });
-        }
+    for (module, parameter, dimension) in plan.missing_dimensions() {
+        let shape = &parameter.variable.shape;
+        let (paths, style) =
+            (plan.paths(&parameter.variables), plan.entry(parameter.rule).map_or("", |entry| &entry.name));
+        let message = format!(
+            "`{style}` splits dimension {dimension}, which {} lacks: its shape is {} ({})",
+            words::code(&parameter.key),
+            words::tuple(shape),
+            fold::count_in_blocks(&paths),
+        );
+        let finding = Finding::error(Code::RANK_MISMATCH, message)
+            .at(plan.span(parameter.rule))
+            .about(paths)
+            .raises("IndexError: Dimension out of range (expected to be in range of [-1, 0], but got 1)")
+            .propose(plan.restyle("make it `rowwise`", Safety::Unsafe, &[(&module.key, "rowwise")]))
+            .propose(plan.isolate(module))
+            .propose(plan.replicate(module));
+        findings.push(Finding { rule: parameter.rule, ..finding });
     }
     findings
 }
 
 /// Before version 5, `rowwise` takes each device's input for an equal share.
-pub(super) fn uneven_width(plan: &Plan, block: &Block) -> Option<Finding> {
-    let (output, _) = block.output;
-    let is_row = output.style == Some(Style::Row) && plan.entry(output.rule)?.name == "rowwise";
-    let weight = output.weight().filter(|_| is_row && !block.is_attention())?.variable;
-    let width = *weight.shape.last().filter(|width| !width.is_multiple_of(plan.size))?;
+pub(super) fn uneven_width(plan: &WrittenPlan, block: &Block) -> Option<Finding> {
+    let ((output, _), width) = (block.output, plan.uneven_width(block)?);
+    let weight = output.weight()?.variable;
     let paths = plan.weights(&block.modules());
     let message = format!(
         "{} cannot be split {} ways in this version of transformers ({})",

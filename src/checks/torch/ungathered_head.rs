@@ -18,14 +18,15 @@
 //! A script that computes a vocabulary-parallel loss of its own is right to leave the logits split.
 //! shardlens does not see that.
 
+use super::restyle::WrittenPlan;
 use crate::finding::{Code, Finding, Safety};
 use crate::model::Job;
-use crate::read::torch::tp::{Flow, Module, Plan};
+use crate::place::torch::tp::{Flow, Module};
 use crate::words;
 
 pub(crate) const CODE: Code = Code("ungathered-head");
 
-pub(super) fn check(plan: &Plan, module: &Module, flow: Flow) -> Option<Finding> {
+pub(super) fn check(plan: &WrittenPlan, module: &Module, flow: Flow) -> Option<Finding> {
     let weight = module.weight().filter(|_| module.layer.job == Job::Head && !flow.gives.is_whole())?;
     let vocabulary = *weight.variable.shape.first()?;
     let message = format!(

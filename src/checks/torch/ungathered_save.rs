@@ -24,15 +24,18 @@
 //! `full_tensor` or `save_model` below an `if rank == 0`.
 
 use super::lone_gather::{on_one_rank, takes_all};
+use crate::checks::torch::edit;
 use crate::finding::{Code, Edit, Finding, Fix, Safety, Severity};
 use crate::input::Span;
 use crate::maps::HashSet;
 use crate::placement::Placement;
 use crate::python::{Call, Value};
-use crate::read::torch::devices::Devices;
+use crate::read::torch::adapter;
+use crate::read::torch::loading;
 use crate::read::torch::run::Run;
-use crate::read::torch::zero::Zero;
-use crate::read::torch::{adapter, arguments, edit, loading};
+use crate::run::torch::Processes;
+use crate::run::torch::arguments;
+use crate::run::torch::zero::Zero;
 use crate::setup::Setup;
 use crate::{versions, words};
 
@@ -40,7 +43,7 @@ const FLAG: &str = "stage3_gather_16bit_weights_on_model_save";
 /// The calls after which the model is partitioned, however it was loaded.
 const STARTS: [&str; 4] = ["train", "initialize", "prepare", "fit"];
 
-pub(super) fn check(zero: &Zero, run: &Run, devices: Devices, placement: Option<&Placement>, setup: &mut Setup) {
+pub(super) fn check(zero: &Zero, run: &Run, devices: Processes, placement: Option<&Placement>, setup: &mut Setup) {
     let is_adapter_unknown =
         placement.is_some_and(|placement| adapter::is_unknown(&placement.model)) && adapter::is_wanted(run);
     let has_adapter = is_adapter_unknown || placement.is_some_and(|placement| adapter::is_on(&placement.model));

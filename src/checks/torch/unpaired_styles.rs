@@ -24,17 +24,19 @@
 //! It is a warning when a device holds several query heads and one KV head that others hold too, as
 //! `unit_colwise` gives with few KV heads: that runs until a batch has padding.
 
+use super::restyle::{Pairing, WrittenPlan};
+use crate::basis::Aspects;
+use crate::checks::Analysis;
 use crate::finding::{Code, Finding};
 use crate::model::Job;
-use crate::read::torch::tp::style::Cut;
-use crate::read::torch::tp::{Block, Flow, Module, Pairing, Plan};
-use crate::setup::Setup;
+use crate::place::torch::tp::style::Cut;
+use crate::place::torch::tp::{Block, Flow, Module};
 
 pub(crate) const CODE: Code = Code("unpaired-styles");
 const SHAPES: &str = "RuntimeError: mat1 and mat2 shapes cannot be multiplied";
 const SIZES: &str = "RuntimeError: The size of tensor a must match the size of tensor b";
 
-pub(super) fn in_block(plan: &Plan, block: &Block) -> Option<Finding> {
+pub(super) fn in_block(plan: &WrittenPlan, block: &Block) -> Option<Finding> {
     let (leader, lead) = block.leader();
     let (output, out) = block.output;
     let input_fault = block.inputs.iter().find(|(_, flow)| !flow.takes.is_whole());
@@ -85,7 +87,7 @@ pub(super) fn in_block(plan: &Plan, block: &Block) -> Option<Finding> {
 }
 
 /// Whether each device's query heads all belong to the one KV head that it holds, so that attention can broadcast it.
-fn shares_one_kv_head(plan: &Plan, block: &Block) -> bool {
+fn shares_one_kv_head(plan: &WrittenPlan, block: &Block) -> bool {
     let (leader, Flow { gives: queries, .. }) = block.leader();
     let query_heads = plan.heads(leader).map_or(0, |(_, heads)| heads);
     let broadcasts = |(module, flow): &(&Module, Flow)| {
@@ -97,20 +99,21 @@ fn shares_one_kv_head(plan: &Plan, block: &Block) -> bool {
     leader.layer.job == Job::Query && queries.packs == 1 && block.inputs.iter().all(broadcasts)
 }
 
-fn wants_split_input(plan: &Plan, module: &Module, flow: Flow) -> String {
+fn wants_split_input(plan: &WrittenPlan, module: &Module, flow: Flow) -> String {
     format!("{} takes its input {}, but it arrives whole", plan.describe(module), flow.takes.describe())
 }
 
 /// For a module that is part of no attention or MLP.
-pub(super) fn alone(plan: &Plan, module: &Module, flow: Flow, setup: &mut Setup) -> Option<Finding> {
+pub(super) fn alone(plan: &WrittenPlan, module: &Module, flow: Flow, analysis: &Analysis) -> Option<Finding> {
     if flow == Flow::WHOLE {
         return None;
     }
     let rule = plan.rule_of(module);
     if plan.model.family.is_none() && module.layer.job != Job::Head {
-        setup.skip(
+        analysis.doubt(
+            Aspects::ACCEPTANCE,
             "whether the styles pair up: a listing does not tell which module feeds which",
-            Some(plan.span(rule)),
+            plan.span(rule),
         );
         return None;
     }

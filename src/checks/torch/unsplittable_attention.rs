@@ -19,16 +19,17 @@
 //! }
 //! ```
 
+use super::restyle::{Pairing, WrittenPlan};
 use crate::finding::{Code, Finding};
 use crate::model::LayerKind;
-use crate::read::torch::tp::style::Cut;
-use crate::read::torch::tp::{Block, Pairing, Plan, is_per_head};
+use crate::place::torch::tp::style::Cut;
+use crate::place::torch::tp::{Block, is_per_head};
 use crate::words;
 
 pub(crate) const CODE: Code = Code("unsplittable-attention");
 const FIXED_HEAD_COUNT: [&str; 5] = ["opt", "bloom", "falcon", "t5", "gpt2"];
 
-pub(super) fn check(plan: &Plan, block: &Block) -> Option<Finding> {
+pub(super) fn check(plan: &WrittenPlan, block: &Block) -> Option<Finding> {
     let (leader, flow) = block.leader();
     let is_fixed = FIXED_HEAD_COUNT.contains(&plan.family());
     let reason = if block.splits_heads() && is_fixed {
@@ -46,7 +47,7 @@ pub(super) fn check(plan: &Plan, block: &Block) -> Option<Finding> {
 }
 
 /// A parameter beside the projections that has a part for each head, and is not cut as the heads are.
-fn per_head_parameter(plan: &Plan, block: &Block, heads: Cut) -> Option<String> {
+fn per_head_parameter(plan: &WrittenPlan, block: &Block, heads: Cut) -> Option<String> {
     let attention = Some(block.leader().0.parent()).filter(|_| block.is_attention())?;
     let norms = plan.children(attention).filter(|module| module.layer.kind == LayerKind::Norm);
     if let Some(norm) = norms.filter(|_| block.splits_heads()).find(|norm| norm.parameters.iter().any(is_per_head)) {

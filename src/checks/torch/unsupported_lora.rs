@@ -22,11 +22,12 @@
 //! that PEFT does not know, the devices' factors start out equal only if their seeds are.
 
 use super::misplaced_style::MIXED;
+use super::restyle::{Pairing, WrittenPlan};
+use crate::checks::Analysis;
 use crate::finding::{Code, Finding};
 use crate::model::LayerKind;
-use crate::read::torch::tp::style::Style;
-use crate::read::torch::tp::{Flow, Module, Pairing, Plan};
-use crate::setup::Setup;
+use crate::place::torch::tp::style::Style;
+use crate::place::torch::tp::{Flow, Module};
 use crate::versions::{self, Library};
 use crate::words;
 
@@ -34,7 +35,7 @@ pub(crate) const CODE: Code = Code("unsupported-lora");
 /// The styles that PEFT knows by name.
 const KNOWN: [&str; 5] = ["colwise", "rowwise", "colwise_gather_output", "embedding_rowwise", "embedding_colwise"];
 
-pub(super) fn check(plan: &Plan, setup: &mut Setup) -> Vec<Finding> {
+pub(super) fn check(plan: &WrittenPlan, analysis: &Analysis) -> Vec<Finding> {
     let adapted: Vec<&Module> =
         plan.modules.values().filter(|m| plan.has_lora(m) && plan.rule_of(m).is_some()).collect();
     let about = |finding: Finding, modules: &[&Module]| {
@@ -45,15 +46,15 @@ pub(super) fn check(plan: &Plan, setup: &mut Setup) -> Vec<Finding> {
         }
     };
     let names = |modules: &[&Module]| words::list(modules.iter().map(|module| plan.describe(module)), "and");
-    if !adapted.is_empty() && !setup.has(&versions::LORA_UNDER_TP) {
+    if !adapted.is_empty() && !analysis.has(&versions::LORA_UNDER_TP) {
         let message = format!(
             "with transformers {}, PEFT cannot put LoRA on {}",
-            setup.version(Library::Transformers),
+            analysis.version(Library::Transformers),
             names(&adapted)
         );
         let finding = Finding::error(CODE, message)
             .help(format!("upgrade to transformers {} or later, or use FSDP or ZeRO-3", versions::LORA_UNDER_TP.since))
-            .propose(super::upgrade(&versions::TP_PLAN_MERGES, setup));
+            .propose(super::upgrade(&versions::TP_PLAN_MERGES, analysis.sources, analysis));
         return vec![about(finding, &adapted)];
     }
     let those = |test: &dyn Fn(&Module) -> bool| {
@@ -110,7 +111,7 @@ pub(super) fn check(plan: &Plan, setup: &mut Setup) -> Vec<Finding> {
 }
 
 /// A hook replaces the module's `forward` with a closure, which a deep copy shares with its original.
-fn untrained_copy(plan: &Plan, module: &Module) -> Option<Finding> {
+fn untrained_copy(plan: &WrittenPlan, module: &Module) -> Option<Finding> {
     let is_copied = plan.adapters(module).any(|variable| variable.path.contains(".modules_to_save."));
     module.style.filter(|style| is_copied && *style != Style::SumGradient)?;
     let message = format!(

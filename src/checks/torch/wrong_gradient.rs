@@ -19,15 +19,16 @@
 //!
 //! It is a warning because inference is not affected, and it is not given for frozen parameters.
 
+use super::restyle::WrittenPlan;
 use crate::finding::{Code, Finding, Safety};
 use crate::maps::HashMap;
 use crate::model::{Job, LayerKind, Role};
-use crate::read::torch::tp::style::Style;
-use crate::read::torch::tp::{Block, Module, Plan};
+use crate::place::torch::tp::style::Style;
+use crate::place::torch::tp::{Block, Module};
 
 pub(crate) const CODE: Code = Code("wrong-gradient");
 
-pub(super) fn check(plan: &Plan, blocks: &[Block]) -> Vec<Finding> {
+pub(super) fn check(plan: &WrittenPlan, blocks: &[Block]) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut by_key = HashMap::default();
     for block in blocks {
@@ -54,7 +55,7 @@ pub(super) fn check(plan: &Plan, blocks: &[Block]) -> Vec<Finding> {
 }
 
 /// What goes wrong with the gradient in or through this module, and the style that would be right.
-fn problem(plan: &Plan, module: &Module, block: Option<&Block>) -> Option<(String, &'static str)> {
+fn problem(plan: &WrittenPlan, module: &Module, block: Option<&Block>) -> Option<(String, &'static str)> {
     let heads_are_split = block.is_some_and(Block::splits_heads);
     let is_trained = module.parameters.iter().any(|parameter| parameter.variable.trainable);
     let is_head_norm =

@@ -2,20 +2,21 @@
 
 use super::conflicting_setup::{self, MISMATCH};
 use crate::basis::Origin;
+use crate::checks::torch::edit;
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding, Fix, Safety};
-use crate::read::torch::devices::Devices;
-use crate::read::torch::run::Run;
-use crate::read::torch::training::DEFAULT_BATCH;
-use crate::read::torch::zero::{Reader, Zero, is_auto};
-use crate::read::torch::{arguments, edit};
-use crate::setup::Setup;
+use crate::run::torch::DEFAULT_BATCH;
+use crate::run::torch::Harness;
+use crate::run::torch::Processes;
+use crate::run::torch::arguments;
+use crate::run::torch::zero::{Reader, Zero, is_auto};
 use crate::words;
 
 const TOTAL: &str = "train_batch_size";
 const MICRO: &str = "train_micro_batch_size_per_gpu";
 const STEPS: &str = "gradient_accumulation_steps";
 
-pub(super) fn check(zero: &Zero, run: &Run, devices: Devices, setup: &mut Setup) {
+pub(super) fn check(zero: &Zero, harness: &Harness, devices: Processes, analysis: &Analysis, findings: &mut Findings) {
     if zero.get(TOTAL).is_none() && zero.get(MICRO).is_none() && arguments::hidden_entries(&zero.config).is_none() {
         // A config on its own may be only the part that was worth pasting.
         let message = format!("the DeepSpeed config has neither `{TOTAL}` nor `{MICRO}`");
@@ -25,17 +26,17 @@ pub(super) fn check(zero: &Zero, run: &Run, devices: Devices, setup: &mut Setup)
         } else {
             Finding::warning(Code::BATCH_MISMATCH, message)
         };
-        let quote = edit::quote_in(setup.text(zero.config.span));
+        let quote = edit::quote_in(analysis.text(zero.config.span));
         let value = if zero.reader == Reader::DeepSpeed { "1".to_owned() } else { words::python_string("auto", quote) };
         let entry =
-            edit::insert(&zero.config, &[format!("{}: {value}", words::python_string(MICRO, quote))], setup.sources);
+            edit::insert(&zero.config, &[format!("{}: {value}", words::python_string(MICRO, quote))], analysis.sources);
         let finding =
             finding.at(zero.span).raises(format!("AssertionError: Either {TOTAL} or {MICRO} needs to be provided"));
-        return setup
+        return findings
             .report(finding.propose(entry.map(|edit| Fix::new(format!("add `{MICRO}`"), Safety::Unsafe, vec![edit]))));
     }
-    let micro = size(zero, run, MICRO, ("per_device_train_batch_size", DEFAULT_BATCH), setup);
-    let steps = size(zero, run, STEPS, (STEPS, 1), setup);
+    let micro = size(zero, harness, MICRO, ("per_device_train_batch_size", DEFAULT_BATCH), analysis, findings);
+    let steps = size(zero, harness, STEPS, (STEPS, 1), analysis, findings);
     let Some((total, written)) = zero.count(TOTAL).zip(zero.get(TOTAL)) else { return };
     // An assumed device count proves nothing, so then only what no count could mend is reported.
     let count = Some(devices.count).filter(|_| devices.origin != Origin::Assumed);
@@ -48,7 +49,7 @@ pub(super) fn check(zero: &Zero, run: &Run, devices: Devices, setup: &mut Setup)
     let parts = words::join(factors.iter().filter_map(|(factor, what)| Some(format!("{} {what}", (*factor)?))), " × ");
     let relation = if is_complete { "not" } else { "which is no multiple of" };
     let mended = if is_complete { product } else { total.value.div_ceil(product).saturating_mul(product) };
-    let renumber = edit::number(total.span, mended, setup.sources);
+    let renumber = edit::number(total.span, mended, analysis.sources);
     let finding = Finding::error(Code::BATCH_MISMATCH, format!("`{TOTAL}` is {}, {relation} {product} ({parts})", total.value))
         .at(total.span)
         .see(if let Origin::Text(span) = devices.origin { Some(span) } else { None }, "the device count")
@@ -58,15 +59,22 @@ pub(super) fn check(zero: &Zero, run: &Run, devices: Devices, setup: &mut Setup)
         })
         .help(format!("set it to {mended}, or leave it out: DeepSpeed works it out from the others"))
         .propose(renumber.map(|edit| Fix::new(format!("set `{TOTAL}` to {mended}"), Safety::Unsafe, vec![edit])))
-        .propose(conflicting_setup::make_auto(zero, TOTAL, &written, None, setup).filter(|_| zero.reader == Reader::Trainer));
-    setup.report(finding);
+        .propose(conflicting_setup::make_auto(zero, TOTAL, &written, None, analysis).filter(|_| zero.reader == Reader::Trainer));
+    findings.report(finding);
 }
 
 /// One of the two smaller sizes, from DeepSpeed's config or else the trainer's arguments. Reports when they differ.
-fn size(zero: &Zero, run: &Run, path: &str, (name, default): (&str, u64), setup: &mut Setup) -> Option<u64> {
+fn size(
+    zero: &Zero,
+    harness: &Harness,
+    path: &str,
+    (name, default): (&str, u64),
+    analysis: &Analysis,
+    findings: &mut Findings,
+) -> Option<u64> {
     let setting = zero.get(path);
     let ours = setting.as_ref().and_then(arguments::count).map(|found| found.value);
-    let Some(trainer) = run.trainer.as_ref().filter(|_| zero.reader != Reader::DeepSpeed) else { return ours };
+    let Some(trainer) = harness.trainer.as_ref().filter(|_| zero.reader != Reader::DeepSpeed) else { return ours };
     let given = trainer.given.get(name);
     let is_decided = trainer.call.is_some() && trainer.given.hidden.is_none() && zero.meets_trainer();
     let theirs = given.map_or(is_decided.then_some(default), |given| Some(arguments::count(given)?.value));
@@ -77,16 +85,16 @@ fn size(zero: &Zero, run: &Run, path: &str, (name, default): (&str, u64), setup:
         let by_default = if given.is_none() { " by default" } else { "" };
         let message = format!("DeepSpeed's `{path}` is {ours}, and the trainer's `{name}` is {theirs}{by_default}");
         let finding =
-            Finding::new(conflicting_setup::severity(zero, run), Code::BATCH_MISMATCH, message).raises(MISMATCH);
+            Finding::new(conflicting_setup::severity(zero, harness), Code::BATCH_MISMATCH, message).raises(MISMATCH);
         let finding =
             finding.at(setting.span).see(given.map_or(trainer.given.span, |value| value.span), "the trainer's value");
-        let fix = conflicting_setup::make_auto(zero, path, setting, given, setup);
-        setup.report(finding.help("write \"auto\" in the DeepSpeed config").propose(fix));
+        let fix = conflicting_setup::make_auto(zero, path, setting, given, analysis);
+        findings.report(finding.help("write \"auto\" in the DeepSpeed config").propose(fix));
     }
     if let Some((given, steps)) =
         given.zip(theirs).filter(|(_, steps)| path == STEPS && setting.is_none() && *steps > 1)
     {
-        setup.findings.extend(steps_left_out(zero, run, steps).map(|finding| finding.at(given.span)));
+        findings.extend(steps_left_out(zero, harness, steps, analysis).map(|finding| finding.at(given.span)));
     }
     let is_filled = setting.as_ref().map_or(zero.meets_trainer(), is_auto);
     ours.or(theirs.filter(|_| is_filled))
@@ -94,15 +102,15 @@ fn size(zero: &Zero, run: &Run, path: &str, (name, default): (&str, u64), setup:
 
 /// accelerate writes 1 into a config that has no accumulation steps. The trainer compares that with its own if it gets
 /// the config afterwards; if it had it before, the total that it worked out no longer fits.
-fn steps_left_out(zero: &Zero, run: &Run, steps: u64) -> Option<Finding> {
+fn steps_left_out(zero: &Zero, harness: &Harness, steps: u64, analysis: &Analysis) -> Option<Finding> {
     let has_both = zero.get(TOTAL).is_some() && zero.get(MICRO).is_some();
     let fails = zero.through_accelerate || (zero.reader == Reader::Trainer && has_both);
     (fails && arguments::hidden_entries(&zero.config).is_none()).then_some(())?;
-    let quote = edit::quote_in(zero.config.span.text(run.sources));
+    let quote = edit::quote_in(zero.config.span.text(analysis.sources));
     let entry = format!("{}: {}", words::python_string(STEPS, quote), words::python_string("auto", quote));
-    let fix = edit::insert(&zero.config, &[entry], run.sources);
+    let fix = edit::insert(&zero.config, &[entry], analysis.sources);
     let message = format!("the DeepSpeed config has no `{STEPS}`, so it is 1, and the trainer's is {steps}");
-    let finding = Finding::new(conflicting_setup::severity(zero, run), Code::BATCH_MISMATCH, message)
+    let finding = Finding::new(conflicting_setup::severity(zero, harness), Code::BATCH_MISMATCH, message)
         .see(zero.span, "the config")
         .raises(if zero.through_accelerate { MISMATCH } else { "AssertionError: Check batch related parameters." })
         .help("add it to the DeepSpeed config, as \"auto\"");

@@ -24,9 +24,9 @@
 use super::leaf_module;
 use crate::finding::{Code, Finding, Severity};
 use crate::model::{Model, Variable};
-use crate::read::torch::arguments;
 use crate::read::torch::run::Run;
-use crate::read::torch::zero::Zero;
+use crate::run::torch::arguments;
+use crate::run::torch::zero::Zero;
 use crate::setup::Setup;
 use crate::versions::{self, Library};
 
@@ -38,7 +38,7 @@ pub(super) fn check(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
     if !(0..model.layers.len()).any(is_mixer) || setup.has(&versions::JAMBA_KEEPS_BIAS) || !uses_kernels(run, model) {
         return;
     }
-    let Some(leaves) = zero.leaves(run, model, setup) else { return };
+    let Some(leaves) = zero.leaves(model, setup) else { return };
     let is_hidden =
         |variable: &&Variable| is_mixer(variable.layer) && variable.path.ends_with(".bias") && !leaves[variable.layer];
     let hidden: Vec<_> = model.variables.iter().filter(is_hidden).map(|variable| variable.path.as_str()).collect();
@@ -60,8 +60,8 @@ pub(super) fn check(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
         .help(format!("upgrade to transformers {}", versions::JAMBA_KEEPS_BIAS.since))
         .help("or load the model with `use_mamba_kernels=False`, which is slower")
         .help("or make `JambaMambaDecoderLayer` a leaf module")
-        .propose(super::upgrade(&versions::JAMBA_KEEPS_BIAS, setup))
-        .propose(leaf_module::add_leaf(zero, "JambaMambaDecoderLayer", setup));
+        .propose(super::upgrade(&versions::JAMBA_KEEPS_BIAS, setup.sources, setup))
+        .propose(leaf_module::add_leaf(zero, "JambaMambaDecoderLayer", setup.sources, setup));
     setup.report(finding);
 }
 

@@ -19,12 +19,13 @@
 //! model = get_peft_model(model, lora)
 //! ```
 
+use crate::checks::torch::edit;
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::input::Span;
 use crate::python::Call;
+use crate::read::torch::loading;
 use crate::read::torch::run::Run;
-use crate::read::torch::zero::Zero;
-use crate::read::torch::{edit, loading};
+use crate::run::torch::zero::Zero;
 use crate::setup::Setup;
 use crate::versions::{self, Library};
 
@@ -46,7 +47,7 @@ pub(crate) fn check(run: &Run, zero: Option<&Zero>, setup: &mut Setup) {
         .see(context, "`zero.Init` is in force")
         .raises("RecursionError: maximum recursion depth exceeded while calling a Python object")
         .help(format!("upgrade to peft {}, or call `get_peft_model` after the block", versions::ZERO_INIT_GUARD.since))
-        .propose(super::upgrade(&versions::ZERO_INIT_GUARD, setup))
+        .propose(super::upgrade(&versions::ZERO_INIT_GUARD, setup.sources, setup))
         .propose(move_out(run, call, context));
     setup.report(finding);
 }

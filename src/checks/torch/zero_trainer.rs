@@ -1,12 +1,13 @@
 //! DeepSpeed's settings that the trainer compares with its own arguments. Reported as `conflicting-setup`.
 
 use super::conflicting_setup::{CODE, MISMATCH, make_auto, severity};
+use crate::basis::Aspects;
+use crate::checks::{Analysis, Findings};
 use crate::finding::Finding;
 use crate::python::{Kind, Value};
-use crate::read::torch::arguments;
-use crate::read::torch::run::{Run, TrainerArguments};
-use crate::read::torch::zero::{Reader, Zero, is_auto};
-use crate::setup::Setup;
+use crate::run::torch::arguments;
+use crate::run::torch::zero::{Reader, Zero, is_auto};
+use crate::run::torch::{Harness, TrainerArguments};
 
 /// DeepSpeed's settings that must equal a trainer argument, with that argument's default. A switch is 0 or 1.
 const SHARED: [(&str, &str, f64); 11] = [
@@ -23,11 +24,11 @@ const SHARED: [(&str, &str, f64); 11] = [
     ("scheduler.params.total_num_steps", "max_steps", -1.0),
 ];
 
-pub(super) fn check(zero: &Zero, run: &Run, setup: &mut Setup) {
-    let Some(trainer) = run.trainer.as_ref().filter(|_| zero.reader != Reader::DeepSpeed) else { return };
+pub(super) fn check(zero: &Zero, harness: &Harness, analysis: &Analysis, findings: &mut Findings) {
+    let Some(trainer) = harness.trainer.as_ref().filter(|_| zero.reader != Reader::DeepSpeed) else { return };
     let has_defaults = trainer.has_defaults && zero.meets_trainer();
     for (path, name, default) in SHARED {
-        let by_accelerate = switched_on_by_accelerate(zero, run, trainer, name);
+        let by_accelerate = switched_on_by_accelerate(zero, harness, trainer, name);
         let Some(setting) = by_accelerate.clone().or_else(|| zero.get(path)) else { continue };
         let item = |index: usize| setting.items()?.get(index)?.as_f64();
         let Some(ours) = setting.as_f64().or_else(|| item(usize::from(name == "adam_beta2"))) else { continue };
@@ -41,7 +42,11 @@ pub(super) fn check(zero: &Zero, run: &Run, setup: &mut Setup) {
         };
         if is_open {
             if path.starts_with("scheduler") && ours > 1.0 {
-                setup.skip(format!("whether `{path}` is the number that the trainer works out"), Some(setting.span));
+                analysis.doubt(
+                    Aspects::NONE,
+                    format!("whether `{path}` is the number that the trainer works out"),
+                    setting.span,
+                );
             }
             continue;
         }
@@ -57,12 +62,12 @@ pub(super) fn check(zero: &Zero, run: &Run, setup: &mut Setup) {
             }
             None => format!("write \"auto\" in the DeepSpeed config, and set `{name}` in the trainer's arguments"),
         };
-        let finding = Finding::new(severity(zero, run), CODE, message)
+        let finding = Finding::new(severity(zero, harness), CODE, message)
             .at(setting.span)
             .see(given.map_or(trainer.given.span, |value| value.span), "the trainer's value")
             .raises(MISMATCH)
             .help(help);
-        setup.report(finding.propose(make_auto(zero, path, &setting, given, setup)));
+        findings.report(finding.propose(make_auto(zero, path, &setting, given, analysis)));
     }
 }
 
@@ -76,8 +81,8 @@ fn may_be_on(trainer: &TrainerArguments, name: &str) -> bool {
 }
 
 /// What accelerate's `mixed_precision` writes into a config that leaves `name` open, unless the trainer has its own.
-fn switched_on_by_accelerate(zero: &Zero, run: &Run, trainer: &TrainerArguments, name: &str) -> Option<Value> {
-    let chosen = run.accelerate.get("mixed_precision").filter(|chosen| chosen.as_str() == Some(name))?;
+fn switched_on_by_accelerate(zero: &Zero, harness: &Harness, trainer: &TrainerArguments, name: &str) -> Option<Value> {
+    let chosen = harness.accelerate.get("mixed_precision").filter(|chosen| chosen.as_str() == Some(name))?;
     let is_open = zero.get(name).is_none_or(|section| section.get("enabled").is_some_and(|on| is_auto(&on)));
     let has_own = may_be_on(trainer, "bf16") || may_be_on(trainer, "fp16") || !trainer.has_defaults;
     (zero.through_accelerate && is_open && !has_own).then(|| Value::new(Kind::Bool(true), chosen.span))

@@ -173,7 +173,7 @@ fn of_flags(run: &Run) -> Option<Value> {
         ("lora_alpha", flags.get("lora_alpha").cloned()),
         ("target_modules", targets),
     ];
-    Some(super::arguments::dict(fields, flags.span))
+    Some(crate::run::torch::arguments::dict(fields, flags.span))
 }
 
 /// Names with blanks or commas between them, perhaps as a JSON or Python list; `all-linear`; or a regex.

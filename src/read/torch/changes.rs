@@ -1,8 +1,8 @@
 //! What a script changes in a library's object after it has made it.
 
-use super::arguments::{self, Arguments};
 use super::run::Run;
 use crate::python::{Call, CallId, Kind, Surroundings, Value};
+use crate::run::torch::arguments::{self, Arguments};
 
 /// How many steps lead into a config at most, and how many copies of it are followed.
 const DEPTH: usize = 8;

@@ -1,242 +1,196 @@
-//! FSDP2, from accelerate's config, the trainer's arguments or `fully_shard`: every parameter is cut by rows.
+//! Finds FSDP in accelerate's config, the trainer's arguments or the script's own calls.
 
-use super::arguments::{self, Arguments};
 use super::data::Data;
 use super::run::Run;
-use super::{changes, devices, loading, xla};
-use crate::basis::Found;
-use crate::checks::torch::{empty_shard, fsdp_wrap, invalid_config};
-use crate::error::Result;
+use super::{changes, loading, tensor};
+use crate::basis::{Aspects, Basis, Found, Gap};
+use crate::help::Ask;
 use crate::input::Span;
 use crate::model::{DType, Model};
-use crate::placement::{Dialect, Layout, Partitioned, Placed, Placement};
 use crate::python::{Call, Value};
-use crate::setup::Setup;
+use crate::run::Step;
+use crate::run::torch::arguments::{self, Arguments};
+use crate::run::torch::fsdp::{Fsdp, Source};
+use crate::run::torch::tensor::Request;
 use crate::versions;
 
-/// Mesh axes with these names hold copies, not shards.
-const COPY_AXES: [&str; 4] = ["replicate", "dp_replicate", "ddp", "replica"];
-const DEFAULT_DEVICES: u64 = 8;
-
-/// Who is given the settings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Source {
-    /// `accelerate launch`.
-    Launch,
-    Trainer,
-    /// accelerate's plugin, made by the script.
-    Plugin,
-    /// torch or transformers, without accelerate.
-    Code,
+/// `request` is what transformers is asked for, which may be FSDP2 that it applies by itself while loading.
+pub(super) fn find(run: &Run, request: Option<&Request>, basis: &Basis) -> Option<Fsdp> {
+    let asked = of_accelerate(run).or_else(|| of_trainer(run, basis)).or_else(|| of_plugin(run));
+    let mut fsdp = match asked.or_else(|| of_code(run, basis)) {
+        Some(fsdp) => Fsdp { copies: fsdp.copies.max(tensor::degrees(run, basis).copies), ..fsdp },
+        None => {
+            let Request { degrees, span, .. } = request.filter(|it| it.degrees.shards > 1 && !it.splits_tensors())?;
+            let devices = Some(Found { value: degrees.shards.saturating_mul(degrees.copies), span: *span });
+            Fsdp { copies: degrees.copies, devices, ..by_hand(*span) }
+        }
+    };
+    fsdp.checkpointing = checkpointing(&fsdp, run);
+    fsdp.stores_4bit_as_floats = loading::stores_4bit_as_floats(run);
+    Some(fsdp)
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Fsdp {
-    pub version: u64,
-    /// Under accelerate's names, without their `fsdp_`.
-    pub settings: Arguments,
-    pub span: Span,
-    /// Whether `auto_wrap_policy` is by class when it is not given, as it is for the trainer.
-    pub wraps_by_default: bool,
-    pub source: Source,
-    /// How many copies of the sharded model there are.
-    copies: u64,
-    /// The device count that the plan's own mesh implies.
-    devices: Option<Found<u64>>,
+fn new(settings: Arguments, default_version: u64, source: Source) -> Fsdp {
+    let settings = settings.without_prefix("fsdp_");
+    Fsdp {
+        version: settings.count("version").map_or(default_version, |version| version.value),
+        span: settings.span,
+        settings,
+        wraps_by_default: false,
+        source,
+        copies: 1,
+        devices: None,
+        checkpointing: None,
+        plugin: None,
+        stores_4bit_as_floats: true,
+    }
 }
 
-impl Fsdp {
-    pub(super) fn find(run: &Run, setup: &mut Setup) -> Option<Self> {
-        let mut fsdp = Self::of_accelerate(run)
-            .or_else(|| Self::of_trainer(run, setup))
-            .or_else(|| Self::of_plugin(run))
-            .or_else(|| Self::of_code(run, setup))?;
-        let degrees = super::tp::Degrees::of_accelerate(run);
-        fsdp.copies = fsdp.copies.max(degrees.copies);
-        Some(fsdp)
-    }
+fn by_hand(span: Span) -> Fsdp {
+    Fsdp { wraps_by_default: true, ..new(Arguments { span, ..Arguments::default() }, 2, Source::Code) }
+}
 
-    fn new(settings: Arguments, default_version: u64, source: Source) -> Self {
-        let settings = settings.without_prefix("fsdp_");
-        let version = settings.count("version").map_or(default_version, |version| version.value);
-        Self { version, span: settings.span, settings, wraps_by_default: false, source, copies: 1, devices: None }
-    }
+fn of_accelerate(run: &Run) -> Option<Fsdp> {
+    let kind = run.accelerate.get("distributed_type");
+    let chosen = match kind {
+        Some(kind) => kind.as_str()?.eq_ignore_ascii_case("FSDP").then_some(kind)?,
+        None => run.accelerate.any(&["fsdp_config", "fsdp_version"])?,
+    };
+    Some(Fsdp { span: chosen.span, ..new(run.accelerate.clone(), 1, Source::Launch) })
+}
 
-    /// FSDP2 as transformers applies it by itself while loading.
-    pub(super) fn of_degrees(degrees: &super::tp::Degrees, span: Span) -> Self {
-        let devices = Some(Found { value: degrees.shards.saturating_mul(degrees.copies), span });
-        Self { copies: degrees.copies, devices, ..Self::by_hand(span) }
+fn of_trainer(run: &Run, basis: &Basis) -> Option<Fsdp> {
+    let alone = run.documents.data.iter().find(|data| run.trainer.is_none() && Data::of(data) == Some(Data::Fsdp));
+    if let Some(file) = alone {
+        let settings = Arguments { span: file.span.start(), ..Arguments::of_mapping(file) };
+        return Some(for_trainer(settings, basis));
     }
-
-    fn by_hand(span: Span) -> Self {
-        Self { wraps_by_default: true, ..Self::new(Arguments { span, ..Arguments::default() }, 2, Source::Code) }
+    let chosen = run.trainer_value("fsdp")?;
+    if chosen.is_opaque() {
+        let what = format!("whether the trainer uses FSDP, which depends on {}", run.trace.cause(chosen));
+        basis.open(Gap::new(Aspects::PLACEMENT, what).at(chosen.span).help(Ask::VALUE));
     }
-
-    fn of_accelerate(run: &Run) -> Option<Self> {
-        let kind = run.accelerate.get("distributed_type");
-        let chosen = match kind {
-            Some(kind) => kind.as_str()?.eq_ignore_ascii_case("FSDP").then_some(kind)?,
-            None => run.accelerate.any(&["fsdp_config", "fsdp_version"])?,
-        };
-        Some(Self { span: chosen.span, ..Self::new(run.accelerate.clone(), 1, Source::Launch) })
+    let chosen =
+        Some(chosen).filter(|chosen| chosen.truth() == Some(true) && arguments::flag(chosen) != Some(false))?;
+    let config = trainers_config(run);
+    if let Some(path) = run.trainer_value("fsdp_config").filter(|_| config.is_none()) {
+        basis.doubt(Aspects::PLACEMENT, "the trainer's `fsdp_config`, which is not written out here", path.span);
     }
+    let mut settings = config.unwrap_or_default();
+    if chosen.repr().to_lowercase().contains("offload") {
+        settings.entries.insert(0, ("cpu_offload".to_owned(), Value::int(1, chosen.span)));
+    }
+    settings.entries.push(("sharding_strategy".to_owned(), chosen.clone()));
+    Some(Fsdp { span: chosen.span, ..for_trainer(settings, basis) })
+}
 
-    fn of_trainer(run: &Run, setup: &mut Setup) -> Option<Self> {
-        let alone = run.documents.data.iter().find(|data| run.trainer.is_none() && Data::of(data) == Some(Data::Fsdp));
-        if let Some(file) = alone {
-            let settings = Arguments { span: file.span.start(), ..Arguments::of_mapping(file) };
-            return Some(Self::for_trainer(settings, setup));
+fn for_trainer(settings: Arguments, basis: &Basis) -> Fsdp {
+    let default_version = if basis.has(&versions::TRAINER_USES_FSDP2) { 2 } else { 1 };
+    Fsdp { wraps_by_default: true, ..new(settings, default_version, Source::Trainer) }
+}
+
+/// Where FSDP's own checkpointing is turned on. What the script gives its plugin overrides the launch's config.
+fn checkpointing(fsdp: &Fsdp, run: &Run) -> Option<Found<bool>> {
+    let in_trainer = run.trainer_value("fsdp").and_then(|_| trainers_config(run));
+    let in_script = in_trainer.or_else(|| run.last("FullyShardedDataParallelPlugin").map(Arguments::of_call));
+    let flag = in_script.iter().chain([&fsdp.settings]).find_map(|given| given.flag("activation_checkpointing"));
+    flag.filter(|on| on.value)
+}
+
+fn of_plugin(run: &Run) -> Option<Fsdp> {
+    let call = run.last("FullyShardedDataParallelPlugin")?;
+    Some(Fsdp { plugin: Some(run.site(call)), ..new(Arguments::of_call(call), 1, Source::Plugin) })
+}
+
+fn of_code(run: &Run, basis: &Basis) -> Option<Fsdp> {
+    if let Some(wrapper) = run.last("FullyShardedDataParallel").or_else(|| run.last("FSDP")) {
+        return Some(new(Arguments::of_call(wrapper), 1, Source::Code));
+    }
+    let call = run.last("fully_shard")?;
+    let is_whole_model = |call: &Call| {
+        call.argument(0, "module").and_then(Value::as_external).is_some_and(|module| match module.root {
+            Some(id) => module.path.is_empty() && run.trace.calls.get(id).is_some_and(|c| !c.name().starts_with("__")),
+            None => !module.path.contains('.'),
+        })
+    };
+    if !run.trace.named("fully_shard").any(|(_, call)| is_whole_model(call)) {
+        basis.doubt(Aspects::PLACEMENT, "which modules `fully_shard` reaches: all are shown as sharded", call.span);
+    }
+    for keyword in ["shard_placement_fn", "ignored_params"] {
+        if let Some(value) = call.keyword(keyword) {
+            basis.doubt(Aspects::PLACEMENT, format!("`{keyword}` of `fully_shard`"), value.span);
         }
-        let chosen = run.trainer_value("fsdp")?;
-        if chosen.is_opaque() {
-            setup.skip("whether the trainer uses FSDP", Some(chosen.span));
-        }
-        let chosen =
-            Some(chosen).filter(|chosen| chosen.truth() == Some(true) && arguments::flag(chosen) != Some(false))?;
-        let config = trainers_config(run);
-        if let Some(path) = run.trainer_value("fsdp_config").filter(|_| config.is_none()) {
-            setup.skip("the trainer's `fsdp_config`, which is not written out here", Some(path.span));
-        }
-        let mut settings = config.unwrap_or_default();
-        if chosen.repr().to_lowercase().contains("offload") {
-            settings.entries.insert(0, ("cpu_offload".to_owned(), Value::int(1, chosen.span)));
-        }
-        settings.entries.push(("sharding_strategy".to_owned(), chosen.clone()));
-        Some(Self { span: chosen.span, ..Self::for_trainer(settings, setup) })
     }
-
-    fn for_trainer(settings: Arguments, setup: &mut Setup) -> Self {
-        let default_version = if setup.has(&versions::TRAINER_USES_FSDP2) { 2 } else { 1 };
-        Self { wraps_by_default: true, ..Self::new(settings, default_version, Source::Trainer) }
+    let mut fsdp = by_hand(call.span);
+    let offload = call.keyword("offload_policy").and_then(|policy| run.trace.call_of(policy));
+    if let Some(policy) = offload.filter(|policy| policy.name() == "CPUOffloadPolicy") {
+        fsdp.settings.entries.push(("cpu_offload".to_owned(), Value::int(1, policy.span)));
     }
-
-    /// Where FSDP's own checkpointing is turned on. What the script gives its plugin overrides the launch's config.
-    pub fn checkpointing(&self, run: &Run) -> Option<Found<bool>> {
-        let in_trainer = run.trainer_value("fsdp").and_then(|_| trainers_config(run));
-        let in_script = in_trainer.or_else(|| run.last("FullyShardedDataParallelPlugin").map(Arguments::of_call));
-        let flag = in_script.iter().chain([&self.settings]).find_map(|given| given.flag("activation_checkpointing"));
-        flag.filter(|on| on.value)
-    }
-
-    fn state_dict_type(&self) -> Option<String> {
-        self.settings.get("state_dict_type").map(|kind| kind.repr().to_uppercase())
-    }
-
-    /// Whether the trainer's `save_model` surely gathers the whole model.
-    pub fn saves_whole(&self) -> bool {
-        self.state_dict_type()
-            .map_or(self.version == 1 || self.source == Source::Trainer, |kind| kind.contains("FULL_"))
-    }
-
-    /// Whether the launch's config has the trainer save shards, as it does for FSDP2 by default.
-    pub fn saves_shards(&self, run: &Run) -> bool {
-        let is_in_force = self.source == Source::Launch && run.trainer_value("fsdp").is_none();
-        is_in_force && self.state_dict_type().map_or(self.version == 2, |kind| kind.contains("SHARDED_"))
-    }
-
-    fn of_plugin(run: &Run) -> Option<Self> {
-        Some(Self::new(Arguments::of_call(run.last("FullyShardedDataParallelPlugin")?), 1, Source::Plugin))
-    }
-
-    fn of_code(run: &Run, setup: &mut Setup) -> Option<Self> {
-        if let Some(wrapper) = run.last("FullyShardedDataParallel").or_else(|| run.last("FSDP")) {
-            return Some(Self::new(Arguments::of_call(wrapper), 1, Source::Code));
-        }
-        let call = run.last("fully_shard")?;
-        let is_whole_model = |call: &Call| {
-            call.argument(0, "module").and_then(Value::as_external).is_some_and(|module| match module.root {
-                Some(id) => {
-                    module.path.is_empty() && run.trace.calls.get(id).is_some_and(|c| !c.name().starts_with("__"))
-                }
-                None => !module.path.contains('.'),
-            })
-        };
-        if !run.trace.named("fully_shard").any(|(_, call)| is_whole_model(call)) {
-            setup.skip("which modules `fully_shard` reaches: all are shown as sharded", Some(call.span));
-        }
-        for keyword in ["shard_placement_fn", "ignored_params"] {
-            if let Some(value) = call.keyword(keyword) {
-                setup.skip(format!("`{keyword}` of `fully_shard`"), Some(value.span));
+    if let Some(mesh) = call.keyword("mesh").filter(|mesh| !mesh.is_none()) {
+        match mesh_sizes(run, mesh).as_deref() {
+            Some(&[shards]) => fsdp.devices = Some(Found { value: shards, span: mesh.span }),
+            Some(&[copies, shards]) => {
+                (fsdp.copies, fsdp.devices) = (copies, Some(Found { value: copies * shards, span: mesh.span }));
             }
+            _ => basis.doubt(
+                Aspects::PLACEMENT,
+                "the mesh given to `fully_shard`: it is taken to span all devices",
+                mesh.span,
+            ),
         }
-        let mut fsdp = Self::by_hand(call.span);
-        let offload = call.keyword("offload_policy").and_then(|policy| run.trace.call_of(policy));
-        if let Some(policy) = offload.filter(|policy| policy.name() == "CPUOffloadPolicy") {
-            fsdp.settings.entries.push(("cpu_offload".to_owned(), Value::int(1, policy.span)));
-        }
-        if let Some(mesh) = call.keyword("mesh").filter(|mesh| !mesh.is_none()) {
-            match mesh_sizes(run, mesh).as_deref() {
-                Some(&[shards]) => fsdp.devices = Some(Found { value: shards, span: mesh.span }),
-                Some(&[copies, shards]) => {
-                    (fsdp.copies, fsdp.devices) = (copies, Some(Found { value: copies * shards, span: mesh.span }));
-                }
-                _ => setup.skip("the mesh given to `fully_shard`: it is taken to span all devices", Some(mesh.span)),
-            }
-        }
-        Some(fsdp)
     }
+    Some(fsdp)
+}
 
-    pub(super) fn lower(&self, run: &Run, model: Option<Model>, setup: &mut Setup) -> Result<Option<Placement>> {
-        let count = devices::settle(run, self.devices.clone(), DEFAULT_DEVICES, setup)?.count;
-        let copies = if count.is_multiple_of(self.copies) { self.copies } else { 1 };
-        let mesh = devices::mesh(&[("replicate", copies), ("fsdp", count / copies)], setup)?;
-        if self.settings.is_on("xla") {
-            return Ok(xla::lower(&self.settings, model, mesh, setup));
-        }
-        if self.settings.is_on("offload_params") || self.settings.is_on("cpu_offload") {
-            (setup.training.offload_parameters, setup.training.offload_optimizer) = (true, true);
-        }
-        if let Some(ignored) = self.settings.get("ignored_modules") {
-            setup.skip("FSDP's `ignored_modules`: they are shown as sharded", Some(ignored.span));
-        }
-        invalid_config::fsdp(self, run, setup);
-        let Some(mut model) = model else { return Ok(None) };
-        // Under mixed precision, accelerate keeps what is trained in float32.
-        if self.source != Source::Code && setup.training.compute_dtype.is_some() && loading::quantization(run).is_none()
-        {
-            let trained = model.variables.iter_mut().filter(|variable| variable.trainable && variable.dtype.is_float());
-            trained.for_each(|variable| variable.dtype = DType::Float32);
-        }
-        fsdp_wrap::check(self, &model, setup);
+/// The settings that decide where things lie, what is kept in memory, or what is saved.
+const DECISIVE: [&str; 12] = [
+    "version",
+    "sharding_strategy",
+    "reshard_after_forward",
+    "cpu_offload",
+    "offload_params",
+    "activation_checkpointing",
+    "state_dict_type",
+    "auto_wrap_policy",
+    "transformer_layer_cls_to_wrap",
+    "transformer_cls_names_to_wrap",
+    "min_num_params",
+    "xla",
+];
 
-        let mut placement = Placement::replicated(model, mesh.clone());
-        placement.dialect = Dialect::Fsdp;
-        placement.batch_axes = devices::axis_names(&mesh);
-        placement.partitioned = self.partitioned();
-        let axes: Vec<_> =
-            placement.batch_axes.iter().filter(|axis| !COPY_AXES.contains(&axis.as_str())).cloned().collect();
-        let layout = if self.version == 1 {
-            setup.skip("FSDP1's flat units: each variable is shown as if split evenly", Some(self.span));
-            Layout::Flat { pieces: mesh.extent(&axes) }
-        } else {
-            Layout::tiled(&mesh, [axes])
-        };
-        if placement.partitioned == Partitioned::Parameters {
-            // accelerate leaves 4-bit weights whole unless they are stored in a floating dtype.
-            let shards_packed = self.version == 1 || loading::stores_4bit_as_floats(run);
-            for (variable, placed) in placement.model.variables.iter().zip(&mut placement.placed) {
-                if !variable.shape.is_empty() && (variable.dtype != DType::Packed4 || shards_packed) {
-                    *placed = Placed { layout: layout.clone(), ..Placed::REPLICATED };
-                }
-            }
-        }
-        empty_shard::check(&placement, self.span, setup);
-        if let Some(save) = run.last("save_pretrained").filter(|save| loading::is_on_model(run, save)) {
-            setup.skip("whether this save gathers FSDP's shards", Some(save.span));
-        }
-        Ok(Some(placement))
+pub(super) fn list_unchecked(fsdp: &Fsdp, run: &Run, basis: &Basis) {
+    let settings = &fsdp.settings;
+    if fsdp.is_on_xla() {
+        let what = "XLA's FSDP: each variable is shown as if split evenly, and memory as PyTorch uses it without XLA";
+        return basis.doubt(Aspects::MEMORY, what, settings.get("xla").map(|switch| switch.span));
     }
+    if let Some(ignored) = settings.get("ignored_modules") {
+        basis.doubt(Aspects::PLACEMENT, "FSDP's `ignored_modules`: they are shown as sharded", ignored.span);
+    }
+    if fsdp.version == 1 {
+        basis.note("FSDP1's flat units: each variable is shown as if split evenly", fsdp.span);
+    }
+    // torch's own enums, policies and offload settings are known by their names.
+    let is_unread = |value: &&Value| {
+        let maker = value.as_external().map(|own| run.trace.call_of(value).map_or(own, |call| &call.callee));
+        value.is_unknown() || maker.is_some_and(|maker| !run.trace.is_from(maker, &["torch", "peft", "transformers"]))
+    };
+    let unread = DECISIVE.iter().filter_map(|name| settings.get(name)).find(is_unread).or(settings.hidden.as_ref());
+    if let Some(value) = unread {
+        let what = format!("a setting of FSDP that depends on {}", run.trace.cause(value));
+        basis.open(Gap::new(Aspects::PLACEMENT, what).at(value.span).help(Ask::VALUE));
+    }
+    if let Some(save) = run.last("save_pretrained").filter(|save| loading::is_on_model(run, save)) {
+        basis.doubt(Aspects::SAVING, "whether this save gathers FSDP's shards", save.span);
+    }
+}
 
-    /// FSDP1's strategies other than full sharding keep the parameters whole.
-    fn partitioned(&self) -> Partitioned {
-        let strategy = self.settings.get("sharding_strategy").filter(|_| self.version == 1);
-        match strategy.map(|strategy| strategy.repr().to_uppercase()) {
-            Some(name) if name.contains("NO_SHARD") || name == "3" => Partitioned::Nothing,
-            Some(name) if name.contains("SHARD_GRAD_OP") || name.contains("ZERO2") || name == "2" => {
-                Partitioned::Gradients
-            }
-            _ => Partitioned::Parameters,
-        }
+/// Under mixed precision, accelerate keeps what is trained in float32.
+pub(super) fn cast(fsdp: &Fsdp, run: &Run, model: &mut Model, step: &Step) {
+    let is_mixed = fsdp.source != Source::Code && !fsdp.is_on_xla() && step.compute_dtype.value().is_some();
+    if is_mixed && loading::quantization(run).is_none() {
+        let trained = model.variables.iter_mut().filter(|variable| variable.trainable && variable.dtype.is_float());
+        trained.for_each(|variable| variable.dtype = DType::Float32);
     }
 }
 

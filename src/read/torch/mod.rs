@@ -1,37 +1,36 @@
-//! PyTorch plans: tensor parallelism, ZeRO and FSDP.
+//! Reads a PyTorch run: its model, its plans, and what stands around them.
 
 pub(crate) mod adapter;
-pub(crate) mod arguments;
 mod changes;
 mod data;
 pub(crate) mod devices;
-pub(crate) mod edit;
 mod freezing;
-pub(crate) mod fsdp;
+mod fsdp;
 pub(crate) mod launch;
 pub(crate) mod loading;
 mod lora_config;
 mod plugins;
 pub(crate) mod run;
-pub(crate) mod tp;
-pub(crate) mod training;
-mod xla;
-pub(crate) mod zero;
+mod tensor;
+mod training;
+mod zero;
+
+use std::sync::Arc;
 
 use data::Data;
-use fsdp::Fsdp;
 use run::Run;
-use zero::Zero;
 
-use crate::basis::Found;
-use crate::checks::torch::{conflicting_setup, device_map_conflict, invalid_config, lone_gather, zero_init_recursion};
+use crate::basis::{Aspects, Basis, Found, Gap};
+use crate::checks::torch as checks;
 use crate::error::Result;
-use crate::finding::{Code, Finding};
+use crate::help::Ask;
 use crate::input::Documents;
 use crate::model::Model;
-use crate::placement::Placement;
 use crate::python::{Call, Trace, Value};
-use crate::setup::Setup;
+use crate::run::torch::tensor::{Request, tensor_axis};
+use crate::run::torch::{Plans, Strategy, Workload};
+use crate::run::{Parallelism, Step};
+use crate::setup::{Setup, Trained};
 
 const PACKAGES: [&str; 6] = ["peft", "trl", "deepspeed", "accelerate", "unsloth", "optimum"];
 const CALLS: [&str; 8] = [
@@ -45,7 +44,7 @@ const CALLS: [&str; 8] = [
     "parallelize_module",
 ];
 /// Calls that bear on where things lie, and what is then not checked.
-const NOT_MODELLED: [(&str, &str); 8] = [
+const NOT_MODELLED: [(&str, &str); 7] = [
     ("parallelize_module", "torch's own `parallelize_module` plan"),
     ("tp_model_init", "DeepSpeed's own tensor parallelism"),
     ("init_inference", "DeepSpeed's inference engine"),
@@ -53,7 +52,6 @@ const NOT_MODELLED: [(&str, &str); 8] = [
     ("PipelineStage", "pipeline parallelism"),
     ("dispatch_model", "the placement of whole layers by `dispatch_model`"),
     ("mark_sharding", "XLA's `mark_sharding`"),
-    ("resize_token_embeddings", "the resized vocabulary: the model's own size is shown"),
 ];
 
 /// Whether a whole-file mapping is a `tp_plan`, or a DeepSpeed, accelerate, FSDP or adapter config.
@@ -64,7 +62,7 @@ pub(crate) fn recognise_data(data: &Value) -> bool {
 /// Whether the scripts or commands are PyTorch's.
 pub(crate) fn recognise_script(trace: &Trace, commands: &[crate::input::Command]) -> bool {
     let is_torch =
-        |call: &Call| CALLS.contains(&call.name()) || run::is_trainer_arguments(call) || loading::is_load(call);
+        |call: &Call| CALLS.contains(&call.name()) || run::is_trainer_arguments(trace, call) || loading::is_load(call);
     let is_plan = |value: &Value| Data::of(value).is_some_and(|kind| !matches!(kind, Data::Distributed | Data::Fsdp));
     trace.calls.iter().any(is_torch)
         || PACKAGES.iter().any(|package| trace.imports(package))
@@ -79,81 +77,103 @@ pub(crate) fn launched_devices(documents: &Documents) -> Option<Found<u64>> {
     devices::launched(&Run::new(documents, &Trace::default(), &[]))
 }
 
-/// Builds the model with its adapter, and places it. `model` is the one given apart from the plan.
-pub(crate) fn lower(
+/// `given` is the model that is given apart from the plan.
+pub(crate) fn read(
     documents: &Documents,
     trace: &Trace,
-    model: Option<Model>,
+    given: Option<Model>,
     setup: &mut Setup,
-) -> Result<Option<Placement>> {
-    let run = Run::new(documents, trace, setup.sources);
-    setup.training = training::read(&run);
-    list_unchecked(&run, setup);
+) -> Result<crate::run::Run> {
+    let (script, options) = (Run::new(documents, trace, setup.sources), setup.options);
+    let mut step = Step::new(options);
+    training::of_script(&script, &mut step);
+    list_unchecked(&script, setup);
+    let plans = plans(&script, setup);
+    let has_plan = !matches!(plans.strategy(), Strategy::Copies);
 
-    let request = tp::Request::find(&run, setup);
-    let zero = Zero::find(&run, setup);
-    let fsdp = Fsdp::find(&run, setup).or_else(|| {
-        let request = request.as_ref().filter(|request| request.degrees.shards > 1 && !request.splits_tensors())?;
-        Some(Fsdp::of_degrees(&request.degrees, request.span))
-    });
-    let request = request.filter(tp::Request::splits_tensors);
-    if let Some(checkpointing) = fsdp.as_ref().and_then(|fsdp| fsdp.checkpointing(&run)) {
-        setup.training.checkpointing = Some(checkpointing);
-    }
-    invalid_config::trainer(&run, zero.as_ref(), fsdp.as_ref(), setup);
-    invalid_config::accelerate(&run, setup);
-    conflicting_setup::strategies(&run, request.as_ref(), zero.as_ref(), fsdp.as_ref(), setup);
-    device_map_conflict::check(&run, request.as_ref(), zero.as_ref(), setup);
-    zero_init_recursion::check(&run, zero.as_ref(), setup);
-
-    let has_plan = request.is_some() || zero.is_some() || fsdp.is_some();
-    plugins::list_uncertain(&run, has_plan, setup);
-    if !has_plan {
-        plugins::ask_for_config(&run, setup);
-    }
-    let mut model = loading::base_model(&run, model, has_plan, setup)?;
+    let mut model = loading::base_model(&script, given, has_plan, setup)?;
     if let Some(model) = &mut model {
-        loading::set_precision(&run, model, setup);
-        adapter::apply(&run, model, setup)?;
-        freezing::apply(&run, model, setup);
+        loading::set_precision(&script, model, setup);
+        adapter::apply(&script, model, setup)?;
+        freezing::apply(&script, model, setup);
     }
-    let placement = match (request, zero, &fsdp, model) {
-        (Some(request), _, _, model) => tp::lower(&request, &run, model, setup)?,
-        (_, Some(zero), _, model) => return zero.lower(&run, model, setup),
-        (_, _, Some(fsdp), model) => fsdp.lower(&run, model, setup)?,
-        (.., Some(model)) => {
-            let count = devices::settle(&run, None, 1, setup)?.count;
-            Some(Placement::replicated(model, devices::mesh(&[("data", count)], setup)?))
+    step.compute_dtype = step.compute_dtype.or_else(|| setup.training.compute_dtype.take().into());
+    if setup.training.trained != Trained::These {
+        setup.doubt(Aspects::TRAINING, "which variables are trained", None);
+    }
+
+    let basis = &setup.basis;
+    let (processes, mesh) = devices::arrange(&script, &plans, options, basis)?;
+    training::of_plans(&script, &plans, processes.count, &mut step, basis);
+    match plans.strategy() {
+        Strategy::Tensor(request) => {
+            tensor::list_unchecked(&script, request, tensor_axis(&mesh).map_or(1, |axis| axis.size), basis);
         }
-        _ => None,
-    };
-    Ok(placement.inspect(|placement| lone_gather::check(&run, fsdp.as_ref(), placement, setup)))
+        Strategy::Zero(zero) => {
+            zero::list_unchecked(zero, &script, basis);
+            model
+                .iter_mut()
+                .filter(|_| options.dtype.is_none())
+                .for_each(|model| zero::cast(zero, model, &mut step, basis));
+        }
+        Strategy::Fsdp(fsdp) => {
+            fsdp::list_unchecked(fsdp, &script, basis);
+            model.iter_mut().for_each(|model| fsdp::cast(fsdp, &script, model, &step));
+        }
+        Strategy::Copies => {}
+    }
+
+    if let Some(name) = &options.accelerator {
+        basis.assume("accelerator", name, crate::basis::Origin::Option);
+    }
+    let mut run =
+        crate::run::Run { model: model.map(Arc::new), step, ..crate::run::Run::new(Basis::default(), options)? };
+    let mut work =
+        Workload { plans, harness: script.harness.clone(), processes, mesh, loads_whole: false, early: Vec::new() };
+    checks::early(&script, &work, run.model.as_ref(), setup)?;
+    work.early = std::mem::take(&mut setup.findings);
+    work.loads_whole = work.early.iter().any(|finding| finding.code == crate::finding::Code::LOAD_BEFORE_ZERO);
+    (run.basis, run.heap, run.parallelism) =
+        (setup.basis.clone(), trace.heap.clone(), Parallelism::Torch(Box::new(work)));
+    Ok(run)
 }
 
-fn list_unchecked(run: &Run, setup: &mut Setup) {
+fn plans(script: &Run, basis: &Basis) -> Plans {
+    let mut plans = Plans::default();
+    let request = tensor::find(script, &mut plans, basis);
+    plans.zero = zero::find(script, &mut plans, basis);
+    plans.fsdp = fsdp::find(script, request.as_ref(), basis);
+    plans.tensor = request.filter(Request::splits_tensors);
+    let has_plan = !matches!(plans.strategy(), Strategy::Copies);
+    plugins::list_uncertain(script, has_plan, basis);
+    if !has_plan {
+        plugins::ask_for_config(script, basis);
+    }
+    plans
+}
+
+fn list_unchecked(run: &Run, basis: &Basis) {
     for (name, what) in NOT_MODELLED {
         if let Some(call) = run.last(name) {
-            setup.skip(what, Some(call.span));
+            basis.doubt(Aspects::PLACEMENT, what, call.span);
         }
     }
-    let has_file = run.documents.data.iter().any(|data| Data::of(data) == Some(Data::Accelerate));
-    if let Some(path) = run.accelerate.get("config_file").filter(|_| !has_file) {
-        setup.skip(format!("accelerate's config {}, which was not given", path.repr()), Some(path.span));
+    if let Some(call) = run.last("resize_token_embeddings") {
+        basis.note("the resized vocabulary: the model's own size is shown", call.span);
+    }
+    if let Some(path) = run.accelerate.get("config_file").filter(|_| run.accelerate_file.is_none()) {
+        let what = format!("accelerate's config {}, which was not given", path.repr());
+        basis.open(Gap::new(Aspects::PLACEMENT, what).at(path.span).help("give that file too"));
     }
     if let Some(kind) = run.accelerate.get("distributed_type").filter(|kind| kind.as_str() == Some("MEGATRON_LM")) {
-        setup.skip("Megatron-LM's parallelism", Some(kind.span));
-    }
-    // `TPU` and `TP` are the names of older releases.
-    const KINDS: [&str; 7] = ["NO", "DEEPSPEED", "FSDP", "XLA", "TPU", "TP", "MEGATRON_LM"];
-    let is_unknown = |kind: &str| !KINDS.contains(&kind) && !kind.starts_with("MULTI_");
-    if let Some(kind) = run.accelerate.get("distributed_type").filter(|kind| kind.as_str().is_some_and(is_unknown)) {
-        let message = format!("accelerate has no `distributed_type` {}, so the model is shown whole", kind.repr());
-        let help = "it takes `FSDP`, `DEEPSPEED`, `MULTI_GPU` or `NO`, among others";
-        setup.report(Finding::warning(Code::INVALID_LAYOUT, message).at(kind.span).help(help));
+        basis.doubt(Aspects::PLACEMENT, "Megatron-LM's parallelism", kind.span);
     }
     let hidden = run.trainer.iter().filter_map(|trainer| trainer.given.hidden.as_ref());
     let hidden = hidden.chain(run.launch().and_then(|launch| launch.script.hidden.as_ref()));
-    for hidden in hidden.chain(run.load().and_then(|load| load.hidden.as_ref())) {
-        setup.skip(format!("arguments that depend on {}", run.trace.cause(hidden)), Some(hidden.span));
+    let hidden = hidden.map(|hidden| (hidden, Aspects::STEP.and(Aspects::PLACEMENT)));
+    let in_load = run.load().and_then(|load| Some((load.hidden.as_ref()?, Aspects::PRECISION.and(Aspects::PLACEMENT))));
+    for (hidden, affects) in hidden.chain(in_load) {
+        let what = format!("arguments that depend on {}", run.trace.cause(hidden));
+        basis.open(Gap::new(affects, what).at(hidden.span).help(Ask::VALUE));
     }
 }

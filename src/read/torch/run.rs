@@ -1,49 +1,107 @@
 //! All that the inputs say about one PyTorch run, before any of it is judged.
 
-use super::arguments::Arguments;
 use super::data::Data;
 use super::launch::{self, Launch, Launcher};
 use super::loading;
 use crate::finding::Severity;
 use crate::input::{Documents, Source};
 use crate::python::{Call, CallId, Doubt, DoubtKind, Trace, Value};
-
-/// `TrainingArguments` or one of its kin, from a call or from a script's flags.
-#[derive(Clone, Debug)]
-pub(crate) struct TrainerArguments {
-    pub call: Option<CallId>,
-    pub given: Arguments,
-    /// Whether what is not given has the default of transformers' own class.
-    pub has_defaults: bool,
-}
+use crate::read::facts::{fact, unknown};
+use crate::run::torch::arguments::{self, Arguments};
+use crate::run::torch::{Harness, Launched, Site, TrainerArguments};
+use crate::run::{Fact, Unknown};
 
 pub(crate) struct Run<'a> {
     pub documents: &'a Documents,
     pub trace: &'a Trace,
     pub sources: &'a [Source],
     pub launches: Vec<Launch>,
-    /// accelerate's config file, with the flags of `accelerate launch` over it and nested names flattened.
-    pub accelerate: Arguments,
-    pub trainer: Option<TrainerArguments>,
+    pub harness: Harness,
     /// The call that builds the model being trained.
     pub load: Option<CallId>,
 }
 
-const TRL_CONFIGS: [&str; 7] =
-    ["SFTConfig", "DPOConfig", "GRPOConfig", "ORPOConfig", "KTOConfig", "RewardConfig", "NeuronSFTConfig"];
+const TRAINER_PACKAGES: [&str; 5] = ["transformers", "trl", "unsloth", "optimum", "sentence_transformers"];
+/// The stems of the trainers' classes. Each has its arguments in a class that ends in `TrainingArguments` or `Config`.
+const TRAINER_STEMS: &str = "Seq2Seq SFT DPO GRPO ORPO KTO CPO BCO GKD RLOO PPO XPO OnlineDPO NashMD Reward PRM \
+    Unsloth Neuron NeuronSFT Seq2SeqNeuron Gaudi SentenceTransformer";
 const TRAINER_FLAGS: [&str; 6] =
     ["deepspeed", "fsdp", "per_device_train_batch_size", "gradient_accumulation_steps", "tensor_parallel_size", "bf16"];
 
-pub(crate) fn is_trainer_arguments(call: &Call) -> bool {
-    call.name().ends_with("TrainingArguments") || TRL_CONFIGS.contains(&call.name())
+fn has_stem(call: &Call, ending: &str) -> bool {
+    call.name().strip_suffix(ending).is_some_and(|stem| TRAINER_STEMS.split(' ').any(|known| known == stem))
+}
+
+pub(crate) fn is_trainer_arguments(trace: &Trace, call: &Call) -> bool {
+    let is_named =
+        call.name() == "TrainingArguments" || has_stem(call, "TrainingArguments") || has_stem(call, "Config");
+    is_named && trace.is_from(&call.callee, &TRAINER_PACKAGES)
+}
+
+pub(crate) fn is_trainer(trace: &Trace, call: &Call) -> bool {
+    (call.name() == "Trainer" || has_stem(call, "Trainer")) && trace.is_from(&call.callee, &TRAINER_PACKAGES)
+}
+
+impl std::ops::Deref for Run<'_> {
+    type Target = Harness;
+
+    fn deref(&self) -> &Harness {
+        &self.harness
+    }
 }
 
 impl<'a> Run<'a> {
     pub(super) fn new(documents: &'a Documents, trace: &'a Trace, sources: &'a [Source]) -> Self {
         let launches = launch::read(&documents.commands, sources);
-        let accelerate = accelerate(documents, trace, launches.last());
-        let trainer = trainer(trace, launches.last());
-        Self { documents, trace, sources, launches, accelerate, trainer, load: loading::main_load(trace) }
+        let launch = launches.last();
+        let harness = Harness {
+            launch: launch.map(|launch| Launched {
+                by_accelerate: launch.launcher == Launcher::Accelerate,
+                flags: launch.flags.clone(),
+                process_flag: launch.process_flag().cloned(),
+                processes: launch.devices(),
+            }),
+            accelerate: accelerate(documents, trace, launch),
+            accelerate_file: accelerate_file(documents, trace).cloned(),
+            accelerator: trace.named("Accelerator").next_back().map(|(_, call)| Arguments::of_call(call)),
+            trainer: None,
+            has_trainer: trace.calls.iter().any(|call| is_trainer(trace, call))
+                || trace.instances.iter().any(|own| trace.is_from(&own.base, &TRAINER_PACKAGES) && own.is_a("Trainer")),
+        };
+        let mut run = Self { documents, trace, sources, launches, harness, load: loading::main_load(trace) };
+        run.harness.trainer = trainer(&run);
+        run
+    }
+
+    pub fn trainers(&self) -> impl Iterator<Item = &'a Call> {
+        self.trace.calls.iter().filter(|call| is_trainer(self.trace, call))
+    }
+
+    pub fn count(&self, value: Option<&Value>) -> Fact<u64> {
+        fact(self.trace, value, |value| arguments::count(value).map(|count| count.value))
+    }
+
+    pub fn site(&self, call: &Call) -> Site {
+        Site { span: call.span, statement: call.at.statement, is_certain: self.severity(call) == Severity::Error }
+    }
+
+    /// Why this call may not be made in a run that loads the model.
+    pub fn doubt_about(&self, call: &Call) -> Option<Unknown> {
+        let doubt = self.load().map_or(call.at.doubts.first(), |load| call.at.doubt_beyond(&load.at))?;
+        Some(Unknown { span: doubt.span, ..unknown(self.trace, &doubt.value) }).filter(|_| !self.site(call).is_certain)
+    }
+
+    /// Whether a library call, other than one of these, is given the value. It may then take effect out of sight.
+    pub fn is_handed_on(&self, value: &Value, except: &[&str]) -> bool {
+        let is_it = |other: &Value| {
+            other.span == value.span || (other.result_of().is_some() && other.result_of() == value.result_of())
+        };
+        let holds_it = |given: &Value| {
+            is_it(given) || given.entries().is_some_and(|all| all.iter().any(|(_, inner)| is_it(inner)))
+        };
+        let mut calls = self.trace.calls.iter().filter(|call| !except.contains(&call.name()));
+        calls.any(|call| call.arguments.iter().chain(call.keywords.iter().map(|(_, given)| given)).any(holds_it))
+            || self.trace.stores.iter().any(|store| holds_it(&store.value))
     }
 
     /// The launch line in force: the last.
@@ -57,27 +115,6 @@ impl<'a> Run<'a> {
 
     pub fn last(&self, name: &'a str) -> Option<&'a Call> {
         self.trace.named(name).next_back().map(|(_, call)| call)
-    }
-
-    /// accelerate's config file, without the launch line's flags.
-    pub fn accelerate_file(&self) -> Option<&'a Value> {
-        accelerate_file(self.documents, self.trace)
-    }
-
-    /// Whether the run is started by `accelerate launch`, or we are not told how.
-    pub fn may_use_accelerate(&self) -> bool {
-        self.launch().is_none_or(|launch| launch.launcher == Launcher::Accelerate)
-    }
-
-    pub fn accelerate_starts_deepspeed(&self) -> bool {
-        let kind = self.accelerate.get("distributed_type");
-        let has_section = self.accelerate.get("deepspeed_config").is_some();
-        kind.map_or(has_section, |kind| kind.as_str() == Some("DEEPSPEED")) && self.may_use_accelerate()
-    }
-
-    /// A value given to the trainer's arguments.
-    pub fn trainer_value(&self, name: &str) -> Option<&Value> {
-        self.trainer.as_ref()?.given.get(name)
     }
 
     /// The mappings of one kind that stand on their own, files first.
@@ -138,8 +175,9 @@ fn accelerate(documents: &Documents, trace: &Trace, launch: Option<&Launch>) -> 
     all
 }
 
-fn trainer(trace: &Trace, launch: Option<&Launch>) -> Option<TrainerArguments> {
-    let calls = || trace.calls.iter().enumerate().filter(|(_, call)| is_trainer_arguments(call));
+fn trainer(run: &Run) -> Option<TrainerArguments> {
+    let (trace, launch) = (run.trace, run.launch());
+    let calls = || trace.calls.iter().enumerate().filter(|(_, call)| is_trainer_arguments(trace, call));
     let has_plan = |call: &Call| ["deepspeed", "fsdp"].iter().any(|name| call.keyword(name).is_some());
     let Some((id, call)) = calls().find(|(_, call)| has_plan(call)).or_else(|| calls().next()) else {
         let given = launch.map(|launch| launch.script.clone()).filter(|flags| flags.any(&TRAINER_FLAGS).is_some())?;
@@ -151,5 +189,5 @@ fn trainer(trace: &Trace, launch: Option<&Launch>) -> Option<TrainerArguments> {
     let is_plain = matches!(call.name(), "TrainingArguments" | "Seq2SeqTrainingArguments");
     let has_defaults = is_plain && call.hidden.is_none() && changed.is_empty();
     given.entries.extend(changed);
-    Some(TrainerArguments { call: Some(id), given, has_defaults })
+    Some(TrainerArguments { call: Some(run.site(call)), given, has_defaults })
 }

@@ -1,86 +1,184 @@
-//! What the text says about the training step.
+//! What a PyTorch script and its configs claim about the training step.
 
-use super::arguments::{self, Arguments};
 use super::run::Run;
-use crate::basis::Found;
+use crate::basis::{Basis, Origin};
 use crate::model::DType;
-use crate::python::Call;
-use crate::setup::Training;
+use crate::python::{Call, Value};
+use crate::read::facts::{fact, unknown};
+use crate::run::torch::arguments::{self, Arguments};
+use crate::run::torch::fsdp::Fsdp;
+use crate::run::torch::zero::{Zero, is_auto};
+use crate::run::torch::{DEFAULT_BATCH, Plans, Strategy};
+use crate::run::{Fact, Step, Voice};
 
-/// `per_device_train_batch_size` in `TrainingArguments` and all its kin.
-pub(crate) const DEFAULT_BATCH: u64 = 8;
 const LENGTHS: [&str; 5] = ["max_seq_length", "max_length", "model_max_length", "block_size", "cutoff_len"];
+/// Their `max_length` is that of what they write.
+const GENERATORS: [&str; 3] = ["generate", "pipeline", "GenerationConfig"];
+/// Tokenizers give a huge number to mean no limit.
+const NO_LIMIT: u64 = 1 << 24;
 
-pub(super) fn read(run: &Run) -> Training {
+/// The optimizers' classes, each under the name that the trainer's `optim` would have.
+const OPTIMIZERS: [(&str, &str); 20] = [
+    ("Adam", "adam"),
+    ("AdamW", "adamw"),
+    ("Adamax", "adamax"),
+    ("NAdam", "nadam"),
+    ("RAdam", "radam"),
+    ("SGD", "sgd"),
+    ("Adafactor", "adafactor"),
+    ("Adagrad", "adagrad"),
+    ("RMSprop", "rmsprop"),
+    ("Lion", "lion"),
+    ("FusedAdam", "adam"),
+    ("DeepSpeedCPUAdam", "adam"),
+    ("Adam8bit", "adam_8bit"),
+    ("AdamW8bit", "adamw_8bit"),
+    ("Adam32bit", "adam"),
+    ("AdamW32bit", "adamw"),
+    ("PagedAdamW", "paged_adamw"),
+    ("PagedAdamW32bit", "paged_adamw_32bit"),
+    ("PagedAdam8bit", "paged_adam_8bit"),
+    ("PagedAdamW8bit", "paged_adamw_8bit"),
+];
+
+/// The claims of the script and its trainer.
+pub(super) fn of_script(run: &Run, step: &mut Step) {
+    let of_call = |name, keyword| run.count(run.trace.named(name).find_map(|(_, call)| call.keyword(keyword)));
+    step.batch_size.claim(Voice::Hint, of_call("DataLoader", "batch_size"));
+    step.sequence_length.claim(Voice::Hint, tokenized_length(run));
+    step.sequence_length.claim(Voice::Script, run.count(run.trainers().find_map(length)));
+    step.accumulation.claim(Voice::Script, of_call("Accelerator", "gradient_accumulation_steps"));
+    step.optimizer.claim(Voice::Script, optimizer(run));
+
     let none = Arguments::default();
     let given = run.trainer.as_ref().map_or(&none, |trainer| &trainer.given);
-    let of_call = |name, keyword| arguments::count(run.trace.named(name).find_map(|(_, call)| call.keyword(keyword))?);
-    let default_batch = || {
-        let is_absent = given.get("per_device_train_batch_size").is_none() && given.hidden.is_none();
-        run.trainer.as_ref()?.call.filter(|_| is_absent).map(|_| Found { value: DEFAULT_BATCH, span: given.span })
-    };
-    Training {
-        batch_size: (given.count("per_device_train_batch_size").or_else(default_batch))
-            .or_else(|| of_call("DataLoader", "batch_size")),
-        sequence_length: given.any(&LENGTHS).and_then(arguments::count).or_else(|| sequence_length(run)),
-        accumulation: (given.count("gradient_accumulation_steps"))
-            .or_else(|| of_call("Accelerator", "gradient_accumulation_steps")),
-        checkpointing: checkpointing(run, given),
-        optimizer: optimizer(run, given),
-        compute_dtype: mixed_precision(run, given),
-        ..Training::default()
+    // What is not given may be among the arguments that we cannot see.
+    let argument = |names: &[&str]| given.any(names).or(given.hidden.as_ref());
+    let is_called = run.trainer.as_ref().is_some_and(|trainer| trainer.call.is_some());
+    let by_default = || if is_called { Fact::at(DEFAULT_BATCH, given.span) } else { Fact::Absent };
+    step.batch_size.claim(Voice::Trainer, run.count(argument(&["per_device_train_batch_size"])).or_else(by_default));
+    step.sequence_length.claim(Voice::Trainer, run.count(given.any(&LENGTHS)));
+    step.accumulation.claim(Voice::Trainer, run.count(argument(&["gradient_accumulation_steps"])));
+    step.optimizer.claim(Voice::Trainer, fact(run.trace, argument(&["optim"]), optimizer_name));
+    for name in ["activation_checkpointing", "gradient_checkpointing"] {
+        let flag = fact(run.trace, given.get(name), arguments::flag);
+        if step.checkpointing.by(Voice::Trainer).value() != Some(&true) {
+            step.checkpointing.claim(Voice::Trainer, flag);
+        }
+    }
+    // A trainer never switches off what the script has switched on.
+    let called = checkpointing(run);
+    step.checkpointing.claim(if called.value() == Some(&true) { Voice::Engine } else { Voice::Script }, called);
+    step.compute_dtype = mixed_precision(run, given);
+}
+
+/// The claims of the plan that runs the step on so many `devices`.
+pub(super) fn of_plans(run: &Run, plans: &Plans, devices: u64, step: &mut Step, basis: &Basis) {
+    step.checkpointing.claim(Voice::Engine, plans.fsdp.as_ref().and_then(|fsdp| fsdp.checkpointing.clone()));
+    match plans.strategy() {
+        Strategy::Zero(zero) => of_zero(run, zero, devices, step),
+        Strategy::Fsdp(fsdp) if fsdp.is_on_xla() => of_xla(fsdp, devices, step, basis),
+        Strategy::Fsdp(fsdp) => {
+            let offloads = fsdp.settings.is_on("offload_params") || fsdp.settings.is_on("cpu_offload");
+            (step.offload_parameters, step.offload_optimizer) = (offloads, offloads);
+        }
+        Strategy::Tensor(_) | Strategy::Copies => {}
     }
 }
 
-/// The length that a trainer is given, else the longest that a tokenizer cuts to.
-fn sequence_length(run: &Run) -> Option<Found<u64>> {
-    let length = |call: &Call| arguments::count(LENGTHS.iter().find_map(|name| call.keyword(name))?);
-    let calls =
-        || run.trace.calls.iter().filter(|call| !matches!(call.name(), "generate" | "pipeline" | "GenerationConfig"));
-    let of_trainer = calls().filter(|call| call.name().ends_with("Trainer")).find_map(length);
-    // Tokenizers give a huge number to mean no limit.
-    of_trainer.or_else(|| calls().filter_map(length).filter(|n| n.value < 1 << 24).max_by_key(|n| n.value))
+fn of_zero(run: &Run, zero: &Zero, devices: u64, step: &mut Step) {
+    let offloads = |name: &str, legacy: &str| {
+        let device = zero.get(&format!("zero_optimization.{name}.device"));
+        device.is_some_and(|device| matches!(device.as_str(), Some("cpu" | "nvme")))
+            || zero.get(&format!("zero_optimization.{legacy}")).and_then(|on| arguments::flag(&on)) == Some(true)
+    };
+    step.offload_optimizer = zero.stage > 0 && offloads("offload_optimizer", "cpu_offload");
+    step.offload_parameters = zero.stage == 3 && offloads("offload_param", "cpu_offload_param");
+
+    // A number that DeepSpeed refuses is a finding, and no claim.
+    let own = |path| zero.get(path).filter(|value| value.is_opaque() || arguments::count(value).is_some());
+    step.accumulation.claim(Voice::Engine, run.count(own("gradient_accumulation_steps").as_ref()));
+    step.batch_size.claim(Voice::Engine, run.count(own("train_micro_batch_size_per_gpu").as_ref()));
+    let steps = step.accumulation.fact().value().copied().unwrap_or(1);
+    let shared_out = run.count(own("train_batch_size").as_ref()).map(|all| (all / steps / devices).max(1));
+    step.batch_size.claim(Voice::Default, shared_out);
+    let name = zero.get("optimizer.type").filter(|name| !is_auto(name));
+    step.optimizer.claim(Voice::Engine, fact(run.trace, name.as_ref(), optimizer_name));
 }
 
-fn checkpointing(run: &Run, given: &Arguments) -> Option<Found<bool>> {
-    let for_kbit = run
-        .last("prepare_model_for_kbit_training")
-        .filter(|call| call.argument(1, "use_gradient_checkpointing").is_none_or(|value| value.truth() == Some(true)));
-    let called = [
+fn of_xla(fsdp: &Fsdp, devices: u64, step: &mut Step, basis: &Basis) {
+    step.checkpointing.claim(Voice::Engine, fsdp.settings.flag("xla_fsdp_grad_ckpt").filter(|flag| flag.value));
+    // One process drives all the devices, so `per_device_train_batch_size` is the batch of them all.
+    if let Fact::Known(batch, origin @ Origin::Text(_)) = step.batch_size.fact()
+        && fsdp.settings.is_on("xla_fsdp_v2")
+    {
+        basis.assume("batch of all devices", batch, origin);
+        step.batch_size.claim(Voice::Engine, Fact::Known(batch.div_ceil(devices), origin));
+    }
+}
+
+fn length(call: &Call) -> Option<&Value> {
+    LENGTHS.iter().find_map(|name| call.keyword(name))
+}
+
+/// The longest that a tokenizer cuts to. A length that cannot be read counts only where none can.
+fn tokenized_length(run: &Run) -> Fact<u64> {
+    let calls = run.trace.calls.iter().filter(|call| !GENERATORS.contains(&call.name()));
+    let lengths: Vec<_> = calls.filter_map(|call| Some((call, length(call)?))).collect();
+    let known = lengths.iter().filter_map(|(_, value)| arguments::count(value)).filter(|n| n.value < NO_LIMIT);
+    let unread = || lengths.iter().find(|(call, value)| value.is_opaque() && !call.at.uncalled);
+    Fact::from(known.max_by_key(|n| n.value))
+        .or_else(|| unread().map_or(Fact::Absent, |(_, value)| Fact::Unknown(unknown(run.trace, value))))
+}
+
+fn checkpointing(run: &Run) -> Fact<bool> {
+    const CALLS: [&str; 4] = [
         "gradient_checkpointing_enable",
         "activation_checkpointing_enable",
         "apply_activation_checkpointing",
         "checkpoint_wrapper",
     ];
-    let called = called.into_iter().find_map(|name| run.last(name)).or(for_kbit);
-    let flags = [
-        called.map(|call| Found { value: true, span: call.span }),
-        given.flag("gradient_checkpointing"),
-        given.flag("activation_checkpointing"),
-    ];
-    flags.into_iter().flatten().max_by_key(|flag| flag.value)
+    let called = CALLS.into_iter().find_map(|name| run.last(name));
+    let for_kbit = || {
+        let call = run.last("prepare_model_for_kbit_training")?;
+        let given = call.argument(1, "use_gradient_checkpointing").or(call.hidden.as_ref());
+        Some((call, fact(run.trace, given, Value::truth).or_else(|| Fact::at(true, call.span))))
+    };
+    match called.map(|call| (call, Fact::at(true, call.span))).or_else(for_kbit) {
+        Some((call, on)) => run.doubt_about(call).map_or(on, Fact::Unknown),
+        None => Fact::Absent,
+    }
 }
 
-fn optimizer(run: &Run, given: &Arguments) -> Option<Found<String>> {
-    let named =
-        given.get("optim").and_then(|name| Some(Found { value: name.as_str()?.to_lowercase(), span: name.span }));
-    named.or_else(|| {
-        let is_optimizer =
-            |name: &str| name.contains("Adam") || ["SGD", "Adafactor", "RMSprop", "Lion"].contains(&name);
-        let call = run.trace.calls.iter().rfind(|call| is_optimizer(call.name()))?;
-        let name = call.name().to_lowercase().replace("8bit", "_8bit").replace("paged", "paged_");
-        Some(Found { value: name.replace("deepspeedcpu", "").replace("fused", ""), span: call.span })
-    })
+/// Text, or a member of `OptimizerNames`.
+fn optimizer_name(value: &Value) -> Option<String> {
+    let member = || value.as_external()?.path.rsplit_once("OptimizerNames.").map(|(_, name)| name);
+    Some(value.as_str().or_else(member)?.to_lowercase())
 }
 
-fn mixed_precision(run: &Run, given: &Arguments) -> Option<Found<DType>> {
-    let switched = ["bf16", "fp16"].into_iter().find_map(|name| {
-        let flag = given.flag(name).filter(|flag| flag.value)?;
-        Some(Found { value: DType::parse(name)?, span: flag.span })
+fn optimizer(run: &Run) -> Fact<String> {
+    let known = |call: &Call| {
+        let (_, name) = OPTIMIZERS.iter().find(|(class, _)| *class == call.name())?;
+        Some(Fact::at((*name).to_owned(), call.span))
+    };
+    run.trace.calls.iter().rev().find_map(known).unwrap_or_default()
+}
+
+fn mixed_precision(run: &Run, given: &Arguments) -> Fact<DType> {
+    let switches = [("bf16", DType::BFloat16), ("fp16", DType::Float16)].map(|(name, dtype)| (given.get(name), dtype));
+    let on = switches.iter().find_map(|(value, dtype)| {
+        value.filter(|value| arguments::flag(value) == Some(true)).map(|value| Fact::at(*dtype, value.span))
     });
-    switched.or_else(|| {
-        let in_code = run.last("Accelerator").and_then(|call| call.keyword("mixed_precision"));
-        let autocast = || run.last("autocast")?.keyword("dtype");
-        super::loading::dtype_of(in_code.or(run.accelerate.get("mixed_precision")).or_else(autocast)?)
+    on.unwrap_or_default().or_else(|| match switches.map(|(value, _)| value.filter(|value| value.is_opaque())) {
+        // `bf16=supported, fp16=not supported` is one or the other, and they are of one size.
+        [Some(first), Some(_)] => Fact::at(DType::BFloat16, first.span),
+        [Some(only), None] | [None, Some(only)] => Fact::Unknown(unknown(run.trace, only)),
+        [None, None] => {
+            let in_code = run.accelerator.as_ref().and_then(|given| given.get("mixed_precision"));
+            let autocast = || run.last("autocast")?.keyword("dtype");
+            let chosen = in_code.or(run.accelerate.get("mixed_precision")).or_else(autocast);
+            let dtype = |value: &Value| super::loading::dtype_of(value).map(|found| found.value);
+            fact(run.trace, chosen.filter(|value| value.is_opaque() || dtype(value).is_some()), dtype)
+        }
     })
 }

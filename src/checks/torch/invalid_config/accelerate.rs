@@ -2,11 +2,11 @@
 
 use super::{is_in, misspelt};
 use crate::checks::torch::conflicting_setup;
-use crate::finding::Finding;
+use crate::finding::{Code, Finding};
 use crate::python::Value;
-use crate::read::torch::launch::Launcher;
-use crate::read::torch::run::Run;
-use crate::setup::Setup;
+
+use crate::checks::{Analysis, Findings};
+use crate::run::torch::Harness;
 use crate::versions::Library;
 use crate::words;
 
@@ -16,30 +16,38 @@ const KEYS: &str = "compute_environment distributed_type mixed_precision use_cpu
     downcast_bf16 tpu_name tpu_zone tpu_use_cluster tpu_use_sudo command_file commands tpu_vm tpu_env dynamo_config \
     fp16 dynamo_backend";
 
-pub(crate) fn check(run: &Run, setup: &mut Setup) {
-    if let Some(file) = run.accelerate_file().filter(|file| is_read(file, run)) {
+pub(crate) fn check(harness: &Harness, analysis: &Analysis, findings: &mut Findings) {
+    if let Some(file) = harness.accelerate_file.as_ref().filter(|file| is_read(file, harness)) {
         for (key, _) in file.entries().unwrap_or_default() {
             // Other releases have other keys.
             let Some(name) = key.as_str().filter(|name| !is_in(KEYS, name)) else { continue };
-            if setup.version(Library::Accelerate) == Library::Accelerate.newest() {
+            if analysis.version(Library::Accelerate) == Library::Accelerate.newest() {
                 let message = format!("accelerate's config has no key {} at its top level", words::code(name));
-                let finding = misspelt(message, &key, &KEYS.split(' ').collect::<Vec<_>>(), setup);
-                setup.report(finding.raises("ValueError: The config file at … had unknown keys"));
+                let finding = misspelt(message, &key, &KEYS.split(' ').collect::<Vec<_>>(), analysis);
+                findings.report(finding.raises("ValueError: The config file at … had unknown keys"));
             }
         }
     }
-    let launch = run.launch().filter(|launch| launch.launcher == Launcher::Accelerate && launch.flags.hidden.is_none());
+    // `TPU` and `TP` are the names of older releases.
+    const KINDS: [&str; 7] = ["NO", "DEEPSPEED", "FSDP", "XLA", "TPU", "TP", "MEGATRON_LM"];
+    let kind = harness.accelerate.get("distributed_type");
+    let is_unknown = |kind: &str| !KINDS.contains(&kind) && !kind.starts_with("MULTI_");
+    if let Some(kind) = kind.filter(|kind| kind.as_str().is_some_and(is_unknown)) {
+        let message = format!("accelerate has no `distributed_type` {}, so the model is shown whole", kind.repr());
+        let help = "it takes `FSDP`, `DEEPSPEED`, `MULTI_GPU` or `NO`, among others";
+        findings.report(Finding::warning(Code::INVALID_LAYOUT, message).at(kind.span).help(help));
+    }
+    let launch = harness.launch.as_ref().filter(|launch| launch.by_accelerate && launch.flags.hidden.is_none());
     let Some(flags) = launch.map(|launch| &launch.flags) else { return };
-    let kind = run.accelerate.get("distributed_type");
     let is_idle = kind.map_or(flags.get("config_file").is_none(), |kind| kind.as_str() != Some("DEEPSPEED"));
     if let Some(flag) = flags.any(&["zero_stage", "deepspeed_config_file"]).filter(|_| is_idle) {
         let message = "`accelerate launch` ignores its DeepSpeed flags unless its config file chooses DeepSpeed";
-        setup.report(Finding::warning(conflicting_setup::CODE, message).at(flag.span).help("add `--use_deepspeed`"));
+        findings.report(Finding::warning(conflicting_setup::CODE, message).at(flag.span).help("add `--use_deepspeed`"));
     }
 }
 
 /// Whether it is a whole file for this machine, not a part of one.
-fn is_read(file: &Value, run: &Run) -> bool {
+fn is_read(file: &Value, harness: &Harness) -> bool {
     let is_local = file.get("compute_environment").is_none_or(|place| place.as_str() == Some("LOCAL_MACHINE"));
-    is_local && file.get("distributed_type").is_some() && run.may_use_accelerate()
+    is_local && file.get("distributed_type").is_some() && harness.may_use_accelerate()
 }

@@ -1,12 +1,14 @@
 //! The settings of a DeepSpeed config, checked as DeepSpeed's own reader does.
 
 use super::{CODE, VALIDATION, is_in, misspelt, unfilled};
+use crate::basis::Aspects;
+use crate::checks::torch::edit;
 use crate::checks::torch::upgrade;
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Finding, Fix, Safety};
 use crate::python::Value;
-use crate::read::torch::zero::{Reader, Zero, is_auto};
-use crate::read::torch::{arguments, edit};
-use crate::setup::Setup;
+use crate::run::torch::arguments;
+use crate::run::torch::zero::{Reader, Zero, is_auto};
 use crate::versions::{self, Library};
 use crate::words;
 
@@ -30,19 +32,19 @@ const REMOVED_FROM_ZERO: &str = "mics_shard_size mics_hierarchical_params_gather
 const REMOVED: &str = "nebula compression_training amp quantize_training sparse_gradients eigenvalue sparse_attention \
     elasticity graph_harvesting curriculum_learning progressive_layer_drop";
 
-pub(in crate::checks::torch) fn check(zero: &Zero, setup: &mut Setup) {
+pub(in crate::checks::torch) fn check(zero: &Zero, analysis: &Analysis, findings: &mut Findings) {
     let section = zero.get("zero_optimization").and_then(|section| section.entries()).unwrap_or_default();
     // DeepSpeed drops whatever is "auto" from this section before it looks at it.
     for (key, value) in section.iter().filter(|(_, value)| !is_auto(value)) {
-        if let Some(finding) = key.as_str().and_then(|name| zero_setting(zero, name, key, value, setup)) {
-            setup.report(finding);
+        if let Some(finding) = key.as_str().and_then(|name| zero_setting(zero, name, key, value, analysis)) {
+            findings.report(finding);
         }
     }
     for (key, _) in zero.config.entries().unwrap_or_default() {
         if let Some(finding) =
-            key.as_str().filter(|name| is_in(REMOVED, name)).and_then(|name| removed(name, &key, setup))
+            key.as_str().filter(|name| is_in(REMOVED, name)).and_then(|name| removed(name, &key, analysis))
         {
-            setup.report(finding);
+            findings.report(finding);
         }
     }
     // accelerate turns the texts of its own file into numbers.
@@ -53,7 +55,7 @@ pub(in crate::checks::torch) fn check(zero: &Zero, setup: &mut Setup) {
             continue;
         };
         if !is_auto(&value) {
-            setup.report(
+            findings.report(
                 Finding::error(
                     CODE,
                     format!("`{name}` must be a whole number above 0, not {}", words::code(value.repr())),
@@ -61,18 +63,18 @@ pub(in crate::checks::torch) fn check(zero: &Zero, setup: &mut Setup) {
                 .at(value.span),
             );
         } else if zero.reader == Reader::DeepSpeed {
-            setup.report(unfilled(name, &value));
+            findings.report(unfilled(name, &value));
         }
     }
     let switched_on = |path| zero.get(path).filter(|value| arguments::flag(value) == Some(true));
     if let Some((half, brain)) = switched_on("fp16.enabled").zip(switched_on("bf16.enabled")) {
         let finding =
             Finding::error(CODE, "`fp16` and `bf16` are both enabled").at(half.span).see(brain.span, "`bf16`");
-        setup.report(finding.raises("AssertionError: bfloat16 and fp16 modes cannot be simultaneously enabled"));
+        findings.report(finding.raises("AssertionError: bfloat16 and fp16 modes cannot be simultaneously enabled"));
     }
 }
 
-fn zero_setting(zero: &Zero, name: &str, key: &Value, value: &Value, setup: &mut Setup) -> Option<Finding> {
+fn zero_setting(zero: &Zero, name: &str, key: &Value, value: &Value, analysis: &Analysis) -> Option<Finding> {
     let bare = name.strip_prefix("stage3_").unwrap_or(name);
     let has_other_name = || zero.get(&format!("zero_optimization.{bare}")).is_some_and(|other| !is_auto(&other));
     if bare != name && (is_in(STAGE3_SIZES, bare) || is_in(STAGE3_SWITCHES, bare)) && has_other_name() {
@@ -82,25 +84,25 @@ fn zero_setting(zero: &Zero, name: &str, key: &Value, value: &Value, setup: &mut
                 .raises(VALIDATION),
         )
     } else if is_in(REMOVED_FROM_ZERO, name) {
-        removed(name, key, setup)
+        removed(name, key, analysis)
     } else if is_in(SIZES, name) || is_in(STAGE3_SIZES, bare) {
-        size(name, value, setup)
+        size(name, value, analysis)
     } else if is_in(SWITCHES, name) || is_in(STAGE3_SWITCHES, bare) {
         switch(name, value)
-    } else if name == "leaf_module" && !setup.has(&versions::LEAF_MODULE_CONFIG) {
-        let message = format!("DeepSpeed {} has no `leaf_module` setting", setup.version(Library::DeepSpeed));
+    } else if name == "leaf_module" && !analysis.has(&versions::LEAF_MODULE_CONFIG) {
+        let message = format!("DeepSpeed {} has no `leaf_module` setting", analysis.version(Library::DeepSpeed));
         let finding = Finding::error(CODE, message).at(key.span).raises(VALIDATION);
-        Some(
-            finding
-                .help("call `deepspeed.utils.set_z3_leaf_modules` instead")
-                .propose(upgrade(&versions::LEAF_MODULE_CONFIG, setup)),
-        )
+        Some(finding.help("call `deepspeed.utils.set_z3_leaf_modules` instead").propose(upgrade(
+            &versions::LEAF_MODULE_CONFIG,
+            analysis.sources,
+            analysis,
+        )))
     } else if matches!(name, "offload_param" | "offload_optimizer") {
-        offload(zero, name, value, setup)
+        offload(zero, name, value, analysis)
     } else if is_in(OTHERS, name) {
         None
-    } else if setup.version(Library::DeepSpeed) > Library::DeepSpeed.newest() {
-        setup.skip(format!("DeepSpeed's {}", words::code(name)), Some(key.span));
+    } else if analysis.version(Library::DeepSpeed) > Library::DeepSpeed.newest() {
+        analysis.doubt(Aspects::ACCEPTANCE, format!("DeepSpeed's {}", words::code(name)), key.span);
         None
     } else {
         let prefixed: Vec<_> = [STAGE3_SIZES, STAGE3_SWITCHES]
@@ -114,7 +116,7 @@ fn zero_setting(zero: &Zero, name: &str, key: &Value, value: &Value, setup: &mut
             .chain(prefixed.iter().map(String::as_str))
             .collect();
         Some(
-            misspelt(format!("`zero_optimization` has no setting {}", words::code(name)), key, &known, setup)
+            misspelt(format!("`zero_optimization` has no setting {}", words::code(name)), key, &known, analysis)
                 .raises(VALIDATION),
         )
     }
@@ -127,29 +129,30 @@ fn switch(name: &str, value: &Value) -> Option<Finding> {
     (!is_switch && !value.is_opaque() && !value.is_none()).then_some(finding)
 }
 
-fn size(name: &str, value: &Value, setup: &mut Setup) -> Option<Finding> {
+fn size(name: &str, value: &Value, analysis: &Analysis) -> Option<Finding> {
     let least =
-        u64::from(name == "reduce_bucket_size" && setup.version(Library::DeepSpeed) >= Library::DeepSpeed.newest());
+        u64::from(name == "reduce_bucket_size" && analysis.version(Library::DeepSpeed) >= Library::DeepSpeed.newest());
     // In JSON, `5e8` is a number and `"5e8"` is none.
     let is_bad_text = value.as_str().is_some_and(|text| text.contains(['e', 'E']));
     if value.is_opaque() || (!is_bad_text && arguments::whole(value).is_some_and(|size| size >= least)) {
         return None;
     }
     let message = format!("`{name}` must be a whole number from {least} up, not {}", words::code(value.repr()));
-    let rounded = value.as_f64().filter(|n| *n >= 1.0).and_then(|n| edit::number(value.span, n as u64, setup.sources));
+    let rounded =
+        value.as_f64().filter(|n| *n >= 1.0).and_then(|n| edit::number(value.span, n as u64, analysis.sources));
     let finding = Finding::error(CODE, message).at(value.span).raises(VALIDATION);
     Some(finding.propose(rounded.map(|edit| Fix::new("round it down", Safety::Safe, vec![edit]))))
 }
 
-fn removed(name: &str, key: &Value, setup: &mut Setup) -> Option<Finding> {
-    let version = setup.version(Library::DeepSpeed);
+fn removed(name: &str, key: &Value, analysis: &Analysis) -> Option<Finding> {
+    let version = analysis.version(Library::DeepSpeed);
     let finding =
         Finding::error(CODE, format!("DeepSpeed {version} no longer has `{name}`, and refuses the key")).at(key.span);
     (version >= Library::DeepSpeed.newest())
         .then(|| finding.raises("DeepSpeedConfigError").help("take it out of the config"))
 }
 
-fn offload(zero: &Zero, name: &str, section: &Value, setup: &mut Setup) -> Option<Finding> {
+fn offload(zero: &Zero, name: &str, section: &Value, analysis: &Analysis) -> Option<Finding> {
     if section.entries().is_none() && !section.is_opaque() && !section.is_none() {
         let message =
             format!("`{name}` must be a mapping such as {{\"device\": \"cpu\"}}, not {}", words::code(section.repr()));
@@ -160,10 +163,12 @@ fn offload(zero: &Zero, name: &str, section: &Value, setup: &mut Setup) -> Optio
         |(key, value): &(Value, Value)| key.as_str().is_some_and(|key| !is_in(known, key)) && !is_auto(value);
     if let Some((key, _)) = section.entries()?.into_iter().find(is_unknown) {
         let message = format!("`{name}` has no setting {}", words::code(key.as_str()?));
-        return Some(misspelt(message, &key, &known.split_whitespace().collect::<Vec<_>>(), setup).raises(VALIDATION));
+        return Some(
+            misspelt(message, &key, &known.split_whitespace().collect::<Vec<_>>(), analysis).raises(VALIDATION),
+        );
     }
     let of_type = |(key, value): (Value, Value)| match key.as_str().filter(|_| !is_auto(&value))? {
-        key @ ("buffer_count" | "buffer_size" | "max_in_cpu") => size(key, &value, setup),
+        key @ ("buffer_count" | "buffer_size" | "max_in_cpu") => size(key, &value, analysis),
         key @ ("pin_memory" | "pipeline_read" | "pipeline_write" | "fast_init") => switch(key, &value),
         "ratio" if value.as_f64().is_some_and(|share| !(0.0..=1.0).contains(&share)) => {
             Some(Finding::error(CODE, "`ratio` must be from 0 to 1").at(value.span).raises(VALIDATION))
@@ -191,7 +196,7 @@ fn offload(zero: &Zero, name: &str, section: &Value, setup: &mut Setup) -> Optio
         "cpu" | "nvme" | "none" | "auto" => None,
         other => {
             let message = format!("the device of `{name}` must be `cpu`, `nvme` or `none`, not {}", words::code(other));
-            Some(misspelt(message, &device, &["cpu", "nvme", "none"], setup).raises(VALIDATION))
+            Some(misspelt(message, &device, &["cpu", "nvme", "none"], analysis).raises(VALIDATION))
         }
     }
 }

@@ -1,12 +1,13 @@
 //! FSDP's settings, checked as `accelerate launch` and its plugin do.
 
 use super::{CODE, misspelt};
-use crate::finding::{Finding, Fix, Safety};
+use crate::checks::torch::edit;
+use crate::checks::{Analysis, Findings};
+use crate::finding::{Finding, Fix, Safety, Severity};
 use crate::python::{Kind, Value};
-use crate::read::torch::fsdp::{Fsdp, Source};
-use crate::read::torch::run::Run;
-use crate::read::torch::{arguments, edit};
-use crate::setup::Setup;
+use crate::run::torch::Harness;
+use crate::run::torch::arguments;
+use crate::run::torch::fsdp::{Fsdp, Source};
 use crate::words;
 
 /// Settings that take one of a few names, in any case, or the number of one.
@@ -16,20 +17,19 @@ const CHOICES: [(&str, &[&str]); 3] = [
     ("state_dict_type", &["FULL_STATE_DICT", "LOCAL_STATE_DICT", "SHARDED_STATE_DICT"]),
 ];
 
-pub(crate) fn check(fsdp: &Fsdp, run: &Run, setup: &mut Setup) {
-    let before = setup.findings.len();
-    of_any_source(fsdp, setup);
+pub(crate) fn check(fsdp: &Fsdp, harness: &Harness, analysis: &Analysis, findings: &mut Findings) {
+    let mut found = Vec::new();
+    of_any_source(fsdp, analysis, &mut found);
     if fsdp.source == Source::Plugin
-        || (fsdp.source == Source::Launch && run.may_use_accelerate() && run.trainer_value("fsdp").is_none())
+        || (fsdp.source == Source::Launch && harness.may_use_accelerate() && harness.trainer_value("fsdp").is_none())
     {
-        of_accelerate(fsdp, setup);
+        of_accelerate(fsdp, analysis, &mut found);
     }
-    if let Some(plugin) = run.last("FullyShardedDataParallelPlugin").filter(|_| fsdp.source == Source::Plugin) {
-        setup.findings.iter_mut().skip(before).for_each(|finding| finding.severity = run.severity(plugin));
-    }
+    let severity = fsdp.plugin.map_or(Severity::Error, |plugin| plugin.severity());
+    findings.extend(found.into_iter().map(|finding| Finding { severity, ..finding }));
 }
 
-fn of_accelerate(fsdp: &Fsdp, setup: &mut Setup) {
+fn of_accelerate(fsdp: &Fsdp, analysis: &Analysis, found: &mut Vec<Finding>) {
     let settings = &fsdp.settings;
     let is_version_known =
         settings.hidden.is_none() && settings.get("version").is_none_or(|version| !version.is_opaque());
@@ -37,7 +37,8 @@ fn of_accelerate(fsdp: &Fsdp, setup: &mut Setup) {
         let Some((value, text)) = settings.get(name).and_then(|value| Some((value, value.as_str()?))) else { continue };
         if !known.contains(&text.to_uppercase().trim_start_matches('_')) && text.parse::<u8>().is_err() {
             let message = format!("FSDP's `{name}` cannot be {}", words::code(text));
-            setup.report(misspelt(message, value, known, setup).raises(format!("KeyError: '{}'", text.to_uppercase())));
+            found
+                .push(misspelt(message, value, known, analysis).raises(format!("KeyError: '{}'", text.to_uppercase())));
         }
     }
     let is_bool = |value: &&Value| matches!(value.kind, Kind::Bool(_));
@@ -82,20 +83,20 @@ fn of_accelerate(fsdp: &Fsdp, setup: &mut Setup) {
     for (value, holds, message, raises) in refusals {
         let finding =
             |value: &Value| Finding::error(CODE, message).at(value.span).raises(format!("ValueError: {raises}"));
-        setup.findings.extend(value.filter(|_| holds).map(finding));
+        found.extend(value.filter(|_| holds).map(finding));
     }
 }
 
-fn of_any_source(fsdp: &Fsdp, setup: &mut Setup) {
+fn of_any_source(fsdp: &Fsdp, analysis: &Analysis, found: &mut Vec<Finding>) {
     const POLICIES: [&str; 3] = ["TRANSFORMER_BASED_WRAP", "SIZE_BASED_WRAP", "NO_WRAP"];
     let settings = &fsdp.settings;
     let is_unknown = |policy: &&Value| policy.as_str().is_some_and(|name| !POLICIES.contains(&&*name.to_uppercase()));
     if let Some(policy) = settings.get("auto_wrap_policy").filter(is_unknown) {
         let message = format!("there is no wrap policy {}", words::code(policy.as_str().unwrap_or_default()));
-        setup.report(misspelt(message, policy, &POLICIES, setup).raises("ValueError: Invalid auto wrap policy"));
+        found.push(misspelt(message, policy, &POLICIES, analysis).raises("ValueError: Invalid auto wrap policy"));
     }
     if let Some(version) = settings.get("version").filter(|_| fsdp.version > 2) {
-        setup.report(
+        found.push(
             Finding::error(CODE, format!("FSDP's version must be 1 or 2, not {}", fsdp.version)).at(version.span),
         );
     }
@@ -107,14 +108,14 @@ fn of_any_source(fsdp: &Fsdp, setup: &mut Setup) {
     {
         let message = format!("FSDP2's `reshard_after_forward` is true or false, not {}", words::code(strategy.repr()));
         let switch = if strategy.repr().to_uppercase().contains("FULL_SHARD") { "true" } else { "false" };
-        let fix = edit::text(strategy, switch, setup.sources)
+        let fix = edit::text(strategy, switch, analysis.sources)
             .map(|edit| Fix::new(format!("write `{switch}`"), Safety::Unsafe, vec![edit]));
-        setup.report(
+        found.push(
             Finding::error(CODE, message).at(strategy.span).raises("ValueError: invalid truth value").propose(fix),
         );
     }
     if let Some(kind) = settings.get("state_dict_type").filter(|kind| kind.as_str() == Some("LOCAL_STATE_DICT")) {
-        let finding = misspelt("FSDP2 has no `LOCAL_STATE_DICT`".to_owned(), kind, &["SHARDED_STATE_DICT"], setup);
-        setup.report(finding.raises("ValueError: FSDP2 does not support LOCAL_STATE_DICT."));
+        let finding = misspelt("FSDP2 has no `LOCAL_STATE_DICT`".to_owned(), kind, &["SHARDED_STATE_DICT"], analysis);
+        found.push(finding.raises("ValueError: FSDP2 does not support LOCAL_STATE_DICT."));
     }
 }

@@ -30,10 +30,10 @@ pub(crate) use fsdp::check as fsdp;
 pub(super) use sections::check as sections;
 pub(crate) use trainer::check as trainer;
 
+use crate::checks::Analysis;
+use crate::checks::torch::edit;
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::python::Value;
-use crate::read::torch::edit;
-use crate::setup::Setup;
 use crate::words;
 
 pub(crate) const CODE: Code = Code("invalid-config");
@@ -45,12 +45,12 @@ pub(crate) fn stage(stage: &Value) -> Finding {
 }
 
 /// The finding for a text that is none of the `known` ones, with the nearest as its fix.
-fn misspelt(message: String, written: &Value, known: &[&str], setup: &Setup) -> Finding {
+fn misspelt(message: String, written: &Value, known: &[&str], analysis: &Analysis) -> Finding {
     let text = written.as_str().unwrap_or_default();
     let finding = Finding::error(CODE, message).at(written.span);
     let Some(nearest) = words::nearest(text, known.iter().copied(), 1).pop() else { return finding };
     let safety = if nearest.eq_ignore_ascii_case(text) { Safety::Safe } else { Safety::Unsafe };
-    let fix = edit::text(written, nearest, setup.sources)
+    let fix = edit::text(written, nearest, analysis.sources)
         .map(|edit| Fix::new(format!("write `{nearest}`"), safety, vec![edit]));
     finding.help(format!("the nearest is `{nearest}`")).propose(fix)
 }

@@ -3,10 +3,10 @@
 use super::{CODE, is_in, misspelt};
 use crate::finding::Finding;
 use crate::python::{Kind, Value};
-use crate::read::torch::arguments;
-use crate::read::torch::run::Run;
-use crate::read::torch::zero::{Reader, Zero, is_auto};
-use crate::setup::Setup;
+use crate::run::torch::arguments;
+
+use crate::checks::{Analysis, Findings};
+use crate::run::torch::zero::{Reader, Zero, is_auto};
 use crate::versions::Library;
 use crate::words;
 
@@ -37,26 +37,26 @@ const REPLACED: [(&str, &str); 3] = [
     ("stage3_gather_fp16_weights_on_model_save", "stage3_gather_16bit_weights_on_model_save"),
 ];
 
-pub(in crate::checks::torch) fn check(zero: &Zero, run: &Run, setup: &mut Setup) {
-    shapes(zero, setup);
+pub(in crate::checks::torch) fn check(zero: &Zero, analysis: &Analysis, findings: &mut Findings) {
+    shapes(zero, findings);
     for (old, new) in REPLACED {
         let written = |name| zero.get("zero_optimization")?.get(name).filter(|v| !is_auto(v) && !v.is_opaque());
         if let Some(value) = written(new).and(written(old)) {
             let finding = Finding::error(CODE, format!("`{old}` cannot stand beside `{new}`, which replaces it"));
-            setup.report(finding.at(value.span).raises("AssertionError: Cannot provide deprecated parameter …"));
+            findings.report(finding.at(value.span).raises("AssertionError: Cannot provide deprecated parameter …"));
         }
     }
     if zero.reader == Reader::DeepSpeed {
-        for_engine(zero, run, setup);
+        for_engine(zero, analysis, findings);
     }
-    let strict = strict(zero, setup);
-    if !strict.is_empty() && setup.version(Library::DeepSpeed) == Library::DeepSpeed.newest() {
-        setup.findings.extend(strict);
+    let strict = strict(zero, analysis);
+    if !strict.is_empty() && analysis.version(Library::DeepSpeed) == Library::DeepSpeed.newest() {
+        findings.extend(strict);
     }
 }
 
 /// Sections that are no mapping, or are missing.
-fn shapes(zero: &Zero, setup: &mut Setup) {
+fn shapes(zero: &Zero, findings: &mut Findings) {
     for name in ["zero_optimization", "fp16", "bf16"] {
         let Some(section) = zero.get(name).filter(|section| section.entries().is_none() && !section.is_opaque()) else {
             continue;
@@ -66,7 +66,7 @@ fn shapes(zero: &Zero, setup: &mut Setup) {
             let example = if name == "zero_optimization" { "\"stage\": 1" } else { "\"enabled\": true" };
             let message =
                 format!("`{name}` must be a mapping such as {{{example}}}, not {}", words::code(section.repr()));
-            setup.report(Finding::error(CODE, message).at(section.span));
+            findings.report(Finding::error(CODE, message).at(section.span));
         }
     }
     let is_missing =
@@ -74,47 +74,43 @@ fn shapes(zero: &Zero, setup: &mut Setup) {
     if is_missing && zero.meets_trainer() {
         let finding =
             Finding::error(CODE, "accelerate needs a `zero_optimization` section, be it of stage 0").at(zero.span);
-        setup
+        findings
             .report(finding.raises("ValueError: Please specify the ZeRO optimization config in the DeepSpeed config."));
     }
 }
 
 /// What only the trainer and accelerate would have mended.
-fn for_engine(zero: &Zero, run: &Run, setup: &mut Setup) {
-    let Some((_, engine)) = run.trace.named("initialize").rfind(|(_, call)| call.owner() == "deepspeed") else {
-        return;
-    };
-    let own = engine.argument(2, "optimizer").filter(|optimizer| !optimizer.is_none());
+fn for_engine(zero: &Zero, analysis: &Analysis, findings: &mut Findings) {
+    let Some(engine) = &zero.engine else { return };
+    let own = engine.optimizer.as_ref();
     let trains = own.is_some() || zero.get("optimizer").is_some();
-    let used = [("gradient_clipping", trains), ("optimizer.params.lr", own.is_none() && engine.hidden.is_none())];
+    let used = [("gradient_clipping", trains), ("optimizer.params.lr", own.is_none() && !engine.is_open)];
     for (path, _) in used.into_iter().filter(|(_, is_used)| *is_used) {
-        setup.findings.extend(zero.get(path).filter(is_auto).map(|value| super::unfilled(path, &value)));
+        findings.extend(zero.get(path).filter(is_auto).map(|value| super::unfilled(path, &value)));
     }
-    let is_torchs =
-        own.and_then(|own| run.trace.call_of(own)).is_some_and(|made| made.callee.path.starts_with("torch.optim."));
     let is_forced = zero.get("zero_force_ds_cpu_optimizer").is_none_or(|on| on.truth() == Some(true));
-    if let Some(own) = own.filter(|_| is_torchs && is_forced && setup.training.offload_optimizer) {
+    if let Some(own) = own.filter(|own| own.value && is_forced && analysis.run.step.offload_optimizer) {
         let finding = Finding::new(
-            run.severity(engine),
+            engine.site.severity(),
             CODE,
             "with `offload_optimizer`, DeepSpeed refuses torch's own optimizers",
         )
         .at(own.span)
         .raises("ZeRORuntimeException: You are using ZeRO-Offload with a client provided optimizer")
         .help("use `DeepSpeedCPUAdam`, or set `zero_force_ds_cpu_optimizer` to false");
-        setup.report(finding);
+        findings.report(finding);
     }
 }
 
 /// What the newest release refuses, and others may take.
-fn strict(zero: &Zero, setup: &Setup) -> Vec<Finding> {
+fn strict(zero: &Zero, analysis: &Analysis) -> Vec<Finding> {
     let mut findings = Vec::new();
     let choices = |known: &'static str| known.split(' ').collect::<Vec<_>>();
     for (path, known) in CLOSED {
         for (key, value) in zero.get(path).and_then(|section| section.entries()).unwrap_or_default() {
             let Some(name) = key.as_str().filter(|name| !is_in(known, name) && !is_auto(&value)) else { continue };
             let message = format!("`{path}` has no setting {}", words::code(name));
-            findings.push(misspelt(message, &key, &choices(known), setup).raises("pydantic_core.ValidationError"));
+            findings.push(misspelt(message, &key, &choices(known), analysis).raises("pydantic_core.ValidationError"));
         }
     }
     for (path, known) in CHOICES {
@@ -125,7 +121,7 @@ fn strict(zero: &Zero, setup: &Setup) -> Vec<Finding> {
                 format!("`{path}` cannot be {}", words::code(name)),
                 &value,
                 &choices(known),
-                setup,
+                analysis,
             ));
         }
     }

@@ -1,13 +1,13 @@
 //! Arguments that the trainer refuses together with DeepSpeed or FSDP.
 
 use super::CODE;
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Finding, Severity};
 use crate::python::Value;
-use crate::read::torch::arguments::{self, Arguments};
-use crate::read::torch::fsdp::{Fsdp, Source};
-use crate::read::torch::run::Run;
-use crate::read::torch::zero::Zero;
-use crate::setup::Setup;
+use crate::run::torch::Harness;
+use crate::run::torch::arguments::{self, Arguments};
+use crate::run::torch::fsdp::{Fsdp, Source};
+use crate::run::torch::zero::Zero;
 use crate::versions::{self, Library};
 use crate::words;
 
@@ -17,13 +17,19 @@ const OPTIONS: [&str; 4] = ["full_shard", "shard_grad_op", "offload", "auto_wrap
 /// What is refused, where, and the start of the `ValueError`.
 type Refusal<'a> = Option<(String, &'a Value, &'static str)>;
 
-pub(crate) fn check(run: &Run, zero: Option<&Zero>, fsdp: Option<&Fsdp>, setup: &mut Setup) {
-    let Some(trainer) = &run.trainer else { return };
+pub(crate) fn check(
+    harness: &Harness,
+    zero: Option<&Zero>,
+    fsdp: Option<&Fsdp>,
+    analysis: &Analysis,
+    findings: &mut Findings,
+) {
+    let Some(trainer) = &harness.trainer else { return };
     let given = &trainer.given;
     let is_trainers =
-        |fsdp: &Fsdp| fsdp.source == Source::Trainer || (fsdp.source == Source::Launch && run.may_use_accelerate());
+        |fsdp: &Fsdp| fsdp.source == Source::Trainer || (fsdp.source == Source::Launch && harness.may_use_accelerate());
     let zero = zero.filter(|zero| zero.meets_trainer());
-    let fsdp = fsdp.filter(|fsdp| is_trainers(fsdp) && !fsdp.settings.is_on("xla"));
+    let fsdp = fsdp.filter(|fsdp| is_trainers(fsdp) && !fsdp.is_on_xla());
     let on = |name| given.get(name).filter(|_| given.is_on(name));
     let refusal = |value, holds: bool, message: &str, raises| {
         Option::filter(value, |_| holds).map(|value| (message.to_owned(), value, raises))
@@ -32,7 +38,7 @@ pub(crate) fn check(run: &Run, zero: Option<&Zero>, fsdp: Option<&Fsdp>, setup: 
         refusal(
             on("activation_checkpointing")
                 .or(on("gradient_checkpointing").filter(|_| given.get("activation_checkpointing").is_none())),
-            fsdp.is_some_and(|fsdp| fsdp.checkpointing(run).is_some()),
+            fsdp.is_some_and(|fsdp| fsdp.checkpointing.is_some()),
             "the trainer refuses its own checkpointing together with FSDP's `activation_checkpointing`",
             "`fsdp_config['activation_checkpointing']` … can't both be set to True.",
         ),
@@ -44,7 +50,7 @@ pub(crate) fn check(run: &Run, zero: Option<&Zero>, fsdp: Option<&Fsdp>, setup: 
         ),
         refusal(
             on("save_only_model"),
-            fsdp.is_some_and(|fsdp| fsdp.saves_shards(run)),
+            fsdp.is_some_and(|fsdp| fsdp.saves_shards(harness)),
             "the trainer refuses `save_only_model` with FSDP's `SHARDED_STATE_DICT`",
             "save_only_model option is not compatible with FSDP state dict type 'SHARDED_STATE_DICT'",
         ),
@@ -60,21 +66,21 @@ pub(crate) fn check(run: &Run, zero: Option<&Zero>, fsdp: Option<&Fsdp>, setup: 
             "the trainer refuses `fsdp` together with DeepSpeed",
             "Using --fsdp xxx together with --deepspeed is not possible, deactivate one of those flags.",
         ),
-        fsdp.filter(|fsdp| fsdp.source == Source::Trainer).and_then(|fsdp| of_options(fsdp, given, setup)),
+        fsdp.filter(|fsdp| fsdp.source == Source::Trainer).and_then(|fsdp| of_options(fsdp, given, analysis)),
     ];
     // Flags may be meant for a script that has no trainer.
-    let severity = match trainer.call.and_then(|id| run.trace.calls.get(id)) {
-        Some(call) => run.severity(call),
-        None if given.any(&["fsdp", "deepspeed"]).is_some() || run.last("Trainer").is_some() => Severity::Error,
+    let severity = match trainer.call {
+        Some(call) => call.severity(),
+        None if given.any(&["fsdp", "deepspeed"]).is_some() || harness.has_trainer => Severity::Error,
         None => Severity::Warning,
     };
     for (message, value, raises) in refusals.into_iter().flatten() {
-        setup.report(Finding::new(severity, CODE, message).at(value.span).raises(format!("ValueError: {raises}")));
+        findings.report(Finding::new(severity, CODE, message).at(value.span).raises(format!("ValueError: {raises}")));
     }
 }
 
 /// The words of `fsdp="full_shard auto_wrap"`, and what goes with them in `fsdp_config`.
-fn of_options<'a>(fsdp: &'a Fsdp, given: &'a Arguments, setup: &mut Setup) -> Refusal<'a> {
+fn of_options<'a>(fsdp: &'a Fsdp, given: &'a Arguments, analysis: &Analysis) -> Refusal<'a> {
     let (chosen, settings) = (given.get("fsdp")?, &fsdp.settings);
     let items = chosen.items().unwrap_or_else(|| vec![chosen.clone()]);
     let texts = items.iter().filter(|item| arguments::flag(item).is_none()).filter_map(Value::as_str);
@@ -83,7 +89,7 @@ fn of_options<'a>(fsdp: &'a Fsdp, given: &'a Arguments, setup: &mut Setup) -> Re
     if let Some(option) = options.iter().find(|option| !is_known(option)) {
         return Some((format!("`fsdp` has no option {}", words::code(option)), chosen, "Unknown `fsdp` option"));
     }
-    if setup.version(Library::Transformers) >= Library::Transformers.newest() {
+    if analysis.version(Library::Transformers) >= Library::Transformers.newest() {
         if let Some(option) = options.iter().find(|option| !OPTIONS.contains(option)).filter(|_| fsdp.version == 2) {
             let message = format!("the trainer uses FSDP2, which has no option {}", words::code(option));
             return Some((message, chosen, "`fsdp=…` is only available with FSDP1."));
@@ -96,7 +102,7 @@ fn of_options<'a>(fsdp: &'a Fsdp, given: &'a Arguments, setup: &mut Setup) -> Re
             "`auto_wrap_policy` must be one of …",
         ));
     }
-    let (message, value, raises) = if setup.has(&versions::TRANSFORMERS_5) {
+    let (message, value, raises) = if analysis.has(&versions::TRANSFORMERS_5) {
         return None;
     } else if options == ["offload"] && items.len() == 1 {
         ("`offload` needs a strategy such as `full_shard` beside it", chosen, "`--fsdp offload` can't work on its own.")

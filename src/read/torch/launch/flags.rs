@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use crate::input::Span;
 use crate::input::shell::Word;
 use crate::python::{Kind, Value};
-use crate::read::torch::arguments::Arguments;
+use crate::run::torch::arguments::Arguments;
 
 /// `--name value`, `--name=value`, `--name` alone for true, and `--name a b` for a list.
 pub(super) fn read(words: &[Word], span: Span) -> Arguments {

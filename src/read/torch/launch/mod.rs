@@ -2,11 +2,11 @@
 
 mod flags;
 
-use super::arguments::{self, Arguments};
 use crate::basis::Found;
 use crate::input::shell::{self, Word};
 use crate::input::{self, Command, Source, Span};
 use crate::python::Value;
+use crate::run::torch::arguments::{self, Arguments};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Launcher {

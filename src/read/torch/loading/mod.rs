@@ -12,7 +12,6 @@ pub(super) use member::member_path;
 pub(crate) use precision::quantization;
 pub(super) use precision::{dtype_of, set_precision, stores_4bit_as_floats};
 
-use super::arguments::Arguments;
 use super::changes;
 use super::data::Data;
 use super::run::Run;
@@ -23,6 +22,7 @@ use crate::finding::{Code, Finding};
 use crate::help::Ask;
 use crate::model::{Model, torch};
 use crate::python::{Call, Value};
+use crate::run::torch::arguments::Arguments;
 use crate::setup::Setup;
 use crate::words;
 

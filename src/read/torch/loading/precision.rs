@@ -3,8 +3,8 @@
 use crate::basis::{Found, Origin};
 use crate::model::{DType, Model, Quantization, torch};
 use crate::python::Value;
-use crate::read::torch::arguments::Arguments;
 use crate::read::torch::run::Run;
+use crate::run::torch::arguments::Arguments;
 use crate::setup::Setup;
 use crate::versions;
 

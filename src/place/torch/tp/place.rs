@@ -1,11 +1,11 @@
 //! From a plan to the layout of each variable, PEFT's included.
 
 use super::plan::{Module, Plan};
-use super::request::Route;
 use super::style::{Cut, Stored, Style};
 use crate::maps::HashMap;
 use crate::model::{LayerKind, Part, Variable};
 use crate::placement::{Boundary, Layout, Matching, Mesh, Placed, Rule, Split};
+use crate::run::torch::tensor::Route;
 
 /// The mesh, and what each of its axes is for.
 pub(super) struct Grid {

@@ -1,6 +1,6 @@
 //! The styles of a `tp_plan`: how each stores a parameter, and what it does around a module's forward.
 
-use crate::setup::Setup;
+use crate::basis::Basis;
 use crate::versions;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,8 +77,8 @@ const BEFORE_RENAMING: &[(&str, Style)] = &[
 ];
 
 /// The styles that the version in force knows, by name.
-pub(crate) fn known(setup: &mut Setup) -> &'static [(&'static str, Style)] {
-    if setup.has(&versions::TP_STYLES_RENAMED) { CURRENT } else { BEFORE_RENAMING }
+pub(crate) fn known(basis: &Basis) -> &'static [(&'static str, Style)] {
+    if basis.has(&versions::TP_STYLES_RENAMED) { CURRENT } else { BEFORE_RENAMING }
 }
 
 /// A style by its name in any version.

@@ -86,6 +86,6 @@ pub(crate) fn flag(value: &Value) -> Option<bool> {
 }
 
 /// A dict of those entries that have a value, standing for a file that a tool would write.
-pub(super) fn dict<const N: usize>(entries: [(&str, Option<Value>); N], span: Span) -> Value {
+pub(crate) fn dict<const N: usize>(entries: [(&str, Option<Value>); N], span: Span) -> Value {
     Value::dict(entries.into_iter().filter_map(|(key, value)| Some((Value::str(key, span), value?))), span)
 }

@@ -1,11 +1,11 @@
 //! A plan laid over a model. Modules that differ only in their numbers share a key, and are looked at once.
 
-use super::request::Request;
 use super::rules::{Entry, Rules, starred};
 use super::style::{Stored, Style};
-use crate::input::{Source, Span};
+use crate::input::Span;
 use crate::maps::{HashMap, IndexMap};
 use crate::model::{Job, Layer, LayerKind, Model, Part, Role, Variable};
+use crate::run::torch::tensor::Request;
 use crate::words;
 
 /// One of a module's own parameters.
@@ -76,7 +76,7 @@ impl<'a> Module<'a> {
 pub(crate) struct Plan<'a> {
     pub model: &'a Model,
     pub request: &'a Request,
-    pub sources: &'a [Source],
+
     /// How many devices share each tensor.
     pub size: u64,
     pub rules: Rules,
@@ -86,9 +86,8 @@ pub(crate) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub(super) fn new(model: &'a Model, request: &'a Request, rules: Rules, size: u64, sources: &'a [Source]) -> Self {
-        let mut plan =
-            Self { model, request, sources, size, rules, modules: IndexMap::default(), children: HashMap::default() };
+    pub(super) fn new(model: &'a Model, request: &'a Request, rules: Rules, size: u64) -> Self {
+        let mut plan = Self { model, request, size, rules, modules: IndexMap::default(), children: HashMap::default() };
         let mut modules = IndexMap::default();
         for ((index, layer), owned) in model.layers.iter().enumerate().zip(model.variables_by_layer()) {
             plan.add(&mut modules, index, layer, &owned);

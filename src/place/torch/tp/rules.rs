@@ -1,11 +1,11 @@
 //! The rules in force: the user's, and those of the model's own plan that they leave standing.
 
-use super::request::{Request, Route};
 use super::style::{self, Style};
+use crate::basis::Basis;
 use crate::maps::IndexMap;
 use crate::model::{self, Job, Model};
 use crate::python::Value;
-use crate::setup::Setup;
+use crate::run::torch::tensor::{Request, Route};
 use crate::versions;
 
 #[derive(Clone, Debug)]
@@ -45,11 +45,11 @@ pub(crate) fn starred(path: &str) -> String {
     path.split('.').map(star).collect::<Vec<_>>().join(".")
 }
 
-pub(super) fn in_force(request: &Request, model: &Model, size: u64, setup: &mut Setup) -> Rules {
+pub(super) fn in_force(request: &Request, model: &Model, size: u64, basis: &Basis) -> Rules {
     if request.route == Route::Neuron {
         return for_neuron(model, size);
     }
-    let own = model::torch::default_tp_plan(model, setup);
+    let own = model::torch::default_tp_plan(model, basis);
     let mut rules: Rules = own.into_iter().map(|(key, name)| stock(key, &name)).collect();
     if let Some(base_plan) = &request.base_plan {
         let embedding = model.layers.iter().find(|layer| layer.job == Job::TokenEmbedding);
@@ -58,7 +58,7 @@ pub(super) fn in_force(request: &Request, model: &Model, size: u64, setup: &mut 
         rules.extend(written(base_plan, &prefix.unwrap_or_default()));
     }
     if let Some(dict) = request.plan.as_ref().filter(|plan| plan.entries().is_some()) {
-        if dict.truth() == Some(false) || !setup.has(&versions::TP_PLAN_MERGES) {
+        if dict.truth() == Some(false) || !basis.has(&versions::TP_PLAN_MERGES) {
             rules.clear();
         }
         rules.extend(written(dict, ""));

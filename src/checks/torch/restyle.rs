@@ -1,13 +1,29 @@
 //! Fixes that give modules other styles, wherever and however the user wrote the plan.
 
-use super::flow::Block;
-use super::plan::{Module, Plan};
-use super::request::Route;
-use super::style::Style;
+use std::ops::Deref;
+
+use super::edit;
 use crate::finding::{Edit, Fix, Safety};
+use crate::input::Source;
 use crate::model::{Job, LayerKind};
-use crate::read::torch::edit;
+use crate::place::torch::tp::style::Style;
+use crate::place::torch::tp::{Block, Module, Plan};
+use crate::run::torch::tensor::Route;
 use crate::words;
+
+/// A plan with the text that it is written in.
+pub(super) struct WrittenPlan<'a> {
+    pub plan: &'a Plan<'a>,
+    pub sources: &'a [Source],
+}
+
+impl<'a> Deref for WrittenPlan<'a> {
+    type Target = Plan<'a>;
+
+    fn deref(&self) -> &Plan<'a> {
+        self.plan
+    }
+}
 
 /// Styles for a block's input projections and its output projection that work together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +35,7 @@ pub(crate) enum Pairing {
     Replicated,
 }
 
-impl Plan<'_> {
+impl WrittenPlan<'_> {
     /// Changes the user's rules for these keys, and adds those that the user has not written.
     pub fn restyle(&self, title: impl Into<String>, safety: Safety, styles: &[(&str, &str)]) -> Option<Fix> {
         let (mut edits, mut added) = (Vec::new(), Vec::new());

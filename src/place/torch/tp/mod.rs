@@ -1,0 +1,50 @@
+//! Tensor parallelism, as transformers applies a `tp_plan`.
+
+mod faults;
+mod flow;
+mod place;
+mod plan;
+mod rules;
+pub(crate) mod style;
+
+pub(crate) use flow::{Block, Flow, Misfit, is_per_head};
+use place::Grid;
+pub(crate) use plan::{Module, Plan};
+pub(crate) use rules::{Entry, starred};
+
+use super::axis_names;
+use crate::basis::Basis;
+use crate::error::Result;
+use crate::limits;
+use crate::model::Model;
+use crate::placement::{Dialect, Engine, Partitioned, Placement};
+use crate::run::torch::tensor::{Request, tensor_axis};
+
+/// Fills in `placement`, which starts out replicated. There is no plan to explain where nothing is split.
+pub(super) fn place<'a>(
+    request: &'a Request,
+    model: &'a Model,
+    placement: &mut Placement,
+    basis: &Basis,
+) -> Result<Option<Plan<'a>>> {
+    let (names, Some(axis)) = (axis_names(&placement.mesh), tensor_axis(&placement.mesh)) else { return Ok(None) };
+    let shard_axis = names.iter().find(|name| *name == "fsdp" && **name != axis.name).cloned();
+    let (size, grid) = (axis.size, Grid { mesh: placement.mesh.clone(), tensor_axis: axis.name.clone(), shard_axis });
+
+    let splits = size > 1 && request.unknown().is_none();
+    let rules = if splits { rules::in_force(request, model, size, basis) } else { rules::Rules::default() };
+    limits::RULES.check(rules.len() as u64, "the `tp_plan`")?;
+    let plan = Plan::new(model, request, rules, size);
+
+    placement.dialect = Dialect::TpPlan;
+    placement.engine = Engine { loads_shards: true, ..Engine::default() };
+    placement.batch_axes = names.into_iter().filter(|name| *name != grid.tensor_axis).collect();
+    placement.partitioned = if grid.shard_axis.is_some() { Partitioned::Parameters } else { Partitioned::Nothing };
+    placement.placed = plan.placed(&grid);
+    placement.rules = plan.placement_rules(&placement.placed);
+    placement.boundaries = plan.boundaries();
+    if splits {
+        plan.mark_faults(&mut placement.placed, basis);
+    }
+    Ok(splits.then_some(plan))
+}
