@@ -1,6 +1,5 @@
 //! Finds the LoRA adapter that the run puts on its model.
 
-use super::arguments::Arguments;
 use super::data::Data;
 use super::lora_config::{Form, Written};
 use super::run::Run;
@@ -10,6 +9,7 @@ use crate::model::Model;
 use crate::model::torch;
 use crate::python::{Call, CallId, Value};
 use crate::run::Adapter;
+use crate::run::torch::arguments::Arguments;
 use crate::setup::Setup;
 use crate::words;
 

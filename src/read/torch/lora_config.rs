@@ -1,6 +1,5 @@
 //! Reads a `LoraConfig` from a call, an `adapter_config.json` and the options.
 
-use super::arguments::Arguments;
 use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::{Error, Result};
 use crate::model::torch::{Entry, LoraConfig, Selector};
@@ -8,6 +7,7 @@ use crate::options::Options;
 use crate::python::{Kind, Trace, Value};
 use crate::read::facts;
 use crate::run::setting::{LORA_RANK, LORA_TARGETS};
+use crate::run::torch::arguments::Arguments;
 use crate::run::{Fact, Setting, Slip, Voice};
 use crate::{limits, words};
 
