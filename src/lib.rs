@@ -70,7 +70,7 @@ mod web;
 pub use error::Error;
 pub use input::Input;
 pub use options::Options;
-pub use report::Report;
+pub use report::{Report, Status};
 
 // Entry points for `main.rs`, and no part of the library's interface.
 #[cfg(all(feature = "cli", not(target_arch = "wasm32")))]

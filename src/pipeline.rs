@@ -6,7 +6,7 @@ use crate::cost::Verdict;
 use crate::error::{Error, Result};
 use crate::finding::Code;
 use crate::maps::HashSet;
-use crate::{Input, Options, Report, checks, cost, input, place, read};
+use crate::{Input, Options, Report, Status, checks, cost, input, place, read};
 
 /// Everything but fixes, which cost several more analyses and can come later.
 pub(crate) fn analyse(inputs: &[Input], options: &Options) -> Result<Report> {
@@ -30,13 +30,6 @@ pub(crate) fn analyse(inputs: &[Input], options: &Options) -> Result<Report> {
         }
         if is_main {
             main_cost = cost;
-            let is_certain = findings.iter().any(|finding| finding.code == Code::OUT_OF_MEMORY && finding.is_error());
-            if let Some(fit) = main_cost.as_mut().and_then(|cost| cost.fit.as_mut())
-                && run.basis.in_doubt().meets(Aspects::PEAK)
-                && !(is_certain && fit.verdict == Verdict::OutOfMemory)
-            {
-                fit.withhold();
-            }
         }
     }
     let mut seen = HashSet::default();
@@ -47,5 +40,24 @@ pub(crate) fn analyse(inputs: &[Input], options: &Options) -> Result<Report> {
 
     let assumptions = main.basis.assumptions().to_vec();
     let place::Placing { placement, written, .. } = placings.swap_remove(shown);
-    Ok(Report { sources, placement, cost: main_cost, findings, assumptions, unchecked, written, steps })
+    // What bears on the verdict comes first.
+    unchecked.sort_by_key(|gap| gap.affects.without(Aspects::MEMORY) == Aspects::NONE);
+    let mut report = Report { sources, placement, cost: main_cost, findings, assumptions, unchecked, written, steps };
+    withhold_fit(&mut report, main.basis.in_doubt());
+    Ok(report)
+}
+
+/// A fit is stated only as far as the checks stand behind it.
+fn withhold_fit(report: &mut Report, in_doubt: Aspects) {
+    let is_incomplete = report.status() == Status::Incomplete;
+    let overflows = report.findings.iter().any(|finding| finding.code == Code::OUT_OF_MEMORY && finding.is_error());
+    let Some(fit) = report.cost.as_mut().and_then(|cost| cost.fit.as_mut()) else { return };
+    let stands = match fit.verdict {
+        Verdict::Fits => !is_incomplete && !in_doubt.meets(Aspects::PEAK),
+        Verdict::OutOfMemory if overflows => true,
+        _ => !in_doubt.meets(Aspects::PEAK),
+    };
+    if !stands {
+        fit.withhold();
+    }
 }

@@ -20,7 +20,7 @@ pub(super) fn apply<'a>(
     options: &Options,
     allowed: Safety,
 ) -> Result<(Report, Stream)> {
-    let Mended { inputs: mended, applied, report } = fixes::mend(inputs, options, allowed)?;
+    let Mended { inputs: mended, applied, is_at_rest, report } = fixes::mend(inputs, options, allowed)?;
     let mut stream = Stream::Output;
     for ((path, before), after) in paths.zip(inputs).zip(&mended) {
         let Some(content) = after.content() else { continue };
@@ -36,6 +36,9 @@ pub(super) fn apply<'a>(
     }
     for title in applied {
         inform(&format!("Fixed: {}", escape::line(&title)));
+    }
+    if !is_at_rest {
+        inform(&format!("Fixing stopped at the {}. Run it again to go on.", crate::limits::FIX_ROUNDS));
     }
     Ok((report, stream))
 }

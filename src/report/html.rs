@@ -1,5 +1,6 @@
 //! The report as one static page, with no script and no outside request.
 
+use super::Status;
 use super::charts::{self, Chart};
 use super::escape;
 use super::excerpt::{self, Excerpt};
@@ -17,7 +18,11 @@ pub(super) fn render(report: &Report) -> String {
     let sections: String = sections::all(report, &locator).iter().map(section).collect();
     page(
         &report.verdict(),
-        if report.has_errors() { "error" } else { "clean" },
+        match report.status() {
+            Status::Passed => "clean",
+            Status::Failed => "error",
+            Status::Incomplete => "warning",
+        },
         &(findings + &figures(report) + &sections),
     )
 }

@@ -9,11 +9,13 @@ mod locator;
 pub(crate) mod markdown;
 pub(crate) mod secrets;
 mod sections;
+mod status;
 #[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
 pub(crate) mod terminal;
 mod wording;
 
 pub(crate) use locator::{Locator, Place};
+pub use status::Status;
 
 use crate::basis::{Assumption, Gap};
 use crate::cost::Cost;

@@ -1,7 +1,9 @@
 //! The sentences about findings that every format shares.
 
 use super::Report;
-use crate::finding::{Code, Finding, Fix, Safety, Severity};
+use super::{Locator, Status};
+use crate::basis::Aspects;
+use crate::finding::{Finding, Fix, Safety, Severity};
 use crate::maps::IndexMap;
 use crate::placement::fold;
 use crate::words;
@@ -15,13 +17,15 @@ impl Report {
         };
         let found =
             words::list([Severity::Error, Severity::Warning, Severity::Note].into_iter().flat_map(tally), "and");
-        let mut errors = self.findings.iter().filter(|finding| finding.is_error()).peekable();
-        let outcome = match errors.peek() {
-            None if found.is_empty() => "No errors found.".to_owned(),
-            None => format!("No errors found; {found}."),
-            Some(_) => {
-                let undecided = errors.all(|finding| finding.code == Code::NEEDS_INPUT);
-                if undecided { format!("No verdict without more input: {found}.") } else { format!("Found {found}.") }
+        let (besides, open) =
+            (if found.is_empty() { found.clone() } else { format!("; {found}") }, self.open_gaps().count());
+        let outcome = match self.status() {
+            Status::Passed => format!("No errors found{besides}."),
+            Status::Failed => format!("Found {found}."),
+            Status::Incomplete if self.has_errors() => format!("No verdict without more input: {found}."),
+            Status::Incomplete => {
+                let also = if found.is_empty() { found } else { format!(" Found {found}.") };
+                return format!("The verdict is incomplete: {}.{also}", self.why_incomplete(open));
             }
         };
         match self.unchecked.len() as u64 {
@@ -29,6 +33,22 @@ impl Report {
             1 => format!("{outcome} 1 thing was not checked."),
             count => format!("{outcome} {} things were not checked.", words::number(count)),
         }
+    }
+
+    /// The first line that was not understood, and all that is left open.
+    fn why_incomplete(&self, gaps: usize) -> String {
+        let locator = Locator::new(&self.sources);
+        let subject = match (self.open_gaps().find_map(|gap| locator.place(gap.span)), gaps as u64) {
+            (Some(place), 1) => format!("what stands at {place}"),
+            (Some(place), _) => format!("what stands at {place}, and {}", words::count(gaps as u64 - 1, "more thing")),
+            (None, gaps) => words::count(gaps, "thing"),
+        };
+        format!("shardlens could not check {subject}, which leaves open {}", self.open_questions())
+    }
+
+    /// To complete "this leaves open …".
+    pub(crate) fn open_questions(&self) -> String {
+        words::list(self.open_gaps().fold(Aspects::NONE, |all, gap| all.and(gap.affects)).questions(), "and")
     }
 
     /// A fix's title, its grade and its effect on memory.

@@ -10,15 +10,15 @@ mod rules;
 mod text;
 mod verify;
 
+use std::collections::BTreeSet;
+
 use verify::Verifier;
 
 use crate::error::Result;
-use crate::finding::Safety;
+use crate::finding::{Finding, Fix, Safety};
+use crate::input::Span;
 use crate::maps::HashSet;
-use crate::{Input, Options, Report, input, pipeline};
-
-/// The most fixes that one `mend` applies.
-const MOST_ROUNDS: usize = 200;
+use crate::{Input, Options, Report, input, limits, pipeline};
 
 /// Fills in the `fixes` of each finding.
 pub(crate) fn attach(report: &mut Report, inputs: &[Input], options: &Options) {
@@ -37,29 +37,74 @@ pub(crate) struct Mended {
     pub inputs: Vec<Input>,
     /// The title of each fix that was applied.
     pub applied: Vec<String>,
+    /// False if it stopped at the limit of rounds, with fixes perhaps still to apply.
+    pub is_at_rest: bool,
     /// What remains.
     pub report: Report,
 }
 
-/// Applies fixes no riskier than `allowed`, one at a time and errors first, until none is left.
+/// Applies fixes no riskier than `allowed`, errors first, until none is left.
 pub(crate) fn mend(inputs: &[Input], options: &Options, allowed: Safety) -> Result<Mended> {
     let (mut inputs, mut applied) = (inputs.to_vec(), Vec::new());
     let mut report = pipeline::analyse(&inputs, options)?;
     let texts = |report: &Report| report.sources.iter().map(|source| source.text.clone()).collect::<Vec<_>>();
     let mut seen = HashSet::from_iter([texts(&report)]);
-    while applied.len() < MOST_ROUNDS {
-        let mut verifier = Verifier::new(&report, &inputs, options);
-        // A finding whose best cure needs consent is left alone, not given a lesser one.
-        let best = |finding| verifier.cure(&report, &inputs, finding, allowed);
-        let Some(fix) = report.findings.iter().find_map(best) else { break };
-        let next = input::apply(&inputs, &report.sources, &fix.edits)?;
-        let after = pipeline::analyse(&next, options)?;
-        if !seen.insert(texts(&after)) {
+    let mut is_at_rest = false;
+    for _ in 0..limits::FIX_ROUNDS.most {
+        let Some((titles, next, after)) =
+            round(&report, &inputs, options, allowed)?.filter(|(.., after)| seen.insert(texts(after)))
+        else {
+            is_at_rest = true;
             break;
-        }
+        };
         (inputs, report) = (next, after);
-        applied.push(fix.title);
+        applied.extend(titles);
     }
     attach(&mut report, &inputs, options);
-    Ok(Mended { inputs, applied, report })
+    Ok(Mended { inputs, applied, is_at_rest, report })
+}
+
+/// Applies many fixes that keep out of each other's way, or else the first that works. Gives their titles.
+fn round(
+    report: &Report,
+    inputs: &[Input],
+    options: &Options,
+    allowed: Safety,
+) -> Result<Option<(Vec<String>, Vec<Input>, Report)>> {
+    let mut verifier = Verifier::new(report, inputs, options);
+    let fixes = apart(report, allowed);
+    if let Some((count, outcome)) = verifier.cure_together(report, inputs, &fixes) {
+        let titles = fixes.into_iter().take(count).map(|(_, fix)| fix.title).collect();
+        return Ok(Some((titles, outcome.inputs, outcome.report)));
+    }
+    // A finding whose best cure needs consent is left alone, not given a lesser one.
+    let Some(fix) = report.findings.iter().find_map(|finding| verifier.cure(report, inputs, finding, allowed)) else {
+        return Ok(None);
+    };
+    let next = input::apply(inputs, &report.sources, &fix.edits)?;
+    let after = pipeline::analyse(&next, options)?;
+    Ok(Some((vec![fix.title], next, after)))
+}
+
+/// The best candidate of each finding, as far as they are allowed and no two touch the same text.
+fn apart(report: &Report, allowed: Safety) -> Vec<(&Finding, Fix)> {
+    let findings = || report.findings.iter().filter(|finding| finding.plan.is_none() && !verify::is_advice(finding));
+    if findings().count() < verify::FEWEST_TOGETHER {
+        return Vec::new();
+    }
+    let mut taken = BTreeSet::<Span>::new();
+    let mut fixes = Vec::new();
+    for finding in findings() {
+        let best = finding.proposals.first().cloned().or_else(|| rules::candidates(report, finding).into_iter().next());
+        let Some(fix) = best.filter(|fix| fix.safety <= allowed) else { continue };
+        let is_free = |span: Span| {
+            let before = taken.range(..=Span { start: span.end, end: u32::MAX, ..span }).next_back();
+            before.is_none_or(|other| other.file != span.file || other.end < span.start)
+        };
+        if fix.edits.iter().all(|edit| is_free(edit.span)) {
+            taken.extend(fix.edits.iter().map(|edit| edit.span));
+            fixes.push((finding, fix));
+        }
+    }
+    fixes
 }

@@ -13,16 +13,19 @@ const MOST_FOLLOW_UPS: usize = 6;
 /// The work that one pass may spend on checking again, in evaluation steps or their like.
 const BUDGET: u64 = 20_000_000;
 
+/// Fewer fixes than this are tried one at a time, which also follows up what each reveals.
+pub(super) const FEWEST_TOGETHER: usize = 8;
+
 pub(super) struct Verifier<'a> {
     options: &'a Options,
     /// How many more analyses it may run.
     allowance: u64,
 }
 
-struct Outcome {
+pub(super) struct Outcome {
     fix: Fix,
-    inputs: Vec<Input>,
-    report: Report,
+    pub inputs: Vec<Input>,
+    pub report: Report,
 }
 
 impl<'a> Verifier<'a> {
@@ -36,6 +39,32 @@ impl<'a> Verifier<'a> {
         Self { options, allowance: (BUDGET / (1 + report.steps + variables + code + bytes / 20)).clamp(1, 400) }
     }
 
+    /// Those of `fixes` that, applied together, cure their findings and harm nothing: all of them, or else the first
+    /// half, quarter and so on that does. One analysis then stands for many.
+    pub fn cure_together(
+        &self,
+        report: &Report,
+        inputs: &[Input],
+        fixes: &[(&Finding, Fix)],
+    ) -> Option<(usize, Outcome)> {
+        let counts = std::iter::successors(Some(fixes.len()), |count| Some(count / 2));
+        counts.take_while(|count| *count >= FEWEST_TOGETHER).find_map(|count| {
+            let findings: Vec<_> = fixes[..count].iter().map(|(finding, _)| *finding).collect();
+            let edits = fixes[..count].iter().flat_map(|(_, fix)| fix.edits.iter().cloned()).collect();
+            let outcome = self.apply(report, inputs, Fix::new("", Safety::Safe, edits))?;
+            let after = &outcome.report;
+            let works = new_error(report, after, &findings).is_none()
+                && is_gone(report, after, &findings)
+                && !disturbs(report, after, &findings);
+            works.then_some((count, outcome))
+        })
+    }
+
+    fn apply(&self, before: &Report, inputs: &[Input], fix: Fix) -> Option<Outcome> {
+        let edited = input::apply(inputs, &before.sources, &fix.edits).ok()?;
+        Some(Outcome { report: pipeline::analyse(&edited, self.options).ok()?, inputs: edited, fix })
+    }
+
     /// The best candidate that cures `finding`, if it is no riskier than `allowed`.
     pub fn cure(&mut self, report: &Report, inputs: &[Input], finding: &Finding, allowed: Safety) -> Option<Fix> {
         if let Some(plan) = finding.plan.filter(|_| self.options.plan == 0) {
@@ -43,9 +72,8 @@ impl<'a> Verifier<'a> {
         }
         let outcome = self.best(report, inputs, finding, MOST_FOLLOW_UPS)?;
         let weights = outcome.report.placement.as_ref().map(|placement| placement.weights(0));
-        // A dead rule says where its variables were meant to go. Other warnings only think that they know better.
-        let is_advice = !finding.is_error() && !matches!(finding.code, Code::DEAD_RULE | Code::VERSION_DEPENDENT);
-        let safety = if is_advice && moved(report, &outcome.report).next().is_some() {
+
+        let safety = if is_advice(finding) && moved(report, &outcome.report).next().is_some() {
             Safety::Optional
         } else {
             outcome.fix.safety
@@ -92,9 +120,8 @@ impl<'a> Verifier<'a> {
         mut follow_ups: usize,
     ) -> Option<Outcome> {
         self.allowance = self.allowance.checked_sub(1)?;
-        let edited = input::apply(inputs, &before.sources, &fix.edits).ok()?;
-        let mut outcome = Outcome { report: pipeline::analyse(&edited, self.options).ok()?, inputs: edited, fix };
-        while let Some(revealed) = new_error(before, &outcome.report, finding) {
+        let mut outcome = self.apply(before, inputs, fix)?;
+        while let Some(revealed) = new_error(before, &outcome.report, &[finding]) {
             // An error may have been hiding another. A warning was not, and its cure may not make one.
             follow_ups =
                 follow_ups.checked_sub(1).filter(|_| finding.is_error() && revealed.code != Code::SYNTAX_ERROR)?;
@@ -107,43 +134,67 @@ impl<'a> Verifier<'a> {
             };
             outcome = Outcome { fix: Fix::new(title, outcome.fix.safety.max(next.fix.safety), edits), ..next };
         }
-        (is_gone(before, &outcome.report, finding) && !disturbs(before, &outcome.report, finding)).then_some(outcome)
+        (is_gone(before, &outcome.report, &[finding]) && !disturbs(before, &outcome.report, &[finding]))
+            .then_some(outcome)
     }
 }
 
-fn is_gone(before: &Report, after: &Report, finding: &Finding) -> bool {
-    let alike = |other: &&Finding| other.code == finding.code && other.severity <= finding.severity;
-    if finding.variables.is_empty() {
-        return after.findings.iter().filter(alike).count() < before.findings.iter().filter(alike).count();
-    }
-    let paths: HashSet<_> = finding.variables.iter().collect();
-    !after.findings.iter().filter(alike).flat_map(|other| &other.variables).any(|path| paths.contains(path))
+/// A dead rule says where its variables were meant to go. Other warnings only think that they know better.
+pub(super) fn is_advice(finding: &Finding) -> bool {
+    !finding.is_error() && !matches!(finding.code, Code::DEAD_RULE | Code::VERSION_DEPENDENT)
 }
 
-/// An error of `after` that `before` did not have, apart from what `cured` stood for.
-fn new_error<'r>(before: &Report, after: &'r Report, cured: &Finding) -> Option<&'r Finding> {
-    let errors = || before.findings.iter().filter(|finding| finding.is_error() && !std::ptr::eq(*finding, cured));
-    let known: HashSet<_> =
-        errors().flat_map(|finding| finding.variables.iter().map(|path| (finding.code, path))).collect();
-    let nameless =
-        |finding: &Finding, code: Code| finding.is_error() && finding.code == code && finding.variables.is_empty();
-    after.findings.iter().filter(|finding| finding.is_error() && finding.message != cured.message).find(|finding| {
-        if !finding.variables.is_empty() {
-            return finding.variables.iter().any(|path| !known.contains(&(finding.code, path)));
-        }
-        let count = |report: &Report| report.findings.iter().filter(|other| nameless(other, finding.code)).count();
-        count(after) > count(before) && !errors().any(|old| old.message == finding.message)
+fn is_gone(before: &Report, after: &Report, cured: &[&Finding]) -> bool {
+    let kinds: HashSet<_> = cured.iter().map(|finding| (finding.code, finding.severity)).collect();
+    kinds.into_iter().all(|(code, severity)| {
+        let alike = |other: &&Finding| other.code == code && other.severity <= severity;
+        let own = || cured.iter().filter(|finding| (finding.code, finding.severity) == (code, severity));
+        let (nameless, remaining) =
+            (own().filter(|finding| finding.variables.is_empty()).count(), after.findings.iter().filter(alike));
+        let paths: HashSet<_> = own().flat_map(|finding| &finding.variables).collect();
+        (nameless == 0 || remaining.clone().count() + nameless <= before.findings.iter().filter(alike).count())
+            && !remaining.flat_map(|other| &other.variables).any(|path| paths.contains(path))
     })
 }
 
-/// Whether a variable that was fine has moved, other than those that the finding is about.
-fn disturbs(before: &Report, after: &Report, finding: &Finding) -> bool {
+/// An error of `after` that `before` did not have, apart from what `cured` stood for.
+fn new_error<'r>(before: &Report, after: &'r Report, cured: &[&Finding]) -> Option<&'r Finding> {
+    let is_cured: HashSet<_> = cured.iter().map(|finding| std::ptr::from_ref(*finding)).collect();
+    let errors =
+        || before.findings.iter().filter(|old| old.is_error() && !is_cured.contains(&std::ptr::from_ref(*old)));
+    let known: HashSet<_> = errors().flat_map(|old| old.variables.iter().map(|path| (old.code, path))).collect();
+    let (old_messages, cured_messages): (HashSet<_>, HashSet<_>) =
+        (errors().map(|old| &old.message).collect(), cured.iter().map(|finding| &finding.message).collect());
+    let nameless = |report: &Report, code: Code| {
+        report
+            .findings
+            .iter()
+            .filter(|other| other.is_error() && other.code == code && other.variables.is_empty())
+            .count()
+    };
+    let is_new = |finding: &&Finding| match finding.variables.is_empty() {
+        true => {
+            !old_messages.contains(&finding.message) && nameless(after, finding.code) > nameless(before, finding.code)
+        }
+        false => finding.variables.iter().any(|path| !known.contains(&(finding.code, path))),
+    };
+    after
+        .findings
+        .iter()
+        .filter(|finding| finding.is_error() && !cured_messages.contains(&finding.message))
+        .find(is_new)
+}
+
+/// Whether a variable that was fine has moved, other than those that the findings are about.
+fn disturbs(before: &Report, after: &Report, cured: &[&Finding]) -> bool {
     let (Some(old), Some(new)) = (&before.placement, &after.placement) else { return before.placement.is_some() };
     // When the plan as a whole is refused, no variable was fine.
-    if finding.is_error()
-        && finding.variables.is_empty()
-        && (finding.rule.is_none() || finding.code == Code::INVALID_LAYOUT || old.dialect == Dialect::TpPlan)
-    {
+    let refuses_all = |finding: &&Finding| {
+        finding.is_error()
+            && finding.variables.is_empty()
+            && (finding.rule.is_none() || finding.code == Code::INVALID_LAYOUT || old.dialect == Dialect::TpPlan)
+    };
+    if cured.iter().all(refuses_all) {
         return false;
     }
     // Under tensor parallelism the projections of one block work only as a set.
@@ -153,14 +204,14 @@ fn disturbs(before: &Report, after: &Report, finding: &Finding) -> bool {
             .find_map(|name| path.find(name).map(|at| &path[..at + name.len()]));
         owner.filter(|_| old.dialect == Dialect::TpPlan).unwrap_or(path).to_owned()
     };
-    let concerned: HashSet<_> = finding.variables.iter().map(|path| unit(path)).collect();
-    let revived = finding.rule.and_then(|rule| old.rules.get(rule)).filter(|_| finding.code == Code::DEAD_RULE);
-    let is_meant = |(variable, was, is): &(&Variable, &Placed, &Placed)| match revived {
-        Some(rule) => {
-            let is_revived = is.rule.and_then(|index| new.rules.get(index)).is_some_and(|now| now.value == rule.value);
-            is_revived && (was.rule.is_none() || old.dialect != Dialect::LayoutMap)
-        }
-        None => concerned.contains(&unit(&variable.path)),
+    let (dead, others): (Vec<&Finding>, _) =
+        cured.iter().partition(|finding| finding.code == Code::DEAD_RULE && finding.rule.is_some());
+    let concerned: HashSet<_> = others.iter().flat_map(|finding| &finding.variables).map(|path| unit(path)).collect();
+    let revived: HashSet<_> = dead.iter().filter_map(|finding| Some(&old.rules.get(finding.rule?)?.value)).collect();
+    let is_meant = |(variable, was, is): &(&Variable, &Placed, &Placed)| {
+        let is_revived = is.rule.and_then(|index| new.rules.get(index)).is_some_and(|now| revived.contains(&now.value));
+        (is_revived && (was.rule.is_none() || old.dialect != Dialect::LayoutMap))
+            || concerned.contains(&unit(&variable.path))
     };
     old.placed.len() != new.placed.len() || !moved(before, after).all(|change| is_meant(&change))
 }

@@ -8,8 +8,10 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
+use super::Status;
 use super::{Locator, Place, Report};
 use crate::basis::Origin;
+use crate::help::Help;
 use crate::words;
 
 pub(crate) const SCHEMA: u32 = 1;
@@ -17,6 +19,7 @@ pub(crate) const SCHEMA: u32 = 1;
 #[derive(Serialize)]
 pub(crate) struct Document<'a> {
     schema: u32,
+    status: Status,
     verdict: String,
     assumptions: Vec<Assumption<'a>>,
     plan: Option<placement::Plan<'a>>,
@@ -42,6 +45,9 @@ struct Assumption<'a> {
 struct Unchecked<'a> {
     what: &'a str,
     location: Option<Place<'a>>,
+    /// The parts of the verdict that it leaves open.
+    affects: Vec<&'static str>,
+    help: Vec<String>,
 }
 
 impl<'a> Document<'a> {
@@ -57,10 +63,15 @@ impl<'a> Document<'a> {
                 _ => None,
             },
         });
-        let unchecked =
-            report.unchecked.iter().map(|item| Unchecked { what: &item.what, location: locator.place(item.span) });
+        let unchecked = report.unchecked.iter().map(|item| Unchecked {
+            what: &item.what,
+            location: locator.place(item.span),
+            affects: report.left_open(item).names().collect(),
+            help: item.help.iter().map(Help::with_flags).collect(),
+        });
         Self {
             schema: SCHEMA,
+            status: report.status(),
             verdict: report.verdict(),
             assumptions: assumptions.collect(),
             plan: placement.map(placement::plan),

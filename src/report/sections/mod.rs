@@ -126,9 +126,14 @@ fn assumptions(report: &Report, locator: &Locator) -> Section {
 }
 
 pub(super) fn unchecked(report: &Report, locator: &Locator) -> Section {
-    let remarks = report.unchecked.iter().map(|item| match locator.place(item.span) {
-        Some(place) => format!("{} ({place})", item.what),
-        None => item.what.clone(),
+    let remarks = report.unchecked.iter().map(|gap| {
+        let place = locator.place(gap.span).map(|place| format!(" ({place})")).unwrap_or_default();
+        let open = match words::list(report.left_open(gap).questions(), "and") {
+            questions if questions.is_empty() => return format!("{}{place}", gap.what),
+            questions => questions,
+        };
+        let help = words::join(gap.help.iter().map(|help| format!(" To settle it, {}.", help.with_flags())), "");
+        format!("{}{place}. This leaves open {open}.{help}", gap.what)
     });
     Section { topic: Topic::Unchecked, table: None, remarks: remarks.collect() }
 }

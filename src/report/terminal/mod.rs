@@ -5,12 +5,14 @@ mod table;
 
 use clap::builder::styling::{AnsiColor, Style};
 
+use super::Status;
 use super::sections::{self, Section};
 use super::{Locator, Report, escape};
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
 pub(crate) const RED: Style = AnsiColor::BrightRed.on_default().bold();
+const YELLOW: Style = AnsiColor::BrightYellow.on_default().bold();
 pub(crate) const GREEN: Style = AnsiColor::BrightGreen.on_default().bold();
 
 /// How much follows the findings and the verdict.
@@ -31,7 +33,12 @@ impl Report {
     pub(crate) fn to_terminal(&self, detail: Detail, hints: &[String]) -> String {
         let locator = Locator::new(&self.sources);
         let mut blocks: Vec<_> = self.findings.iter().map(|found| finding::render(self, found, &locator)).collect();
-        let verdict = paint(if self.has_errors() { RED } else { GREEN }, &self.verdict()) + "\n";
+        let style = match self.status() {
+            Status::Passed => GREEN,
+            Status::Failed => RED,
+            Status::Incomplete => YELLOW,
+        };
+        let verdict = paint(style, &self.verdict()) + "\n";
         blocks.push(hints.iter().fold(verdict.clone(), |text, hint| text + &escape::line(hint) + "\n"));
         match detail {
             Detail::Everything => blocks.extend(sections::all(self, &locator).iter().map(section)),
