@@ -3,8 +3,18 @@
 use std::ops::Range;
 
 use crate::error::Error;
-use crate::input::Input;
 use crate::{limits, words};
+
+/// A file of which some ranges have been read.
+pub(crate) trait Parts {
+    fn name(&self) -> &str;
+    /// The length of the whole file.
+    fn length(&self) -> u64;
+    /// The start of the file: enough to tell its kind.
+    fn head(&self) -> &[u8];
+    /// These bytes, if they have been read.
+    fn bytes(&self, range: Range<u64>) -> Option<&[u8]>;
+}
 
 /// Why a reader could not go on.
 #[derive(Debug)]
@@ -27,16 +37,16 @@ pub(super) fn fail<T>(message: impl Into<String>) -> Fetched<T> {
 }
 
 /// The `length` bytes from `start`, which the file says hold `what`.
-pub(super) fn fetch<'a>(input: &'a Input, start: u64, length: u64, what: &str) -> Fetched<&'a [u8]> {
+pub(super) fn fetch<'a>(input: &'a dyn Parts, start: u64, length: u64, what: &str) -> Fetched<&'a [u8]> {
     let end = start.saturating_add(length);
     check_within(input, end, what)?;
     limits::CHECKPOINT_HEADER.check(length, what)?;
     if length == 0 { Ok(&[]) } else { input.bytes(start..end).ok_or(Stop::Wanted(start..end)) }
 }
 
-pub(super) fn check_within(input: &Input, end: u64, what: &str) -> Fetched<()> {
-    if end > input.length {
-        let (end, length) = (words::number(end), words::count(input.length, "byte"));
+pub(super) fn check_within(input: &dyn Parts, end: u64, what: &str) -> Fetched<()> {
+    if end > input.length() {
+        let (end, length) = (words::number(end), words::count(input.length(), "byte"));
         return fail(format!("the file is truncated or damaged: {what} should end at byte {end}, but it has {length}"));
     }
     Ok(())

@@ -1,54 +1,90 @@
-//! Checkpoints: their headers, and how they compare with the model.
+//! The headers of checkpoint files: which tensors they hold, and where. Nothing here knows a model.
 
 mod fetch;
-mod group;
-mod inspect;
-pub(crate) mod inventory;
+pub(crate) mod foreign;
 pub(crate) mod key;
-pub(crate) mod misfit;
 mod pickle;
-pub(crate) mod repair;
-mod safetensors;
+pub(crate) mod safetensors;
 mod state_dict;
 pub(crate) mod tensor;
 mod torch;
+mod view;
 pub(crate) mod zip;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+pub(crate) use fetch::Parts;
 use fetch::{Fetched, Stop, fail};
-pub(crate) use inspect::inspect;
+use foreign::Foreign;
 use tensor::Tensor;
 
 use crate::error::{Error, Result};
-use crate::input::Input;
 use crate::limits;
 
-/// The names and shapes in one checkpoint file.
+/// The names and shapes in one checkpoint file. Each of its tensors is in exactly one of the lists.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Checkpoint {
     pub name: String,
     /// Index of the input.
     pub file: u32,
-    /// Sorted by name.
+    /// The weights, sorted by name.
     pub tensors: Vec<Tensor>,
+    /// The entry of a pickled dict that holds the weights, if it holds more than them: `state_dict`.
+    pub section: String,
+    /// What else of that dict may be weights.
+    pub aside: Vec<Aside>,
+    /// Weights pickled in a way that we do not read, each with the class or function that would make it.
+    pub unread: Vec<(String, String)>,
+    /// Pickled objects that have tensors among their attributes, each with its class.
+    pub enclosed: BTreeMap<String, String>,
+    /// The entries that serve only to resume training, each with its number of tensors.
+    pub training_state: BTreeMap<String, u64>,
+    /// Whether it is an optimizer's, scheduler's or trainer's state, which lie beside the weights in a folder.
+    pub is_other_state: bool,
     /// Of an index: each tensor's name, and the file that should hold it.
-    index: Option<Vec<(String, String)>>,
-    metadata: BTreeMap<String, String>,
-    /// Tensors pickled in a way that we do not read, each with the class or function that would make it.
-    unread: Vec<(String, String)>,
-    /// Whether a pickle holds anything but an empty dict.
-    holds_other_state: bool,
+    pub index: Option<Vec<(String, String)>>,
+    pub metadata: BTreeMap<String, String>,
     /// How many times over the KV heads were copied before sharding, where optimum-neuron says so.
-    kv_copies: Option<u64>,
+    pub kv_copies: Option<u64>,
+    foreign: Option<Foreign>,
+}
+
+/// A tensor that was saved beside the weights, as in `{"lora_state_dict": …, "classifier_state_dict": …}`.
+#[derive(Clone, Debug)]
+pub(crate) struct Aside {
+    /// The entry that holds it. Empty if it is an entry itself.
+    pub section: String,
+    /// Its name starts with the section's.
+    pub tensor: Tensor,
+}
+
+impl Aside {
+    /// Its name within the section.
+    pub fn own_name(&self) -> &str {
+        self.tensor.name.get(self.section.len()..).unwrap_or_default().trim_start_matches('.')
+    }
 }
 
 impl Checkpoint {
-    /// Whether it is an optimizer's, scheduler's or trainer's state, which lie beside the weights in a folder.
-    fn is_other_state(&self) -> bool {
-        let mut names = self.tensors.iter().map(|tensor| &tensor.name).chain(self.unread.iter().map(|(name, _)| name));
-        self.holds_other_state && !names.any(|name| key::is_parameter(name))
+    /// A file that would hold these weights, sorted by name, and nothing else.
+    pub fn of(name: String, tensors: Vec<Tensor>) -> Self {
+        Self { name, tensors, ..Self::default() }
+    }
+
+    fn foreign(why: Foreign) -> Self {
+        Self { foreign: Some(why), ..Self::default() }
+    }
+
+    /// The names of all that may be weights.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let others = self.unread.iter().chain(self.index.iter().flatten()).map(|(name, _)| &**name);
+        self.tensors.iter().map(|tensor| &*tensor.name).chain(others).chain(self.aside.iter().map(Aside::own_name))
+    }
+
+    /// Why the file is not understood, if it is not. `has_module` asks the model, where there is one.
+    pub fn foreignness(&self, has_module: impl Fn(&str) -> bool) -> Option<Foreign> {
+        Foreign::of(self.names(), has_module).or_else(|| self.foreign.clone())
     }
 }
 
@@ -64,7 +100,7 @@ fn lookalike(head: &[u8]) -> Option<&'static str> {
 }
 
 /// Whether the input's head looks like a binary checkpoint, sound or not.
-pub(crate) fn recognise(input: &Input) -> bool {
+pub(crate) fn recognise(input: &dyn Parts) -> bool {
     let head = input.head();
     safetensors::recognise(head)
         || head.starts_with(zip::ENTRY_MAGIC)
@@ -73,25 +109,25 @@ pub(crate) fn recognise(input: &Input) -> bool {
 }
 
 /// The next bytes needed to read the header.
-pub(crate) fn wanted(input: &Input) -> Option<Range<u64>> {
+pub(crate) fn wanted(input: &dyn Parts) -> Option<Range<u64>> {
     if let Err(Stop::Wanted(range)) = parse(input) { Some(range) } else { None }
 }
 
-pub(crate) fn read(input: &Input, file: u32) -> Result<Checkpoint> {
+pub(crate) fn read(input: &dyn Parts, file: u32) -> Result<Checkpoint> {
     match parse(input) {
-        Ok(checkpoint) => Ok(Checkpoint { name: input.name.clone(), file, ..checkpoint }),
+        Ok(checkpoint) => Ok(Checkpoint { name: input.name().to_owned(), file, ..checkpoint }),
         Err(Stop::Failed(error)) => Err(error),
         Err(Stop::Wanted(_)) => Err(Error::new("its header could not be read")),
     }
 }
 
-/// A safetensors header's length may start with the same two bytes as a pickle, so it is tried first.
-fn parse(input: &Input) -> Fetched<Checkpoint> {
+/// A safetensors header's length may start like a pickle, and a framed pickle like such a length.
+fn parse(input: &dyn Parts) -> Fetched<Checkpoint> {
     let head = input.head();
     match lookalike(head) {
         Some(why) => fail(why),
         None if head.starts_with(zip::ENTRY_MAGIC) => torch::read_archive(input),
-        None if safetensors::recognise(head) => safetensors::read(input),
+        None if safetensors::recognise(head) && !torch::is_legacy(head) => safetensors::read(input),
         None => torch::read_legacy(input),
     }
 }

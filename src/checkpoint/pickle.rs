@@ -24,6 +24,8 @@ pub(super) enum Object<'a> {
     Instance {
         call: Option<(Id, Id)>,
         entries: Vec<Id>,
+        /// The attributes that were set afterwards.
+        state: Option<Id>,
     },
 }
 
@@ -82,6 +84,15 @@ impl<'a> Pickle<'a> {
         Some((self.text(*callee)?, self.items(*arguments)))
     }
 
+    /// The arguments and the attributes that an object would be made from.
+    pub fn made_from(&self, id: Id) -> impl Iterator<Item = Id> {
+        let parts = match self.get(id) {
+            Object::Instance { call, state, .. } => [call.map(|(_, arguments)| arguments), *state],
+            _ => [None; 2],
+        };
+        parts.into_iter().flatten()
+    }
+
     /// The keys and values of a mapping.
     pub fn entries(&self, id: Id) -> &[[Id; 2]] {
         if let Object::Instance { entries, .. } = self.get(id) { entries.as_chunks().0 } else { &[] }
@@ -110,7 +121,14 @@ impl<'a> Machine<'a> {
             0x80 => drop(self.take(1)?), // PROTO
             0x95 => drop(self.take(8)?), // FRAME
             b'(' => self.marks.push(self.stack.len()),
-            b'0' | b'b' => drop(self.pop()?), // POP, and BUILD, whose attributes hold no state dict
+            b'0' => drop(self.pop()?), // POP
+            // BUILD
+            b'b' => {
+                let (attributes, target) = (self.pop()?, self.top()?);
+                if let Some(Object::Instance { state, .. }) = self.pickle.objects.get_mut(target) {
+                    *state = Some(attributes);
+                }
+            }
             b'1' => drop(self.pop_to_mark()?),
             b'2' => self.stack.push(self.top()?),
             // BINPUT, LONG_BINPUT, MEMOIZE
@@ -137,6 +155,8 @@ impl<'a> Machine<'a> {
                 let target = self.top()?;
                 match (self.pickle.objects.get_mut(target), opcode) {
                     (Some(Object::Instance { entries, .. }), b's' | b'u') => entries.extend(added),
+                    // The items of a subclass of list, each as its own key.
+                    (Some(Object::Instance { entries, .. }), _) => entries.extend(added.iter().flat_map(|id| [id, id])),
                     (Some(Object::Items(items)), _) => items.extend(added),
                     _ => {}
                 }
@@ -170,8 +190,8 @@ impl<'a> Machine<'a> {
             b')' | b']' | 0x8F => Object::Items(Vec::new()),
             0x85..=0x87 => Object::Items(self.pop_many(usize::from(opcode - 0x84))?),
             b't' | b'l' | 0x91 => Object::Items(self.pop_to_mark()?),
-            b'}' => Object::Instance { call: None, entries: Vec::new() },
-            b'd' => Object::Instance { call: None, entries: self.pop_to_mark()? },
+            b'}' => Object::Instance { call: None, entries: Vec::new(), state: None },
+            b'd' => Object::Instance { call: None, entries: self.pop_to_mark()?, state: None },
             b'Q' => Object::Persistent(self.pop()?),
             b'c' => self.line().and_then(|_module| self.line()).map(Object::Global)?,
             // STACK_GLOBAL
@@ -183,7 +203,7 @@ impl<'a> Machine<'a> {
             b'R' | 0x81 | 0x92 => {
                 let _keywords = self.pop_many(usize::from(opcode == 0x92))?;
                 let (arguments, callee) = (self.pop()?, self.pop()?);
-                Object::Instance { call: Some((callee, arguments)), entries: Vec::new() }
+                Object::Instance { call: Some((callee, arguments)), entries: Vec::new(), state: None }
             }
             _ => return Err(damaged(&format!("it has the unknown opcode {opcode:#04x}"))),
         })

@@ -6,9 +6,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Checkpoint;
-use super::fetch::{Fetched, check_within, fail, fetch, number};
+use super::fetch::{Fetched, Parts, check_within, fail, fetch, number};
 use super::tensor::{Element, Storage, Tensor, show};
-use crate::input::Input;
 use crate::{limits, words};
 
 const METADATA: &str = "__metadata__";
@@ -27,7 +26,7 @@ pub(super) fn recognise(head: &[u8]) -> bool {
     (1..1 << 32).contains(&u64::from_le_bytes(*length)) || (is_binary && rest.starts_with(b"{\""))
 }
 
-pub(super) fn read(input: &Input) -> Fetched<Checkpoint> {
+pub(super) fn read(input: &dyn Parts) -> Fetched<Checkpoint> {
     let length = number(input.head(), 0, 8);
     let header = fetch(input, 8, length, "the safetensors header")?;
     let mut entries: BTreeMap<String, &RawValue> = match serde_json::from_slice(header) {
@@ -55,8 +54,8 @@ pub(super) fn read(input: &Input) -> Fetched<Checkpoint> {
         tensors.push(Tensor { name, shape, element, storage, offset: 0, strides: None });
     }
     check_within(input, data.saturating_add(covered), "the tensors' data")?;
-    if data + covered < input.length {
-        let surplus = words::count(input.length - data - covered, "byte");
+    if data + covered < input.length() {
+        let surplus = words::count(input.length() - data - covered, "byte");
         return fail(format!("the file has {surplus} more than its header accounts for, which safetensors refuses"));
     }
     tensors.sort_by(|a, b| a.name.cmp(&b.name));
@@ -85,7 +84,7 @@ fn describe(name: String, json: &RawValue) -> Fetched<(String, Element, Entry)> 
 }
 
 /// All that comes before the data of these tensors, laid out in this order.
-pub(super) fn header<'a>(
+pub(crate) fn header<'a>(
     metadata: &BTreeMap<String, String>,
     tensors: impl Iterator<Item = (&'a str, Element, &'a [u64])>,
 ) -> Vec<u8> {

@@ -1,150 +1,199 @@
-//! Finds the tensors among the objects of a pickle that torch wrote.
+//! Finds every tensor in a pickle that torch wrote, and tells the weights from what was saved with them.
 
-use super::Checkpoint;
+use super::foreign::Foreign;
+use super::key::{self, Key};
 use super::pickle::{Id, Object, Pickle};
-use super::tensor::{Element, Storage, Tensor};
-use crate::error::{Error, Result};
-use crate::maps::{HashMap, HashSet};
-use crate::{limits, words};
+use super::tensor::Tensor;
+use super::view::{Stored, View};
+use super::{Aside, Checkpoint};
+use crate::error::Result;
+use crate::limits;
+use crate::maps::HashSet;
 
 /// Where trainers put the weights when they save more than the weights.
 const WEIGHTS_FIELDS: [&str; 5] = ["state_dict", "model_state_dict", "model", "module", "lora_state_dict"];
 
-/// A storage's place in the file.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Stored {
-    pub storage: Storage,
-    pub bytes: u64,
+/// Words in the names of the entries that serve only to resume training. DeepSpeed's `fragments` are frozen weights.
+const STATE_WORDS: &str = "optim optimizer optimizers scheduler schedulers scaler rng callbacks loops loss losses \
+    metrics history fragments hyper hparams";
+
+/// What the tensors below an object are.
+#[derive(Clone)]
+enum Zone {
+    Weights,
+    /// The outermost dict, whose entries lie beside the weights.
+    Outermost,
+    /// One of those entries.
+    Aside(String),
+    TrainingState(String),
+    /// The attributes of an object, with its name and class.
+    Enclosed(String, String),
 }
 
 pub(super) fn read(pickle: &Pickle, locate: &dyn Fn(&str) -> Option<Stored>) -> Result<Checkpoint> {
-    let has_entries = |id: &Id| !pickle.entries(*id).is_empty();
-    let inner = WEIGHTS_FIELDS.iter().find_map(|name| pickle.field(pickle.root, name).filter(has_entries));
-    let is_dict = match pickle.call(pickle.root) {
-        Some((class, _)) => class == "OrderedDict",
-        None => matches!(pickle.get(pickle.root), Object::Instance { .. }),
-    };
+    if tensor_class(pickle, pickle.root).is_some() {
+        return Ok(Checkpoint::foreign(Foreign::Bare));
+    }
     let replication = pickle.field(pickle.root, "gqa_qkv_metadata");
     let mut checkpoint = Checkpoint {
-        holds_other_state: !is_dict || has_entries(&pickle.root),
         kv_copies: replication.and_then(|metadata| pickle.count(pickle.field(metadata, "kv_size_multiplier")?)),
         ..Checkpoint::default()
     };
-    // Each dict is entered once and names are counted, so that sharing cannot multiply the work.
-    let (mut pending, mut entered, mut name_bytes) =
-        (vec![(String::new(), inner.unwrap_or(pickle.root))], HashSet::default(), 0);
-    while let Some((prefix, dict)) = pending.pop() {
-        for &[key, value] in pickle.entries(dict) {
-            let Some(key) = pickle.text(key) else { continue };
-            let name = format!("{prefix}{key}");
-            name_bytes += name.len() as u64;
+    let mut pending = match weights(pickle) {
+        Some((section, weights)) => {
+            section.clone_into(&mut checkpoint.section);
+            vec![(String::new(), pickle.root, Zone::Outermost), (String::new(), weights, Zone::Weights)]
+        }
+        None if has_lora(pickle, pickle.root) => vec![(String::new(), pickle.root, Zone::Outermost)],
+        None => vec![(String::new(), pickle.root, Zone::Weights)],
+    };
+    let is_flat = pending.len() == 1;
+    // Each object is entered once and names are counted, so that sharing cannot multiply the work.
+    let (mut entered, mut name_bytes, mut count) = (HashSet::default(), 0, 0);
+    while let Some((name, id, zone)) = pending.pop() {
+        if !entered.insert(id) {
+            continue;
+        }
+        let zone = zone.within(pickle, id, &name);
+        for (label, child) in children(pickle, id) {
+            let name = if name.is_empty() { label } else { format!("{name}.{label}") };
+            name_bytes += (name.len() + zone.name_bytes()) as u64;
             limits::CHECKPOINT_HEADER.check(name_bytes, "the tensors' names")?;
-            if let Some(view) = View::of(pickle, value) {
-                checkpoint.tensors.push(view.tensor(name, locate)?);
-                limits::VARIABLES.check(checkpoint.tensors.len() as u64, "the checkpoint")?;
-            } else if let Some(class) = pickle.call(value).map(|(class, _)| class).filter(|class| is_tensor(class)) {
-                checkpoint.unread.push((name, class.chars().take(80).collect()));
-            } else if has_entries(&value) && entered.insert(value) {
-                pending.push((name + ".", value));
+            let Some(class) = tensor_class(pickle, child) else {
+                pending.push((name, child, zone.clone()));
+                continue;
+            };
+            count += 1;
+            limits::VARIABLES.check(count, "the checkpoint")?;
+            let class = class.chars().take(80).collect();
+            let view = || View::of(pickle, child).map(|view| view.tensor(name.clone(), locate)).transpose();
+            let section = match &zone {
+                Zone::TrainingState(entry) => {
+                    *checkpoint.training_state.entry(entry.clone()).or_default() += 1;
+                    continue;
+                }
+                Zone::Enclosed(object, class) => {
+                    checkpoint.enclosed.entry(object.clone()).or_insert_with(|| class.clone());
+                    continue;
+                }
+                Zone::Weights => None,
+                Zone::Outermost => (!is_flat).then(String::new),
+                Zone::Aside(section) => Some(section.clone()),
+            };
+            match (view()?, section) {
+                (Some(tensor), None) => checkpoint.tensors.push(tensor),
+                (None, None) => checkpoint.unread.push((name, class)),
+                (Some(tensor), Some(section)) => checkpoint.aside.push(Aside { section, tensor }),
+                (None, Some(_)) => drop(checkpoint.enclosed.insert(name, class)),
             }
         }
     }
     checkpoint.tensors.sort_by(|a, b| a.name.cmp(&b.name));
+    checkpoint.aside.sort_by(|a, b| a.tensor.name.cmp(&b.tensor.name));
+    set_counters_apart(&mut checkpoint);
+    let is_empty_dict = is_dict(pickle, pickle.root) && pickle.entries(pickle.root).is_empty();
+    checkpoint.is_other_state = !is_empty_dict && checkpoint.names().next().is_none() && checkpoint.enclosed.is_empty();
+    checkpoint.foreign = unnamed(&checkpoint);
     Ok(checkpoint)
 }
 
-/// Whether calling this would make a tensor, or a stand-in for one.
-fn is_tensor(class: &str) -> bool {
-    class.starts_with("_rebuild") || matches!(class, "TensorReference" | "ShardedTensor")
-}
-
-/// The key, element type and number of elements of the storage that an object refers to.
-fn storage<'a>(pickle: &Pickle<'a>, id: Id) -> Option<(&'a str, Element, u64)> {
-    let Object::Persistent(reference) = pickle.get(id) else { return None };
-    let &[_, class, key, _device, count, ..] = pickle.items(*reference) else { return None };
-    Some((pickle.text(key)?, Element::parse(pickle.text(class)?)?, pickle.count(count)?))
-}
-
-/// The bytes in each storage that the pickle refers to.
-pub(super) fn storage_sizes<'a>(pickle: &Pickle<'a>) -> HashMap<&'a str, u64> {
-    let storages = pickle.ids().filter_map(|id| storage(pickle, id));
-    storages.filter_map(|(key, element, count)| Some((key, element.bytes(&[count])?))).collect()
-}
-
-/// A tensor as torch rebuilds it: a strided view of a storage.
-struct View<'a> {
-    key: &'a str,
-    element: Element,
-    offset: u64,
-    shape: Vec<u64>,
-    strides: Vec<u64>,
-}
-
-impl<'a> View<'a> {
-    /// Looks through a parameter, a tensor subclass, and a `DTensor`, of which one rank's part is saved.
-    fn of(pickle: &Pickle<'a>, mut id: Id) -> Option<Self> {
-        for _ in 0..3 {
-            id = match pickle.call(id)? {
-                ("_rebuild_parameter" | "_rebuild_parameter_with_state", &[data, ..]) => data,
-                ("_rebuild_from_type_v2", &[rebuild, _class, arguments, state]) => {
-                    let mut dicts = pickle.items(state).iter().take(2).chain([&state]);
-                    match dicts.find_map(|dict| Self::local_part(pickle, *dict)) {
-                        Some(local) => local,
-                        None => return Self::rebuilt(pickle, pickle.text(rebuild)?, pickle.items(arguments)),
-                    }
-                }
-                (rebuild, arguments) => return Self::rebuilt(pickle, rebuild, arguments),
-            };
+impl Zone {
+    /// The zone of what the object `id` holds, if it lies in this one.
+    fn within(self, pickle: &Pickle, id: Id, name: &str) -> Self {
+        let is_state = || pickle.field(id, "param_groups").is_some() || names_state(name);
+        match (self, pickle.call(id).filter(|_| !is_dict(pickle, id))) {
+            (zone @ (Self::TrainingState(_) | Self::Enclosed(..)), _) => zone,
+            _ if is_state() => Self::TrainingState(name.to_owned()),
+            (_, Some((class, _))) => Self::Enclosed(name.to_owned(), class.chars().take(80).collect()),
+            (Self::Outermost, None) if !name.is_empty() => Self::Aside(name.to_owned()),
+            (zone, None) => zone,
         }
-        None
     }
 
-    fn local_part(pickle: &Pickle, attributes: Id) -> Option<Id> {
-        let few = pickle.entries(attributes).len() <= 16;
-        few.then(|| pickle.field(attributes, "_local_tensor")).flatten()
-    }
-
-    fn rebuilt(pickle: &Pickle<'a>, rebuild: &str, arguments: &[Id]) -> Option<Self> {
-        let &[stored, offset, shape, strides, ..] = arguments else { return None };
-        let (key, stored_as, _) = storage(pickle, stored)?;
-        let element = match rebuild {
-            "_rebuild_tensor" | "_rebuild_tensor_v2" => stored_as,
-            "_rebuild_tensor_v3" => Element::parse(pickle.text(*arguments.get(6)?)?)?,
-            _ => return None,
-        };
-        let counts = |id| -> Option<Vec<u64>> {
-            let items = Some(pickle.items(id)).filter(|items| items.len() as u64 <= limits::NESTING.most)?;
-            items.iter().map(|item| pickle.count(*item)).collect()
-        };
-        let view =
-            Self { key, element, offset: pickle.count(offset)?, shape: counts(shape)?, strides: counts(strides)? };
-        (view.shape.len() == view.strides.len() && element.bits >= 8 && key.len() <= 64).then_some(view)
-    }
-
-    fn tensor(self, name: String, locate: &dyn Fn(&str) -> Option<Stored>) -> Result<Tensor> {
-        let damaged = |why: &str| Error::new(format!("the file is damaged: the data of {} {why}", words::code(&name)));
-        let stored = locate(self.key).ok_or_else(|| damaged("is missing"))?;
-        if self.reach().is_none_or(|bytes| bytes > stored.bytes) || self.element.bytes(&self.shape).is_none() {
-            return Err(damaged("is shorter than its shape needs"));
+    fn name_bytes(&self) -> usize {
+        match self {
+            Self::Weights | Self::Outermost => 0,
+            Self::Aside(name) | Self::TrainingState(name) | Self::Enclosed(name, _) => name.len(),
         }
-        let offset = if self.shape.contains(&0) { 0 } else { self.offset };
-        let strides = (!self.is_row_major()).then_some(self.strides);
-        Ok(Tensor { name, shape: self.shape, element: self.element, storage: stored.storage, offset, strides })
     }
+}
 
-    /// How many bytes of the storage it reaches into.
-    fn reach(&self) -> Option<u64> {
-        if self.shape.contains(&0) {
-            return Some(0);
-        }
-        let mut steps = self.shape.iter().zip(&self.strides);
-        let last =
-            steps.try_fold(self.offset, |last, (size, stride)| last.checked_add((size - 1).checked_mul(*stride)?))?;
-        self.element.bytes(&[last.checked_add(1)?])
+fn names_state(name: &str) -> bool {
+    let last = name.rsplit('.').next().unwrap_or_default();
+    let mut words = last.split(|c: char| !c.is_ascii_alphabetic());
+    words.any(|word| STATE_WORDS.split(' ').any(|known| known.eq_ignore_ascii_case(word)))
+}
+
+/// The entry of the outermost dict that holds the weights, unless that dict holds them itself.
+fn weights<'a>(pickle: &Pickle<'a>) -> Option<(&'a str, Id)> {
+    if has_lora(pickle, pickle.root) {
+        return None;
     }
+    let filled = |name| Some((name, pickle.field(pickle.root, name).filter(|id| !pickle.entries(*id).is_empty())?));
+    let mut seen = HashSet::default();
+    let mut entries = pickle.entries(pickle.root).iter().filter(|[_, value]| seen.insert(*value));
+    WEIGHTS_FIELDS.into_iter().find_map(filled).or_else(|| {
+        let &[name, weights] = entries.find(|[_, value]| has_lora(pickle, *value))?;
+        Some((pickle.text(name)?, weights))
+    })
+}
 
-    fn is_row_major(&self) -> bool {
-        let mut steps = self.shape.iter().zip(&self.strides).rev().filter(|(size, _)| **size != 1);
-        steps.try_fold(1u64, |run, (size, stride)| (*stride == run).then(|| run.saturating_mul(*size))).is_some()
+/// Whether a dict holds a LoRA tensor under the path of its layer.
+fn has_lora(pickle: &Pickle, dict: Id) -> bool {
+    pickle.entries(dict).iter().any(|&[name, value]| {
+        let name = pickle.text(name).filter(|name| name.len() <= 1024 && tensor_class(pickle, value).is_some());
+        name.and_then(|name| Key::new(name).lora).is_some_and(|(module, _)| !module.is_empty())
+    })
+}
+
+fn is_dict(pickle: &Pickle, id: Id) -> bool {
+    match pickle.call(id) {
+        Some((class, _)) => class == "OrderedDict" || !pickle.entries(id).is_empty(),
+        None => matches!(pickle.get(id), Object::Instance { .. }),
+    }
+}
+
+/// The tensors and containers in an object, each with its key or position.
+fn children<'a>(pickle: &'a Pickle, id: Id) -> impl Iterator<Item = (String, Id)> + 'a {
+    let can_hold = |id: Id| matches!(pickle.get(id), Object::Items(_) | Object::Instance { .. });
+    let entries = pickle.entries(id).iter().enumerate().filter(move |(_, [_, value])| can_hold(*value));
+    let entries = entries.map(|(position, &[key, value])| match pickle.text(key) {
+        Some(key) => (key.to_owned(), value),
+        None => (pickle.count(key).unwrap_or(position as u64).to_string(), value),
+    });
+    let items = pickle.items(id).iter().copied().chain(pickle.made_from(id)).enumerate();
+    entries.chain(items.filter(move |(_, item)| can_hold(*item)).map(|(position, item)| (position.to_string(), item)))
+}
+
+/// What would be called to make the object, if that makes a tensor or a stand-in for one.
+fn tensor_class<'a>(pickle: &Pickle<'a>, id: Id) -> Option<&'a str> {
+    let (class, _) = pickle.call(id)?;
+    (class.starts_with("_rebuild") || matches!(class, "TensorReference" | "ShardedTensor")).then_some(class)
+}
+
+/// Moves to the training state what holds only scalars and integers: a step, a loss, a generator's state.
+fn set_counters_apart(checkpoint: &mut Checkpoint) {
+    let is_counter =
+        |tensor: &Tensor| (tensor.shape.is_empty() || !tensor.element.is_float()) && !key::is_parameter(&tensor.name);
+    let weighty = checkpoint.aside.iter().filter(|aside| !is_counter(&aside.tensor));
+    let weighty: HashSet<String> = weighty.map(|aside| aside.section.clone()).collect();
+    let counters = checkpoint.aside.extract_if(.., |Aside { section, tensor }| match section.is_empty() {
+        true => is_counter(tensor) || names_state(&tensor.name),
+        false => !weighty.contains(section),
+    });
+    let mut counters: Vec<Tensor> = counters.map(|aside| aside.tensor).collect();
+    if checkpoint.tensors.iter().all(is_counter) {
+        counters.append(&mut checkpoint.tensors);
+    }
+    checkpoint.training_state.extend(counters.into_iter().map(|tensor| (tensor.name, 1)));
+}
+
+/// Anything can be pickled, so a pickle counts as weights only if some name says so.
+fn unnamed(checkpoint: &Checkpoint) -> Option<Foreign> {
+    let is_weight = |name: &str| key::is_parameter(name) || Key::new(name).is_flat_parameter();
+    match checkpoint.names().next() {
+        Some(_) if checkpoint.names().any(is_weight) => None,
+        Some(name) => Some(Foreign::NoParameters(name.to_owned())),
+        None => checkpoint.enclosed.values().next().cloned().map(Foreign::Object),
     }
 }

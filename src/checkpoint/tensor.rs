@@ -41,6 +41,10 @@ impl Element {
         row.filter(|_| !text.is_empty()).map(|&(name, bits, ..)| Self { name, bits })
     }
 
+    pub fn is_float(self) -> bool {
+        self.name.contains(['F', 'C'])
+    }
+
     /// The bytes that a tensor of this shape takes, unless they overflow or end inside a byte.
     pub fn bytes(self, shape: &[u64]) -> Option<u64> {
         let bits = shape.iter().try_fold(self.bits, |bits, size| bits.checked_mul(*size))?;

@@ -1,25 +1,37 @@
 //! What `torch.save` writes: a zip archive, or before torch 1.6 a run of pickles and then the data.
 
 use super::Checkpoint;
-use super::fetch::{Fetched, Stop, check_within, fail, fetch};
+use super::fetch::{Fetched, Parts, Stop, check_within, fail, fetch};
+use super::foreign::Foreign;
 use super::pickle::{Pickle, Unreadable};
-use super::state_dict::{self, Stored};
 use super::tensor::Storage;
-use super::zip;
+use super::view::{self, Stored};
+use super::{state_dict, zip};
 use crate::error::Error;
-use crate::input::Input;
 use crate::limits;
 use crate::maps::HashMap;
 
 /// The number that a legacy file starts with, as a pickle spells it.
 const LEGACY_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 
+/// The module whose class is pickled in a distributed checkpoint's `.metadata`.
+const DISTRIBUTED_METADATA: &[u8] = b"torch.distributed.checkpoint.metadata";
+
+/// From protocol 4 on, the length of a frame comes before the number.
+pub(super) fn is_legacy(head: &[u8]) -> bool {
+    starts_with_pickled(head, LEGACY_MAGIC)
+}
+
+fn starts_with_pickled(head: &[u8], bytes: &[u8]) -> bool {
+    is_pickle(head) && head.windows(bytes.len()).take(16).any(|window| window == bytes)
+}
+
 pub(super) fn is_pickle(head: &[u8]) -> bool {
     matches!(head, [0x80, 2..=5, ..])
 }
 
-pub(super) fn read_archive(input: &Input) -> Fetched<Checkpoint> {
-    let entries = zip::entries(input)?;
+pub(super) fn read_archive(input: &dyn Parts) -> Fetched<Checkpoint> {
+    let Some(entries) = zip::entries(input)? else { return Ok(Checkpoint::foreign(Foreign::Distributed)) };
     let Some(pickled) = entries.get(&b"data.pkl"[..]) else {
         return fail(
             "this zip archive has no `data.pkl`, so `torch.save` did not write it; unpack it, and give the files in it",
@@ -40,9 +52,12 @@ pub(super) fn read_archive(input: &Input) -> Fetched<Checkpoint> {
 }
 
 /// The pickles do not state their length, so ever longer starts of the file are tried.
-pub(super) fn read_legacy(input: &Input) -> Fetched<Checkpoint> {
+pub(super) fn read_legacy(input: &dyn Parts) -> Fetched<Checkpoint> {
     let mut bytes = input.head();
-    if !bytes.windows(LEGACY_MAGIC.len()).take(16).any(|window| window == LEGACY_MAGIC) {
+    if starts_with_pickled(bytes, DISTRIBUTED_METADATA) {
+        return Ok(Checkpoint::foreign(Foreign::Distributed));
+    }
+    if !is_legacy(bytes) {
         return fail("this is a pickle, but `torch.save` did not write it");
     }
     loop {
@@ -52,10 +67,14 @@ pub(super) fn read_legacy(input: &Input) -> Fetched<Checkpoint> {
                 let storages = legacy_storages(input, &pickle, &keys, length - keys.rest.len() as u64)?;
                 return Ok(state_dict::read(&pickle, &|key| storages.get(key).copied())?);
             }
-            Err(Unreadable::Ended) if length < input.length => {
+            Err(Unreadable::Ended) if length < input.length() => {
                 limits::CHECKPOINT_HEADER.check(length + 1, "the pickle")?;
-                bytes =
-                    fetch(input, 0, (length * 8).min(input.length).min(limits::CHECKPOINT_HEADER.most), "the pickle")?;
+                bytes = fetch(
+                    input,
+                    0,
+                    (length * 8).min(input.length()).min(limits::CHECKPOINT_HEADER.most),
+                    "the pickle",
+                )?;
             }
             Err(why) => return Err(unreadable(why)),
         }
@@ -74,12 +93,12 @@ fn legacy_pickles(mut bytes: &[u8]) -> Result<(Pickle<'_>, Pickle<'_>), Unreadab
 
 /// Storages follow one another from `end` on, each after its 8-byte length.
 fn legacy_storages<'a>(
-    input: &Input,
+    input: &dyn Parts,
     pickle: &Pickle,
     keys: &Pickle<'a>,
     mut end: u64,
 ) -> Fetched<HashMap<&'a str, Stored>> {
-    let sizes = state_dict::storage_sizes(pickle);
+    let sizes = view::storage_sizes(pickle);
     let mut storages = HashMap::default();
     for key in keys.items(keys.root).iter().map(|key| keys.text(*key).unwrap_or_default()) {
         let Some(&bytes) = sizes.get(key) else { return fail("the file lists a storage of unknown type or size") };

@@ -1,7 +1,6 @@
 //! Just enough of the zip format to find the entries of an archive without reading them.
 
-use super::fetch::{Fetched, check_within, fail, fetch, number};
-use crate::input::Input;
+use super::fetch::{Fetched, Parts, check_within, fail, fetch, number};
 use crate::maps::HashMap;
 
 pub(super) const ENTRY_MAGIC: &[u8] = b"PK\x03\x04";
@@ -23,7 +22,7 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    pub fn content<'a>(&self, input: &'a Input, what: &str) -> Fetched<&'a [u8]> {
+    pub fn content<'a>(&self, input: &'a dyn Parts, what: &str) -> Fetched<&'a [u8]> {
         if self.is_compressed {
             return fail(
                 "the archive is compressed, which `torch.save` never does; load it with torch and save it again",
@@ -41,9 +40,10 @@ pub(crate) fn header_length(header: &[u8]) -> Option<u64> {
     header.starts_with(ENTRY_MAGIC).then(|| ENTRY_HEADER + number(header, 26, 2) + number(header, 28, 2))
 }
 
-/// The entries by name, without the folder that torch puts them all in.
-pub(super) fn entries(input: &Input) -> Fetched<HashMap<&[u8], Entry>> {
-    let (mut rest, mut entries) = (directory(input)?, HashMap::default());
+/// The entries by name, without the folder that torch puts them all in. `None` for several archives in a row.
+pub(super) fn entries(input: &dyn Parts) -> Fetched<Option<HashMap<&[u8], Entry>>> {
+    let Some(mut rest) = directory(input)? else { return Ok(None) };
+    let mut entries = HashMap::default();
     while !rest.is_empty() {
         let Some((name, entry, after)) = record(rest) else { return fail("the archive's directory is damaged") };
         if !entry.is_compressed {
@@ -52,16 +52,25 @@ pub(super) fn entries(input: &Input) -> Fetched<HashMap<&[u8], Entry>> {
         entries.insert(name.splitn(2, |byte| *byte == b'/').last().unwrap_or(name), entry);
         rest = after;
     }
-    Ok(entries)
+    Ok(Some(entries))
 }
 
-fn directory(input: &Input) -> Fetched<&[u8]> {
+fn directory(input: &dyn Parts) -> Fetched<Option<&[u8]>> {
     const WHAT: &str = "the archive's directory";
-    let tail = fetch(input, input.length.saturating_sub(TAIL), input.length.min(TAIL), WHAT)?;
+    let tail = fetch(input, input.length().saturating_sub(TAIL), input.length().min(TAIL), WHAT)?;
     let Some(end) = tail.windows(22).rposition(|record| record.starts_with(b"PK\x05\x06")) else {
         return fail("the file is truncated: it starts as a zip archive, but the directory at its end is missing");
     };
     let locator = tail.get(end.wrapping_sub(20)..end).filter(|locator| locator.starts_with(b"PK\x06\x07"));
+    // An archive counts from its own start, so the last of several believes that it ends earlier than it does.
+    let stated = match locator {
+        Some(locator) => number(locator, 8, 8).saturating_add(56 + 20),
+        None => number(tail, end + 16, 4) + number(tail, end + 12, 4),
+    };
+    let last_archive = (input.length() - (tail.len() - end) as u64).saturating_sub(stated);
+    if last_archive > 0 && fetch(input, last_archive, 4, WHAT)? == ENTRY_MAGIC {
+        return Ok(None);
+    }
     let (start, length) = match locator {
         Some(locator) => {
             let record = fetch(input, number(locator, 8, 8), 56, WHAT)?;
@@ -69,7 +78,7 @@ fn directory(input: &Input) -> Fetched<&[u8]> {
         }
         None => (number(tail, end + 16, 4), number(tail, end + 12, 4)),
     };
-    fetch(input, start, length, WHAT)
+    fetch(input, start, length, WHAT).map(Some)
 }
 
 /// The name and entry that `bytes` start with, and what follows them.

@@ -1,6 +1,6 @@
 //! Every check, in the order in which a run would meet its faults.
 
-use super::{Analysis, Findings, cost, large_replica, needs_input, torch};
+use super::{Analysis, Findings, checkpoint, cost, large_replica, needs_input, torch};
 use crate::basis::Aspects;
 use crate::error::Result;
 use crate::finding::Finding;
@@ -31,7 +31,7 @@ static REGISTRY: &[&[Check]] = &[
     &[check!(Aspects::NONE, lowered)],
     torch::CHECKS,
     &[check!(Aspects::MODEL.and(Aspects::PLACEMENT), large_replica::check)],
-    &[Check { needs: Aspects::NONE, run: checkpoints }, check!(Aspects::NONE, crate::log::diagnose)],
+    &[check!(Aspects::NONE, checkpoint::check), check!(Aspects::NONE, crate::log::diagnose)],
     cost::CHECKS,
     // Last, since a check may find that it lacks an input.
     &[check!(Aspects::NONE, needs_input::check)],
@@ -41,17 +41,6 @@ fn lowered(analysis: &Analysis, findings: &mut Findings) {
     if let Parallelism::Lowered(lowered) = &analysis.run.parallelism {
         findings.extend(lowered.findings.iter().cloned());
     }
-}
-
-fn checkpoints(analysis: &Analysis, findings: &mut Findings) -> Result<()> {
-    if analysis.is_main {
-        let mut setup = crate::setup::Setup::new(analysis.options, analysis.sources);
-        let (documents, model) = (analysis.documents, analysis.run.model.as_deref());
-        crate::checkpoint::inspect(&documents.checkpoints, &documents.data, model, &mut setup)?;
-        setup.gaps().iter().for_each(|gap| analysis.open(gap.clone()));
-        findings.extend(setup.findings);
-    }
-    Ok(())
 }
 
 /// Checks one run. `plan` is its place among all runs.

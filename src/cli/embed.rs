@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Status, files, inform, print, site};
+use super::{Status, inform, print, saving, site};
 use crate::error::Result;
 use crate::words;
 
@@ -14,6 +14,9 @@ pub(super) struct Arguments {
     /// Print the playground as one self-contained HTML file instead
     #[arg(long, conflicts_with = "folder")]
     standalone: bool,
+    /// Replace files of the same names that differ, such as an older release's
+    #[arg(long, conflicts_with = "standalone")]
+    force: bool,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Status> {
@@ -22,9 +25,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
         print(site::find(site, "standalone.html").unwrap_or_default().1)?;
         return Ok(Status::Passed);
     };
-    for (name, content) in site {
-        files::write_below(folder, name, content)?;
-    }
+    saving::save_below(folder, site, arguments.force)?;
     inform(&format!(
         "Wrote {} to {}. Load its shard-lens.js with a script tag, and put plans in <shard-lens> elements.",
         words::count(site.len() as u64, "file"),

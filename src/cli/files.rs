@@ -1,7 +1,7 @@
-//! Reads as much of each file as the engine wants, and replaces files all at once.
+//! Reads as much of each file as the engine wants.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use crate::error::{Error, Result};
@@ -46,54 +46,4 @@ fn read_stream(name: &str, stream: impl Read) -> io::Result<Input> {
     stream.take(limits::FILE_SIZE.most + 1).read_to_end(&mut bytes)?;
     limits::FILE_SIZE.check(bytes.len() as u64, "it").map_err(io::Error::other)?;
     Ok(Input::new(name, bytes))
-}
-
-/// Replaces or creates a file with what `fill` writes. Whatever fails, the old content stays whole.
-///
-/// A symbolic link is followed, and an existing file keeps its permissions.
-pub(crate) fn write_atomically(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    replace(path, fill).map_err(|error| Error::new(format!("cannot write {}: {error}", path.display())))
-}
-
-/// Writes the file `name` below `folder`, making folders on the way.
-pub(super) fn write_below(folder: &Path, name: &str, content: &[u8]) -> Result<()> {
-    let path = folder.join(name);
-    make_folder_of(&path)?;
-    write_atomically(&path, |file| file.write_all(content))
-}
-
-pub(super) fn make_folder_of(file: &Path) -> Result<()> {
-    let Some(folder) = file.parent() else { return Ok(()) };
-    fs::create_dir_all(folder).map_err(|error| Error::new(format!("cannot make {}: {error}", folder.display())))
-}
-
-fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let old = fs::metadata(&target).ok();
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return Err(io::Error::other("it is not an ordinary file"));
-    }
-    if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
-        return Err(io::Error::other("it is read-only"));
-    }
-    // Beside the target, since a rename is atomic only within one file system.
-    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let draft = tempfile::Builder::new().prefix(".shardlens-").make_in(folder, |path| File::create_new(path))?;
-    if let Some(old) = old {
-        #[cfg(unix)]
-        keep_owner(draft.as_file(), &old);
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    let mut writer = BufWriter::new(draft.as_file());
-    fill(&mut writer)?;
-    writer.into_inner().map_err(io::IntoInnerError::into_error)?.sync_all()?;
-    draft.persist(target)?;
-    Ok(())
-}
-
-/// Only the superuser may give a file away; anyone else owns the new file, as after saving it in an editor.
-#[cfg(unix)]
-fn keep_owner(file: &File, old: &fs::Metadata) {
-    use std::os::unix::fs::{MetadataExt, fchown};
-    let _ = fchown(file, Some(old.uid()), Some(old.gid()));
 }

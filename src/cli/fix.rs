@@ -5,6 +5,7 @@ use std::path::Path;
 use similar::TextDiff;
 
 use super::output::{self, Stream};
+use super::saving::{self, Target};
 use super::{files, inform, print};
 use crate::advice::fixes::{self, Mended};
 use crate::error::Result;
@@ -21,16 +22,17 @@ pub(super) fn apply<'a>(
     allowed: Safety,
 ) -> Result<(Report, Stream)> {
     let Mended { inputs: mended, applied, is_at_rest, report } = fixes::mend(inputs, options, allowed)?;
-    let mut stream = Stream::Output;
+    let (mut stream, mut changed) = (Stream::Output, Vec::new());
     for ((path, before), after) in paths.zip(inputs).zip(&mended) {
         let Some(content) = after.content() else { continue };
         if files::is_stdin(path) && (!before.is_model || before.content() != Some(content)) {
             print(content)?;
             stream = Stream::Errors;
         } else if before.content() != Some(content) {
-            files::write_atomically(path, |file| file.write_all(content))?;
+            changed.push(Target::edited(path, before.content().unwrap_or_default())?.with(content));
         }
     }
+    saving::save(changed)?;
     if applied.is_empty() && !report.findings.is_empty() {
         inform(&format!("No fix applies, so nothing was changed.{}", more(&report, allowed)));
     }

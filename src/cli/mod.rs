@@ -11,6 +11,7 @@ mod output;
 mod probe;
 mod reference;
 mod repair;
+mod saving;
 mod serve;
 mod shared;
 mod site;
@@ -22,7 +23,6 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-pub(crate) use files::write_atomically;
 pub(crate) use output::{Format, inform, print};
 pub(crate) use shared::Shared;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::CommandFactory;
 
-use super::{Status, explain, files, shared};
+use super::{Status, explain, saving, shared};
 use crate::checks::MANUAL;
 use crate::error::Result;
 use crate::model::{keras, torch};
@@ -29,7 +29,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     for (title, blocks) in pages {
         let notice = "<!-- Made from the code by `cargo run -- reference docs/reference`. Do not edit. -->";
         let page = format!("{notice}\n\n# {title}\n\n{}\n", blocks.join("\n\n"));
-        files::write_below(&arguments.folder, &format!("{}.md", title.to_lowercase()), page.as_bytes())?;
+        saving::save_below(&arguments.folder, &[(format!("{}.md", title.to_lowercase()), page.as_bytes())], true)?;
     }
     Ok(Status::Passed)
 }

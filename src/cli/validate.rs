@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{self, Stream};
-use super::{Format, Shared, Status, inform, print, write_atomically};
+use super::saving::{self, Target};
+use super::{Format, Shared, Status, inform, print};
 use crate::error::{Error, Result};
 use crate::native::{self, Cpu, Gpu, Settings, Validation, render};
 use crate::placement::Placement;
@@ -45,6 +46,9 @@ pub(super) struct Arguments {
     /// With --layer: write its inputs and results to a safetensors file
     #[arg(long, value_name = "FILE", requires = "layer")]
     dump: Option<PathBuf>,
+    /// With --dump: replace the file if it exists, unless it is an input
+    #[arg(long, requires = "dump")]
+    force: bool,
     /// Run each step this many times, and report the median time
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1000))]
     runs: u32,
@@ -67,11 +71,13 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
         Format::Html | Format::Markdown => return Err(Error::new("validate writes text or json")),
     };
     let (inputs, options) = arguments.shared.read()?;
+    let paths: Vec<_> = arguments.shared.paths().collect();
+    let dump = arguments.dump.as_ref().map(|path| Target::output(path, &paths, arguments.force)).transpose()?;
     let report = pipeline::analyse(&inputs, &options)?;
     let Some(placement) = &report.placement else { return without_placement(&report, as_json) };
     let validation = arguments.validate(placement)?;
-    if let Some((path, file)) = arguments.dump.as_ref().zip(validation.dump.as_ref()) {
-        write_atomically(path, |writer| writer.write_all(file))?;
+    if let Some((target, file)) = dump.zip(validation.dump.as_ref()) {
+        saving::save([target.with(file)])?;
     }
     if as_json {
         print(&render::to_json(&validation, &report))?;

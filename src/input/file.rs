@@ -88,3 +88,21 @@ impl Input {
         Ok(text)
     }
 }
+
+impl checkpoint::Parts for Input {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn length(&self) -> u64 {
+        self.length
+    }
+
+    fn head(&self) -> &[u8] {
+        self.head()
+    }
+
+    fn bytes(&self, range: Range<u64>) -> Option<&[u8]> {
+        self.bytes(range)
+    }
+}

@@ -8,7 +8,7 @@ use shardlens::{Input, Options};
 use crate::common::{Scratch, fixture};
 use crate::files::{encode, framed, healthy, recorded};
 
-const PICKLES: [&str; 3] = ["zip.bin", "legacy.bin", "nested.pt"];
+const PICKLES: [&str; 4] = ["zip.bin", "legacy.bin", "legacy-4.bin", "nested.pt"];
 
 fn file(name: &str) -> String {
     fixture(&format!("checkpoints/files/{name}"))

@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import shutil
 import tempfile
 from collections import OrderedDict
 from pathlib import Path
 
 import peft
 import torch
+import torch.distributed.checkpoint
 import transformers
 from safetensors.torch import load_file, save_file
 
@@ -22,6 +24,8 @@ ADAPTERS = {
     "ranks": ("tiny_llama", {"target_modules": ["q_proj", "v_proj"], "rank_pattern": {"v_proj": 2}}),
     "conv1d": ("tiny_gpt2", {"target_modules": "all-linear"}),
     "experts": ("tiny_mixtral", {"target_modules": "all-linear"}),
+    "token-rows": ("tiny_llama", {"target_modules": ["q_proj"], "trainable_token_indices": [1, 2, 3]}),
+    "tied-token-rows": ("tiny_llama_tied", {"target_modules": ["q_proj"], "trainable_token_indices": [1, 2]}),
     "fused": ("tiny_phi3", {"target_modules": "all-linear"}),
     "seq2seq": ("tiny_t5", {}),
 }
@@ -67,9 +71,16 @@ def record_pickles():
     save_file({name: view.detach().contiguous() for name, view in views.items()}, files / "views.safetensors")
     torch.save(views, files / "zip.bin")
     torch.save(views, files / "legacy.bin", _use_new_zipfile_serialization=False)
+    torch.save(views, files / "legacy-4.bin", _use_new_zipfile_serialization=False, pickle_protocol=4)
     training = {"step": 2**40, "args": argparse.Namespace(rate=0.1, tags={"a"}), "module": views}
     torch.save(training, files / "nested.pt", pickle_protocol=5)
     torch.save({"state": {0: {"exp_avg": shared}}, "param_groups": [{"lr": 0.1}]}, files / "optimizer.pt")
+    beside = {"classifier_state_dict": {"weight": torch.randn(2, 32)}, "optimizer": {"state": {0: {"exp_avg": shared}}}}
+    torch.save({"lora_state_dict": views, **beside}, files / "classifier.pt")
+    torch.save({f"{layer}.q_proj.ia3_l": torch.ones(32, 1)}, files / "ia3.bin")
+    with tempfile.TemporaryDirectory() as folder:
+        torch.distributed.checkpoint.save({"small": torch.ones(2), "large": shared}, checkpoint_id=folder)
+        shutil.copy(Path(folder) / "__0_0.distcp", files / "rank0.distcp")
     torch.save({}, files / "nothing.bin")
 
 

@@ -112,6 +112,7 @@ mod unix {
             command.args([env!("CARGO_BIN_EXE_shardlens"), "check", "plan.py", "--fix"]).args(OPTIONS);
             assert_eq!(command.current_dir(scratch.path("")).output().unwrap().status.code(), status);
             assert_eq!(scratch.read("plan.py"), plan);
+            assert_eq!(scratch.path("").read_dir().unwrap().count(), 2, "a draft was left behind");
         }
     }
 }

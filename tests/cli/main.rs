@@ -7,6 +7,7 @@ mod commands;
 mod fixing;
 mod inputs;
 mod playground;
+mod saving;
 
 use std::io::Write;
 use std::process::{Output, Stdio};

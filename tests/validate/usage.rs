@@ -15,7 +15,7 @@ fn bad_options_are_named() {
         ("--layer model.layers.0.mlp.up_prj", "the nearest are `model.layers.0.mlp.up_proj`"),
         ("--layer model.norm", "`model.norm` cannot be run"),
         ("--layer model.layers.0.mlp --dump out", "--dump takes one layer"),
-        ("--layer lm_head --dump no/such/folder/out", "cannot write no/such/folder/out"),
+        ("--layer lm_head --dump /dev/null/out", "cannot write /dev/null/out"),
         ("--dump out", "--layer"),
         ("--tokens 0", "--tokens"),
         ("--memory NaN", "number of GiB"),

@@ -23,8 +23,8 @@
 //! Nothing can restore the values from this file. If DeepSpeed's own `global_step` folder is still
 //! there, its `zero_to_fp32.py` rebuilds them from the partitions.
 
+use super::judge::misfit::{Fault, Misfit};
 use super::{has_shape, in_all, select};
-use crate::checkpoint::misfit::{Fault, Misfit};
 use crate::finding::{Code, Finding};
 
 pub(super) fn find(file: &str, misfits: &[Misfit]) -> Option<Finding> {
@@ -44,7 +44,7 @@ pub(super) fn find(file: &str, misfits: &[Misfit]) -> Option<Finding> {
     Some(finding)
 }
 
-pub(crate) fn no_tensors(file: &str) -> Finding {
+pub(super) fn no_tensors(file: &str) -> Finding {
     Finding::error(Code::EMPTY_TENSOR, format!("{file} holds no tensors at all: an empty state dict was saved")).help(
         "PEFT picks the adapter's tensors by their names in memory, so give `save_pretrained` the model's whole, \
          gathered `state_dict()` or none, and do not replace `model.state_dict`",

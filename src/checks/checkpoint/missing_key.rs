@@ -36,14 +36,14 @@ pub(crate) fn in_model(file: &str, paths: &[&str]) -> Option<Finding> {
 }
 
 /// Tensors that an index lists but the shard that it names does not hold.
-pub(crate) fn in_shards(index: &str, names: &[&str]) -> Option<Finding> {
+pub(super) fn in_shards(index: &str, names: &[&str]) -> Option<Finding> {
     let message = format!("{index} lists {}, which its shards do not hold", first_of(names)?);
     let help = "the index and the shards come from different saves; save again into an empty folder";
     Some(Finding::error(MISSING_KEY, message).about(names.iter().copied()).help(help))
 }
 
 /// LoRA tensors whose layer lacks its A or its B.
-pub(crate) fn partners(file: &str, names: &[&str]) -> Option<Finding> {
+pub(super) fn partners(file: &str, names: &[&str]) -> Option<Finding> {
     let message = format!("{file} has {} without the other LoRA factor of the layer", first_of(names)?);
     let help = "save both `lora_A` and `lora_B`, even if one was frozen";
     Some(Finding::error(MISSING_KEY, message).about(names.iter().copied()).help(help))

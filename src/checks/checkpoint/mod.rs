@@ -1,6 +1,7 @@
 //! Checks of checkpoints and error logs.
 
-pub(crate) mod empty_tensor;
+mod empty_tensor;
+pub(crate) mod judge;
 pub(crate) mod missing_key;
 pub(crate) mod partial_tensor;
 mod resized_vocabulary;
@@ -11,10 +12,47 @@ pub(crate) mod ungathered_weight;
 pub(crate) mod unknown_log;
 mod wrong_rank;
 
-use crate::checkpoint::misfit::{Fault, Misfit};
+use judge::misfit::{Fault, Misfit};
+use judge::{Adapter, Judged, Lack, Reference, judge};
+
+use super::{Analysis, Findings};
 use crate::checkpoint::tensor::show;
 use crate::finding::Finding;
 use crate::words;
+
+/// Holds the checkpoints against the model of the run that the report shows.
+pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
+    let Analysis { documents, options, run, is_main, .. } = *analysis;
+    if !is_main || documents.checkpoints.is_empty() {
+        return;
+    }
+    let adapter = Adapter::new(&documents.data, options.lora_rank, options.lora_targets.is_some());
+    let judgement = judge(&documents.checkpoints, &Reference::new(run.model.as_deref(), adapter));
+    findings.extend(judgement.checkpoints.iter().flat_map(of_checkpoint));
+    judgement.doubts.iter().for_each(|doubt| analysis.doubt(doubt.affects(), doubt.to_string(), None));
+}
+
+/// The findings for one checkpoint.
+pub(crate) fn of_checkpoint(judged: &Judged) -> Vec<Finding> {
+    let file = judged.files.to_string();
+    let misfits: Vec<_> = judged.misfits.iter().map(|(tensor, fault)| Misfit { tensor, fault: *fault }).collect();
+    let mut findings = of_misfits(&file, &misfits);
+    findings.extend(judged.is_empty.then(|| empty_tensor::no_tensors(&file)));
+    let misnamed = judged.misnamed.iter().map(|(name, key)| (&**name, key));
+    findings.extend(stray_prefix::find(&file, misnamed, judged.is_training_state));
+    for (lack, names) in &judged.lacking {
+        let finding = match lack {
+            Lack::InShards => missing_key::in_shards,
+            Lack::InAdapter => missing_key::in_adapter,
+            Lack::InModel => missing_key::in_model,
+            Lack::Partner => missing_key::partners,
+        };
+        findings.extend(finding(&file, &names.iter().map(String::as_str).collect::<Vec<_>>()));
+    }
+    let unexpected: Vec<_> = judged.unexpected.iter().map(|(name, key)| (&**name, key)).collect();
+    findings.extend(unexpected_key::find(&file, &unexpected));
+    findings
+}
 
 /// One finding for each kind of fault among the tensors of `file`, which is a phrase for messages.
 pub(crate) fn of_misfits(file: &str, misfits: &[Misfit]) -> Vec<Finding> {

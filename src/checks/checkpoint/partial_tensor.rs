@@ -20,8 +20,8 @@
 //! Only sizes are compared, so a vocabulary cut on purpose to exactly a half or a third of the
 //! model's is taken for a shard.
 
+use super::judge::misfit::{Fault, Misfit};
 use super::{has_shape, in_all, select};
-use crate::checkpoint::misfit::{Fault, Misfit};
 use crate::finding::{Code, Finding};
 use crate::model::elements;
 use crate::words;

@@ -16,8 +16,8 @@
 //!
 //! It is a warning for a file, and an error for a log that shows the load failing.
 
+use super::judge::misfit::{Fault, Misfit};
 use super::{has_shape, select};
-use crate::checkpoint::misfit::{Fault, Misfit};
 use crate::finding::{Code, Finding};
 
 const RESIZED_VOCABULARY: Code = Code("resized-vocabulary");

@@ -16,8 +16,8 @@
 //! cuts only one. A log that names a single tensor cannot show that. A classifier with another number
 //! of labels is taken for a shard only if other layers are cut too.
 
+use super::judge::misfit::{Fault, Misfit, pieces};
 use super::{has_shape, in_all, select};
-use crate::checkpoint::misfit::{Fault, Misfit, pieces};
 use crate::finding::{Code, Finding};
 use crate::model::elements;
 use crate::words;

@@ -19,7 +19,8 @@
 //!
 //! Two cases get a warning instead of an error. A file that also holds the adapted layers' base
 //! weights is a whole training state, which `load_state_dict` takes into a model wrapped in the
-//! same way. And PEFT 0.22 copes with `.default`, though Transformers' `load_adapter` does not.
+//! same way. And PEFT 0.22 copes with `.default` in the names of LoRA's own tensors, though
+//! Transformers' `load_adapter` does not.
 
 use super::in_all;
 use crate::checkpoint::key::{Key, Stray};
@@ -29,17 +30,27 @@ use crate::words;
 
 pub(crate) const STRAY_PREFIX: Code = Code("stray-prefix");
 
-pub(crate) fn find<'a>(file: &str, tensors: impl Iterator<Item = (&'a str, &'a Key)> + Clone) -> Option<Finding> {
-    let is_training_state =
-        tensors.clone().any(|(name, key)| name.ends_with(".base_layer.weight") && key.path.contains(char::is_numeric));
+pub(crate) fn find<'a>(
+    file: &str,
+    tensors: impl Iterator<Item = (&'a str, &'a Key)>,
+    is_training_state: bool,
+) -> Option<Finding> {
     let strayed: Vec<_> = tensors.filter(|(_, key)| !key.strays.is_empty()).collect();
-    let (name, key) = strayed.first()?;
     let strays: IndexSet<_> = strayed.iter().flat_map(|(_, key)| &key.strays).collect();
-    let peft_copes = strays.iter().all(|stray| matches!(stray, Stray::AdapterName(name) if name == "default"));
+    let only_default = strays.iter().all(|stray| matches!(stray, Stray::AdapterName(name) if name == "default"));
+    // PEFT looks up the copies of `modules_to_save` and the rows of `trainable_token_indices` by their exact names.
+    let is_looked_up = |key: &Key| key.lora.is_none() && (key.adapter().is_some() || key.is_token_rows());
+    let raises = strayed.iter().find(|(_, key)| is_looked_up(key));
+    let peft_copes = only_default && raises.is_none();
+    let outcome = match raises {
+        Some(_) => "`from_pretrained` raises a `KeyError`",
+        None if peft_copes => "Transformers' `load_adapter` skips them",
+        None => "`from_pretrained` skips them",
+    };
+    let (name, key) = raises.or(strayed.first())?;
     let message = format!(
-        "names in {file} {}, so {} skips them: {} should be {}{}",
+        "names in {file} {}, so {outcome}: {} should be {}{}",
         words::list(strays.iter().take(4).map(|stray| describe(stray)), "and"),
-        if peft_copes { "Transformers' `load_adapter`" } else { "`from_pretrained`" },
         words::code(name),
         words::code(&key.saved),
         in_all(&strayed, "misnamed")

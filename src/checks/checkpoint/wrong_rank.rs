@@ -17,8 +17,8 @@
 //! and the file does not record `lora_alpha`. Where only one of the two factors is short, it is a
 //! shard and is reported as `partial-tensor`.
 
+use super::judge::misfit::{Fault, Misfit};
 use super::{has_shape, in_all, select};
-use crate::checkpoint::misfit::{Fault, Misfit};
 use crate::finding::{Code, Finding};
 
 const WRONG_RANK: Code = Code("wrong-rank");

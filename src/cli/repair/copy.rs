@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use super::source::Sources;
-use crate::checkpoint::repair::{Output, Piece, Plan, Refusal};
+use crate::advice::repair::{Output, Piece, Plan, Refusal};
 use crate::error::{Error, Result};
 use crate::maps::{HashMap, IndexMap};
 use crate::model::elements;
@@ -28,7 +28,7 @@ pub(super) fn verify(plan: &Plan, sources: &mut Sources) -> Result<Result<(), Re
     let mut refusal = || {
         for output in plan.outputs.iter().filter(|output| output.is_copied()) {
             if let Some(other) = differing_copy(output, sources)? {
-                return Ok(Some(plan.unequal_copies(output, sources.name(&output.pieces[0]), sources.name(other))));
+                return Ok(Some(plan.unequal_copies(output, &output.pieces[0].file.name, &other.file.name)));
             }
         }
         repeated_rank(plan, sources)
@@ -59,13 +59,13 @@ fn repeated_rank(plan: &Plan, sources: &mut Sources) -> io::Result<Option<Refusa
             let mut sample = vec![0; piece.tensor.bytes().min(SAMPLE) as usize];
             sources.read(piece, 0, &mut sample)?;
             if sample.iter().any(|byte| *byte != 0) {
-                digests.entry(piece.file).or_insert((piece, DefaultHasher::new())).1.write(&sample);
+                digests.entry(piece.file.file).or_insert((piece, DefaultHasher::new())).1.write(&sample);
             }
         }
     }
     let mut seen = HashMap::default();
     Ok(digests.values().find_map(|(piece, digest)| {
-        let (earlier, later) = (code(sources.name(seen.insert(digest.finish(), *piece)?)), code(sources.name(piece)));
+        let (earlier, later) = (code(&seen.insert(digest.finish(), *piece)?.file.name), code(&piece.file.name));
         let reason = format!("{earlier} and {later} hold the same shards, so a rank is missing");
         Some(Refusal::new(reason, "give one file for each tensor-parallel rank, from one data-parallel replica"))
     }))

@@ -1,183 +1,125 @@
 //! `shardlens repair`
 
 mod copy;
-mod order;
+mod listing;
+mod setting;
 mod source;
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
-use serde_json::json;
-
-use super::{Format, Shared, Status, files, inform, print, write_atomically};
-use crate::checkpoint::repair::{Plan, Refusal};
-use crate::checkpoint::{self, Checkpoint};
-use crate::error::{Error, Result};
-use crate::finding::Finding;
-use crate::model::Framework;
-use crate::report::{escape, json};
-use crate::{Input, Options, Report, pipeline, words};
+use listing::{Repaired, refusal_to_json};
+use setting::{ADAPTER_CONFIG, Setting, mentions};
 use source::Sources;
+
+use super::saving::{self, Fill, Target};
+use super::{Format, Shared, Status, inform, print};
+use crate::advice::repair::{Choices, Plan, Refusal, check_understood};
+use crate::checkpoint;
+use crate::checks::checkpoint::judge::{Adapter, Reference};
+use crate::error::{Error, Result};
+use crate::report::json;
+
+/// The name under which PEFT looks for the weights.
+const WEIGHTS: &str = "adapter_model.safetensors";
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Arguments {
-    /// The safetensors file to write; never one of the inputs
+    /// The safetensors file to write, or a folder for adapter_model.safetensors; never one of the inputs
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
+    /// Replace the output, and the adapter_config.json beside it, if they exist
+    #[arg(long)]
+    force: bool,
+    /// The adapter to keep, where the files hold several
+    #[arg(long, value_name = "NAME")]
+    adapter: Option<String>,
+    /// Join the files in the order given, whatever their names say
+    #[arg(long)]
+    in_order: bool,
     #[command(flatten)]
     shared: Shared,
 }
 
-/// What the checkpoints are held against: every other input, and the options.
-struct Setting {
-    inputs: Vec<Input>,
-    options: Options,
-}
-
 pub(super) fn run(arguments: &Arguments) -> Result<Status> {
-    let Arguments { output, shared } = arguments;
+    let Arguments { force, adapter, in_order, shared, .. } = arguments;
     if !matches!(shared.format, Format::Text | Format::Json) {
         return Err(Error::new("repair writes its list of changes as text or json"));
     }
     let (inputs, options) = shared.read()?;
-    let paths: Vec<&Path> = shared.paths().collect();
-    let (mut ranks, mut setting) = (Vec::new(), Setting { inputs: Vec::new(), options });
+    let mut paths: Vec<&Path> = shared.paths().collect();
+    let (mut files, mut setting) = (Vec::new(), Setting { inputs: Vec::new(), options });
     for (file, input) in (0..).zip(inputs) {
         if checkpoint::recognise(&input) {
-            ranks.push(checkpoint::read(&input, file).map_err(|error| error.in_file(&input.name))?);
+            files.push(checkpoint::read(&input, file).map_err(|error| error.in_file(&input.name))?);
         } else if !mentions(&input, "\"weight_map\"") {
             setting.inputs.push(input);
         }
     }
-    let Some(first) = ranks.first() else {
-        return Err(Error::new("nothing to repair: name a safetensors file, or one that `torch.save` wrote"));
+    let checkpoints: Vec<&Path> = files.iter().map(|file| paths[file.file as usize]).collect();
+    check_each_once(&checkpoints)?;
+    let neighbours = setting.add_configs_beside(&checkpoints, adapter.as_deref())?;
+    paths.extend(neighbours.iter().map(PathBuf::as_path));
+    let output = arguments.weights();
+    let target = Target::output(&output, &paths, *force)?;
+    let mut sources = Sources::open(&files, &paths)?;
+
+    let (reference, config) = match setting.read() {
+        Ok(read) => read,
+        // The config of another kind of adapter is refused too, but its weights are what there is to speak of.
+        Err(error) => match check_understood(&files, &Reference::new(None, Adapter::default())) {
+            Ok(()) => return Err(error),
+            Err(refusal) => return arguments.refuse(&refusal),
+        },
     };
-    let neighbours = setting.add_configs_beside(paths[first.file as usize])?;
-    check_distinct(paths.iter().copied().chain(neighbours.iter().map(PathBuf::as_path)), output)?;
-    order::sort(&mut ranks);
-
-    let mut sources = Sources::open(&ranks, &paths)?;
-    let outcome = setting.plan(&ranks, &mut sources)?;
-    if let Ok((plan, _)) = &outcome {
-        files::make_folder_of(output)?;
-        write_atomically(output, |writer| copy::write(plan, &mut sources, writer))?;
-    }
-    match (&outcome, shared.format) {
-        (_, Format::Json) => print(&json::write(&to_json(&outcome, output)))?,
-        (Ok((plan, warnings)), _) => print(&to_text(plan, warnings, &ranks, output))?,
-        (Err(Refusal { reason, help }), _) => {
-            inform(&format!("cannot repair: {reason}"));
-            help.iter().for_each(|help| inform(&format!("  help: {help}")));
+    let plan = match Plan::new(&files, &reference, Choices { adapter: adapter.as_deref(), in_order: *in_order }) {
+        Ok(plan) => plan,
+        Err(refusal) => return arguments.refuse(&refusal),
+    };
+    let (config, config_path) = (config.filter(|_| plan.is_adapter), output.with_file_name(ADAPTER_CONFIG));
+    let mut written = Vec::new();
+    if let Some(config) = config.as_ref().filter(|config| !config.is_at(&config_path)) {
+        let beside = Target::output(&config_path, &paths, *force)?;
+        if beside.is(&target) {
+            return Err(Error::new(format!("{ADAPTER_CONFIG} is the config's name; call the output {WEIGHTS}")));
         }
+        written.push(beside.with(config.text.as_bytes()));
     }
-    Ok(Status::failed_if(outcome.is_err()))
+    if let Err(refusal) = copy::verify(&plan, &mut sources)? {
+        return arguments.refuse(&refusal);
+    }
+    let weights: Fill = Box::new(|writer| copy::write(&plan, &mut sources, writer));
+    saving::save(written.into_iter().chain([(target, weights)]))?;
+
+    let repaired = Repaired { plan, output: &output, config: config.is_some().then_some(&config_path) };
+    print(&if shared.format == Format::Json { json::write(&repaired.to_json()) } else { repaired.to_text() })?;
+    Ok(Status::Passed)
 }
 
-/// A plan with the warnings that its result will still earn, or why there is none.
-type Outcome<'a> = Result<(Plan<'a>, Vec<Finding>), Refusal>;
-
-fn mentions(input: &Input, text: &str) -> bool {
-    input.text().is_ok_and(|content| content.contains(text))
-}
-
-impl Setting {
-    /// Reads the configs that were saved with a checkpoint, unless others were given. Gives their paths.
-    fn add_configs_beside(&mut self, checkpoint: &Path) -> Result<Vec<PathBuf>> {
-        let given = |field| self.inputs.iter().any(|input| mentions(input, field));
-        let has_model =
-            self.options.model.is_some() || self.inputs.iter().any(|input| input.is_model) || given("model_type");
-        let has_adapter = self.options.lora_targets.is_some() || given("target_modules");
-        let wanted = [("config.json", has_model), ("adapter_config.json", has_adapter)];
-        let paths = wanted.iter().filter(|(_, given)| !given).map(|(name, _)| checkpoint.with_file_name(name));
-        let paths: Vec<PathBuf> = paths.filter(|path| path.is_file()).collect();
-        for path in &paths {
-            inform(&format!("using {}", path.display()));
-            self.inputs.push(files::read(path)?);
-        }
-        Ok(paths)
+impl Arguments {
+    fn weights(&self) -> PathBuf {
+        let is_folder = self.output.is_dir() || self.output.to_string_lossy().ends_with(path::is_separator);
+        if is_folder { self.output.join(WEIGHTS) } else { self.output.clone() }
     }
 
-    fn analyse(&self, checkpoint: Option<Input>) -> Result<Report> {
-        pipeline::analyse(&self.inputs.iter().cloned().chain(checkpoint).collect::<Vec<_>>(), &self.options)
-    }
-
-    /// The result is checked, like any other file, before it is written.
-    fn plan<'a>(&self, ranks: &'a [Checkpoint], sources: &mut Sources) -> Result<Outcome<'a>> {
-        let before =
-            (!self.inputs.is_empty() || self.options.model.is_some()).then(|| self.analyse(None)).transpose()?;
-        let model = before.as_ref().and_then(|report| Some(&*report.placement.as_ref()?.model));
-        let model = model.filter(|model| model.framework == Framework::Torch);
-        let plan = match Plan::new(ranks, model) {
-            Ok(plan) => plan,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
-        let mut findings = self.analyse(Some(unwritten(&plan, ranks)))?.findings;
-        findings
-            .retain(|finding| finding.span.is_none() && before.iter().all(|report| !report.findings.contains(finding)));
-        if let Some(error) = findings.iter().find(|finding| finding.is_error()) {
-            return Ok(Err(plan.refusal(error)));
+    fn refuse(&self, refusal: &Refusal) -> Result<Status> {
+        if self.shared.format == Format::Json {
+            print(&json::write(&refusal_to_json(refusal)))?;
+        } else {
+            inform(&format!("cannot repair: {}", refusal.reason));
+            refusal.help.iter().for_each(|help| inform(&format!("  help: {help}")));
         }
-        Ok(copy::verify(&plan, sources)?.map(|()| (plan, findings)))
+        Ok(Status::Failed)
     }
 }
 
-/// The output as an input, of which only the header can be read.
-fn unwritten(plan: &Plan, ranks: &[Checkpoint]) -> Input {
-    let header = plan.header();
-    let name = words::join(ranks.iter().map(|rank| &rank.name), " + ");
-    let mut input = Input::unread(name, plan.data_bytes().saturating_add(header.len() as u64));
-    while let Some(range) = input.wanted() {
-        let byte = |at: u64| header.get(at as usize).copied().unwrap_or(0);
-        input.supply(range.start, range.map(byte).collect());
+fn check_each_once(checkpoints: &[&Path]) -> Result<()> {
+    if checkpoints.is_empty() {
+        return Err(Error::new("nothing to repair: name a safetensors file, or one that `torch.save` wrote"));
     }
-    input
-}
-
-fn check_distinct<'a>(inputs: impl Iterator<Item = &'a Path>, output: &Path) -> Result<()> {
-    let target = fs::canonicalize(output).ok();
-    let mut seen = Vec::new();
-    for (path, real) in inputs.filter_map(|path| Some((path.display(), fs::canonicalize(path).ok()?))) {
-        if target.as_ref() == Some(&real) {
-            return Err(Error::new(format!("the output would replace the input {path}; choose another name")));
+    for (at, path) in checkpoints.iter().enumerate() {
+        if checkpoints[..at].iter().any(|earlier| saving::is_same_file(earlier, path)) {
+            return Err(Error::new(format!("{} is given twice", path.display())));
         }
-        if seen.contains(&real) {
-            return Err(Error::new(format!("{path} is given twice")));
-        }
-        seen.push(real);
     }
     Ok(())
-}
-
-fn to_text(plan: &Plan, warnings: &[Finding], ranks: &[Checkpoint], output: &Path) -> String {
-    let mut lines = Vec::new();
-    if ranks.len() > 1 {
-        lines.push(format!("ranks, in order: {}", words::join(ranks.iter().map(|rank| &rank.name), ", ")));
-    }
-    lines.extend(plan.changes.iter().map(|change| format!("{} {}: {}", change.action, change.tensor, change.detail)));
-    let copies = plan.outputs.iter().filter(|output| output.is_copied()).count() as u64;
-    if copies > 0 {
-        lines.push(format!("the copies of {} agree", words::count(copies, "replicated tensor")));
-    }
-    lines.extend(
-        warnings.iter().map(|warning| format!("{}[{}]: {}", warning.severity.name(), warning.code, warning.message)),
-    );
-    let (tensors, changes) =
-        (words::count(plan.outputs.len() as u64, "tensor"), words::count(plan.changes.len() as u64, "change"));
-    lines.push(format!("wrote {}: {tensors}, {}, {changes}", output.display(), words::bytes(plan.data_bytes())));
-    lines.iter().map(|line| escape::line(line) + "\n").collect()
-}
-
-fn to_json(outcome: &Outcome, output: &Path) -> serde_json::Value {
-    match outcome {
-        Ok((plan, warnings)) => json!({
-            "schema": json::SCHEMA,
-            "output": output.to_string_lossy(),
-            "tensors": plan.outputs.len(),
-            "changes": plan.changes,
-            "warnings": warnings.iter().map(|warning| &warning.message).collect::<Vec<_>>(),
-        }),
-        Err(Refusal { reason, help }) => {
-            json!({ "schema": json::SCHEMA, "output": null, "refused": reason, "help": help })
-        }
-    }
 }

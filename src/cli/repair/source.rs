@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use crate::checkpoint::repair::Piece;
+use crate::advice::repair::Piece;
 use crate::checkpoint::tensor::{Storage, Tensor};
 use crate::checkpoint::{Checkpoint, zip};
 use crate::cli::files;
@@ -45,13 +45,9 @@ impl Sources {
         ranks.iter().map(open).collect::<Result<_>>().map(Self)
     }
 
-    pub fn name(&self, piece: &Piece) -> &str {
-        &self.0[&piece.file].name
-    }
-
     /// Fills `buffer` with the piece's bytes from `start` on. Both are whole elements.
     pub fn read(&mut self, piece: &Piece, start: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let source = self.0.get_mut(&piece.file).ok_or(io::ErrorKind::NotFound)?;
+        let source = self.0.get_mut(&piece.file.file).ok_or(io::ErrorKind::NotFound)?;
         source
             .read(piece.tensor, start, buffer)
             .map_err(|error| io::Error::other(format!("cannot read {}: {error}", source.name)))

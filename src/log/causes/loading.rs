@@ -1,10 +1,11 @@
 //! A checkpoint that does not load. The shapes in the message are judged as those in a file are.
 
 use super::{Cause, Scene, naming, of_all, of_one};
-use crate::checkpoint::inventory::Inventory;
 use crate::checkpoint::key::Key;
-use crate::checkpoint::misfit::{self, Comparison, Fault};
 use crate::checkpoint::tensor::show;
+use crate::checks::checkpoint::judge::inventory::Inventory;
+use crate::checks::checkpoint::judge::is_adapted_weight;
+use crate::checks::checkpoint::judge::misfit::{self, Comparison, Fault};
 use crate::checks::checkpoint::{missing_key, of_misfits, partial_tensor, stray_prefix, unexpected_key};
 use crate::finding::{Code, Finding};
 use crate::log::transcript::Hit;
@@ -90,7 +91,8 @@ fn unexpected_keys(hit: &Hit, _: &Scene) -> Option<Finding> {
     if let Some((name, _)) = keys.iter().find(|(_, key)| key.is_flat_parameter()) {
         return Some(partial_tensor::flat_parameter(FILE, name));
     }
-    stray_prefix::find(FILE, keys.iter().copied()).or_else(|| unexpected_key::find(FILE, &keys))
+    let is_training_state = keys.iter().any(|(name, _)| is_adapted_weight(name));
+    stray_prefix::find(FILE, keys.iter().copied(), is_training_state).or_else(|| unexpected_key::find(FILE, &keys))
 }
 
 /// Names that are missing because the file spells them otherwise are reported with the unexpected ones.

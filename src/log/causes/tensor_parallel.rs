@@ -1,7 +1,7 @@
 //! Errors of a `tp_plan`, at load or in the first forward pass.
 
 use super::{Belief, Cause, Scene, fixed, fsdp, naming, of_one};
-use crate::checkpoint::misfit::pieces;
+use crate::checks::checkpoint::judge::misfit::pieces;
 use crate::checks::torch::{device_map_conflict, fsdp_wrap, misplaced_style, unpaired_styles};
 use crate::finding::{Code, Finding};
 use crate::log::transcript::Hit;

@@ -17,8 +17,7 @@ WEIGHTS = "adapter_model.safetensors"
 
 def repair(folder, *inputs):
     """Repair into a new adapter folder."""
-    folder.mkdir()
-    config = shutil.copy(RECORDED / "healthy/adapter_config.json", folder)
+    config = RECORDED / "healthy/adapter_config.json"
     options = [config, "--model", RECORDED / "healthy/config.json", "--output", folder / WEIGHTS]
     subprocess.run([os.environ["SHARDLENS"], "repair", *inputs, *options], check=True)
     return folder

@@ -1,23 +1,31 @@
 //! Decides, from headers alone, how to make one sound adapter file out of one or several.
 
+mod choice;
+mod config;
+mod contents;
 mod frozen;
 mod join;
+mod order;
 
 use std::collections::BTreeMap;
 
+pub(crate) use config::adapter_config;
+use contents::{Entry, entries};
 use frozen::droppable;
-use join::{combine, replicated_kv_heads};
+use join::combine;
 
-use super::inventory::Inventory;
-use super::key::Key;
-use super::misfit::Ranks;
-use super::tensor::{Element, Storage, Tensor, show};
-use super::{Checkpoint, safetensors};
+use crate::checkpoint::key::Key;
+use crate::checkpoint::tensor::{Element, Tensor, show};
+use crate::checkpoint::{Checkpoint, safetensors};
+use crate::checks::checkpoint::judge::misfit::Ranks;
+use crate::checks::checkpoint::judge::{Reference, judge};
+use crate::checks::checkpoint::of_checkpoint;
 use crate::checks::checkpoint::partial_tensor::SAVE_WHOLE;
 use crate::finding::{Code, Finding};
 use crate::help::Help;
-use crate::model::Model;
-use crate::words::code;
+use crate::words::{self, code};
+
+pub(crate) use contents::check_understood;
 
 /// The metadata entry that gives the version of what `repair` writes.
 const FORMAT: (&str, &str) = ("shardlens_repair_format", "1");
@@ -38,9 +46,10 @@ impl Refusal {
 /// One file's part, or copy, of a tensor.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Piece<'a> {
-    /// Index of the input.
-    pub file: u32,
+    pub file: &'a Checkpoint,
     pub tensor: &'a Tensor,
+    /// Whether the way it was saved shows that training changed it, whatever the adapter config says.
+    is_trained: bool,
 }
 
 /// A tensor to write.
@@ -62,6 +71,15 @@ impl Output<'_> {
     }
 }
 
+/// What the user has settled that the files leave open.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Choices<'a> {
+    /// The one to keep, of several adapters.
+    pub adapter: Option<&'a str>,
+    /// Whether the files are given in the order of their ranks.
+    pub in_order: bool,
+}
+
 #[derive(Debug, serde::Serialize)]
 pub(crate) struct Change {
     pub action: &'static str,
@@ -69,11 +87,21 @@ pub(crate) struct Change {
     pub detail: String,
 }
 
+impl Change {
+    fn new(action: &'static str, tensor: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { action, tensor: tensor.into(), detail: detail.into() }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Plan<'a> {
     /// In the order that they are written.
     pub outputs: Vec<Output<'a>>,
     pub changes: Vec<Change>,
+    /// What checking the result will still say.
+    pub warnings: Vec<Finding>,
+    /// Whether it is a LoRA adapter, which needs its config beside it.
+    pub is_adapter: bool,
     metadata: BTreeMap<String, String>,
     /// Whether the model was known, without which no tensor can be seen to be a shard.
     has_model: bool,
@@ -82,45 +110,78 @@ pub(crate) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    /// `ranks` are in order. What is left wrong shows when the result is checked like any other file.
-    pub fn new(ranks: &'a [Checkpoint], model: Option<&Model>) -> Result<Self, Refusal> {
-        ranks.iter().try_for_each(check_usable)?;
-        let mut metadata = ranks.first().map(|first| first.metadata.clone()).unwrap_or_default();
+    /// The result is judged like any other file, and refused if an error would remain.
+    pub fn new(files: &'a [Checkpoint], reference: &Reference, choices: Choices) -> Result<Self, Refusal> {
+        let mut changes = Vec::new();
+        let entries = choice::one_adapter(entries(files, reference, &mut changes)?, choices.adapter, &mut changes)?;
+        let tensors = collect(entries)?;
+        let first = tensors.first().map(|(_, pieces)| pieces[0].file);
+        let mut metadata = first.map(|first| first.metadata.clone()).unwrap_or_default();
         metadata.extend([("format", "pt"), FORMAT].map(|(name, value)| (name.to_owned(), value.to_owned())));
-        let inventory = model.map(Inventory::new);
-        let (has_model, has_adapters) = (model.is_some(), inventory.as_ref().is_some_and(|known| known.has_adapters));
-        let mut plan = Self { outputs: Vec::new(), changes: Vec::new(), metadata, has_model, has_adapters };
+        let inventory = reference.inventory.as_ref();
+        let mut plan = Self {
+            outputs: Vec::new(),
+            changes,
+            warnings: Vec::new(),
+            is_adapter: tensors.iter().any(|(key, _)| key.is_peft()),
+            metadata,
+            has_model: inventory.is_some(),
+            has_adapters: inventory.is_some_and(|known| known.has_adapters),
+        };
 
-        let tensors = collect(ranks)?;
         let lora_ranks = Ranks::new(tensors.iter().map(|(key, pieces)| (key, &pieces[0].tensor.shape[..])));
-        let mut expectations = Vec::new();
+        let (mut outputs, mut expectations) = (Vec::new(), Vec::new());
         for (key, pieces) in &tensors {
-            let known = inventory.as_ref().and_then(|inventory| inventory.find(key, lora_ranks.of(key).unwrap_or(0)));
+            if key.is_replaced_original() {
+                plan.note("drop", &pieces[0].tensor.name, "it is the frozen original of a trained copy".to_owned());
+                continue;
+            }
+            let known = inventory.and_then(|inventory| inventory.find(key, lora_ranks.of(key).unwrap_or(0)));
             let expected = known.map(|known| known.expected);
-            plan.outputs.push(combine(key, pieces, expected.as_ref())?);
+            let mut output = combine(key, pieces, expected.as_ref())?;
+            if output.join.is_some() && !choices.in_order {
+                order::sort(&mut output.pieces)?;
+            }
+            outputs.push(output);
             expectations.push(expected);
         }
-        let drops = inventory.map(|inventory| droppable(&plan.outputs, &expectations, &inventory)).unwrap_or_default();
-        for (output, (key, _)) in std::mem::take(&mut plan.outputs).into_iter().zip(&tensors) {
-            let replaced = key.is_replaced_original().then(|| "`modules_to_save` has a trained copy of it".to_owned());
-            match drops.get(&output.name).cloned().or(replaced) {
-                Some(why) => plan.note("drop", &output.pieces[0].tensor.name, why),
+        let drops = inventory.map(|inventory| droppable(&outputs, &expectations, inventory)).unwrap_or_default();
+        for output in outputs {
+            match drops.get(&output.name) {
+                Some(why) => plan.note("drop", &output.pieces[0].tensor.name, why.clone()),
                 None => plan.keep(output),
             }
         }
+        plan.check(files, reference)?;
         // Wide types first, so that every tensor is aligned.
         plan.outputs.sort_by_key(|output| std::cmp::Reverse(output.element.bits));
         Ok(plan)
     }
 
+    fn check(&mut self, files: &[Checkpoint], reference: &Reference) -> Result<(), Refusal> {
+        let names = files.iter().filter(|file| !file.is_other_state).map(|file| &file.name);
+        let tensor = |output: &Output| Tensor {
+            name: output.name.clone(),
+            shape: output.shape.clone(),
+            ..output.pieces[0].tensor.clone()
+        };
+        let result = Checkpoint::of(words::join(names, " + "), self.outputs.iter().map(tensor).collect());
+        self.warnings = judge(&[result], reference).checkpoints.iter().flat_map(of_checkpoint).collect();
+        self.warnings.iter().find(|finding| finding.is_error()).map_or(Ok(()), |error| Err(self.refusal(error)))
+    }
+
     fn note(&mut self, action: &'static str, tensor: &str, detail: String) {
-        self.changes.push(Change { action, tensor: tensor.to_owned(), detail });
+        self.changes.push(Change::new(action, tensor, detail));
     }
 
     fn keep(&mut self, output: Output<'a>) {
         let old_name = &output.pieces[0].tensor.name;
         if *old_name != output.name {
             self.note("rename", old_name, format!("now {}", output.name));
+        }
+        if self.is_adapter && !Key::new(&output.name).is_peft() {
+            let why = "its place in the model is not known, so PEFT will not load it";
+            self.note("keep", &output.name, why.to_owned());
         }
         if let Some(dimension) = output.join {
             let (count, shape) = (output.pieces.len(), show(&output.shape));
@@ -130,7 +191,7 @@ impl<'a> Plan<'a> {
     }
 
     /// The refusal for an error that the result would still have.
-    pub fn refusal(&self, error: &Finding) -> Refusal {
+    fn refusal(&self, error: &Finding) -> Refusal {
         let reason = error.message.clone();
         if error.code != Code::PARTIAL_TENSOR {
             return Refusal { reason, help: error.help.iter().map(Help::with_flags).collect() };
@@ -170,37 +231,17 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn check_usable(checkpoint: &Checkpoint) -> Result<(), Refusal> {
-    const SAVE_PLAIN: &str = "load it with torch, and save its plain tensors with `safetensors.torch.save_file`";
-    let file = code(&checkpoint.name);
-    if let Some(copies @ 2..) = checkpoint.kv_copies {
-        return Err(replicated_kv_heads(&format!("{file} says that each KV head was copied {copies} times")));
-    }
-    match checkpoint.unread.first().filter(|_| !checkpoint.is_other_state()) {
-        Some((name, class)) => {
-            Err(Refusal::new(format!("{file} stores {} as {}, not as data", code(name), code(class)), SAVE_PLAIN))
-        }
-        None if checkpoint.tensors.iter().any(|tensor| tensor.storage == Storage::Encoded) => {
-            Err(Refusal::new(format!("the data in {file} is compressed or big-endian"), SAVE_PLAIN))
-        }
-        None => Ok(()),
-    }
-}
-
 /// Each tensor under its proper name, with its piece in each file that has one.
-fn collect(ranks: &[Checkpoint]) -> Result<Vec<(Key, Vec<Piece<'_>>)>, Refusal> {
+fn collect(entries: Vec<Entry<'_>>) -> Result<Vec<(Key, Vec<Piece<'_>>)>, Refusal> {
     let mut tensors = BTreeMap::<String, (Key, Vec<Piece>)>::new();
-    for checkpoint in ranks.iter().filter(|checkpoint| !checkpoint.is_other_state()) {
-        for tensor in &checkpoint.tensors {
-            let key = Key::new(&tensor.name);
-            let (key, pieces) = tensors.entry(key.saved.clone()).or_insert((key, Vec::new()));
-            if let Some(other) = pieces.last().filter(|piece| piece.file == checkpoint.file) {
-                let (first, second, saved) = (code(&other.tensor.name), code(&tensor.name), code(&key.saved));
-                let reason = format!("{first} and {second} would both become {saved}");
-                return Err(Refusal::new(reason, "save each adapter to a file of its own, with `save_pretrained`"));
-            }
-            pieces.push(Piece { file: checkpoint.file, tensor });
+    for Entry { key, piece, .. } in entries {
+        let (key, pieces) = tensors.entry(key.saved.clone()).or_insert((key, Vec::new()));
+        if let Some(other) = pieces.last().filter(|other| other.file.file == piece.file.file) {
+            let (first, second, saved) = (code(&other.tensor.name), code(&piece.tensor.name), code(&key.saved));
+            let reason = format!("{first} and {second} would both become {saved}");
+            return Err(Refusal::new(reason, "load the file with torch, and save only the one that you mean"));
         }
+        pieces.push(piece);
     }
     Ok(tensors.into_values().collect())
 }

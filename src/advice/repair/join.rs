@@ -1,9 +1,10 @@
 //! Tells a tensor's shards from its copies, and refuses shards that do not make it whole.
 
 use super::{Output, Piece, Refusal};
-use crate::checkpoint::inventory::Expected;
 use crate::checkpoint::key::Key;
 use crate::checkpoint::tensor::{Tensor, show};
+use crate::checks::checkpoint::judge::inventory::Expected;
+use crate::checks::checkpoint::judge::misfit;
 use crate::checks::checkpoint::partial_tensor::SAVE_WHOLE;
 use crate::model::{Role, elements};
 use crate::words::{self, code};
@@ -56,7 +57,7 @@ fn check_join(key: &Key, output: &Output, expected: &Expected, dimension: usize)
     let amount =
         format!("the {files} hold {sum} entries of dimension {dimension} of {name}, and the model has {whole}");
     let added_tokens = sum > whole && sum - whole < output.pieces[0].tensor.shape[dimension];
-    match expected.roles.get(dimension).copied().filter(|role| *role != Role::Other).unwrap_or(key.role(dimension)) {
+    match misfit::role(key, &expected.roles, dimension) {
         _ if sum < whole => {
             let help = vec!["give the files of all the ranks".to_owned(), SAVE_WHOLE.to_owned()];
             Err(Refusal { reason: format!("a rank is missing: {amount}"), help })

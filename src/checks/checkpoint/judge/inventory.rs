@@ -1,6 +1,6 @@
 //! The tensors that a checkpoint of the model holds, under their names in memory or on disk.
 
-use super::key::{Factor, Key};
+use crate::checkpoint::key::{Factor, Key};
 use crate::maps::IndexMap;
 use crate::model::{Job, LayerKind, Model, Part, Role};
 

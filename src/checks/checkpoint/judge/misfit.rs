@@ -1,6 +1,6 @@
 //! Why a saved tensor does not have the shape that it should. Files and error logs share this reasoning.
 
-use super::key::{Factor, Key};
+use crate::checkpoint::key::{self, Factor, Key};
 use crate::maps::{HashMap, HashSet};
 use crate::model::{Role, elements};
 
@@ -58,9 +58,22 @@ pub(crate) struct Misfit<'a> {
     pub fault: Fault,
 }
 
+/// What a dimension counts: as the model's `roles` say, or else as far as the name tells.
+pub(crate) fn role(key: &Key, roles: &[Role], dimension: usize) -> Role {
+    let factor = key.lora.as_ref().map(|(_, factor)| *factor);
+    let by_name = match (factor, dimension) {
+        _ if key.is_token_rows() => Role::Other,
+        _ if factor.and_then(Factor::rank_dimension) == Some(dimension) => Role::LoraRank,
+        (None, 0) | (Some(Factor::A), 1) if key.is_embedding() => Role::Vocabulary,
+        (_, 0) if key.is_head() => Role::Vocabulary,
+        _ => Role::Other,
+    };
+    roles.get(dimension).copied().filter(|role| *role != Role::Other).unwrap_or(by_name)
+}
+
 impl Comparison {
     pub fn role(&self, dimension: usize) -> Role {
-        self.roles.get(dimension).copied().filter(|role| *role != Role::Other).unwrap_or(self.key.role(dimension))
+        role(&self.key, &self.roles, dimension)
     }
 
     /// The one dimension that is off, with its size in the file and in the model.
@@ -148,7 +161,7 @@ impl File<'_> {
         let Some(expected) = &tensor.expected else {
             let is_matrix = tensor.key.lora.as_ref().is_some_and(|(_, factor)| *factor != Factor::Vector);
             return match count {
-                0 if super::key::is_parameter(&tensor.key.path) => Some(Fault::Empty),
+                0 if key::is_parameter(&tensor.key.path) => Some(Fault::Empty),
                 _ => ((is_matrix || tensor.key.is_flat_parameter()) && tensor.found.len() == 1)
                     .then_some(Fault::Flat { pieces: None }),
             };

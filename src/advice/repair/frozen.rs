@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::Output;
-use crate::checkpoint::inventory::{Expected, Inventory};
 use crate::checkpoint::key::Key;
-use crate::checkpoint::misfit::{self, Comparison, Fault};
 use crate::checkpoint::tensor::show;
+use crate::checks::checkpoint::judge::inventory::{Expected, Inventory};
+use crate::checks::checkpoint::judge::misfit::{self, Comparison, Fault};
 use crate::model::Role;
 
 /// The partial tensors that the base model has whole, each with the reason.
@@ -16,7 +16,7 @@ pub(super) fn droppable(
     inventory: &Inventory,
 ) -> BTreeMap<String, String> {
     let compare = |(output, expected): (&Output, &Option<Expected>)| {
-        let expected = expected.as_ref()?;
+        let expected = expected.as_ref().filter(|_| !output.pieces[0].is_trained)?;
         let (name, found, roles) = (output.name.clone(), output.shape.clone(), expected.roles.clone());
         Some(Comparison { key: Key::new(&name), name, found, expected: Some(expected.shape.clone()), roles })
     };
