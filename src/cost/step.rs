@@ -32,7 +32,7 @@ pub(crate) struct Step {
     pub(super) slots: Slots,
     pub(super) compute_dtype: DType,
     pub(super) offload_optimizer: bool,
-    pub(super) offload_parameters: bool,
+    pub offload_parameters: bool,
     pub(super) given: Given,
 }
 

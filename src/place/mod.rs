@@ -3,7 +3,7 @@
 mod reasons;
 pub(crate) mod torch;
 
-pub(crate) use reasons::{nearest_path, nearest_rule, reason};
+pub(crate) use reasons::{covers, nearest_path, nearest_rule, reason};
 
 use crate::error::Result;
 use crate::placement::Placement;

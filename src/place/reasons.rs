@@ -2,12 +2,18 @@
 
 use crate::maps::{HashMap, HashSet};
 use crate::pattern::Pattern;
-use crate::placement::{Matching, Placement, Rule, fold};
+use crate::placement::{Dialect, Fault, Matching, Placement, Rule, fold};
 use crate::words;
 
 fn found_in(rule: &Rule, path: &str) -> bool {
     rule.matching != Matching::Starred
         && Pattern::search(&rule.key).and_then(|pattern| pattern.is_match(path)).unwrap_or(false)
+}
+
+/// Tells whether a Keras rule's key matches a path, whatever became of the variable.
+pub(crate) fn covers(rule: &Rule) -> impl Fn(&str) -> bool {
+    let pattern = if rule.matching == Matching::Search { Pattern::search(&rule.key) } else { Pattern::full(&rule.key) };
+    move |path| rule.key == path || pattern.as_ref().is_ok_and(|pattern| pattern.is_match(path) == Ok(true))
 }
 
 /// The names in a key or path.
@@ -52,27 +58,44 @@ pub(crate) fn nearest_path<'a>(placement: &'a Placement, rule: &Rule) -> Option<
     likeliest(distinct.map(|path| (path, likeness(rule, path, &mut known))))
 }
 
-/// For a variable that no rule reaches, the rule that comes nearest.
+/// For a variable that no rule reaches: the rule that would have, had it been in force, or else the nearest.
 pub(crate) fn nearest_rule(placement: &Placement, variable: usize) -> Option<usize> {
-    let path = &placement.model.variables.get(variable)?.path;
+    let (path, rules) = (&placement.model.variables.get(variable)?.path, placement.rules.iter().take(500));
+    let missed = rules.clone().position(|rule| placement.dialect == Dialect::LayoutMap && covers(rule)(path));
     let mut known = NameLikeness::default();
-    likeliest(placement.rules.iter().take(500).map(|rule| likeness(rule, path, &mut known)).enumerate())
+    missed.or_else(|| likeliest(rules.map(|rule| likeness(rule, path, &mut known)).enumerate()))
 }
 
-/// Why a rule does or does not reach a variable, in a sentence.
+/// Why a rule does or does not reach a variable, in a sentence or two.
 pub(crate) fn reason(placement: &Placement, variable: usize, rule: usize) -> String {
     let (Some((variable, placed)), Some(asked)) = (placement.iter().nth(variable), placement.rules.get(rule)) else {
         return String::new();
     };
-    let key = words::code(&asked.key);
-    match (placed.rule == Some(rule), asked.matching) {
-        (true, _) if asked.key == variable.path => "The key equals the path.".to_owned(),
-        (true, Matching::Full) => format!("{key} matches the whole path."),
-        (true, Matching::Search) => format!("{key} is found in the path, and here a part is enough."),
-        (true, Matching::Parts) => format!("{key} matches consecutive parts of the path."),
-        (true, Matching::Starred) => format!("{key} is the module's path, with `*` for each number."),
-        (false, _) if !found_in(asked, &variable.path) => format!("{key} comes near, but does not match."),
-        (false, _) if placed.rule.is_some() => format!("{key} is found in the path too, but another rule takes it."),
-        (false, _) => format!("{key} matches only a part of the path, and here it must match all of it."),
+    let (key, path) = (words::code(&asked.key), variable.path.as_str());
+    if placed.rule != Some(rule) {
+        return match (placement.dialect, asked.matching) {
+            (Dialect::LayoutMap, _) if covers(asked)(path) => {
+                format!("{key} matches, but is not in force when the variable is made.")
+            }
+            _ if !found_in(asked, path) => format!("No rule reaches it. The nearest is {key}."),
+            (_, Matching::Full) => format!("{key} matches only a part of the path, and here it must match all of it."),
+            _ => format!("{key} is found in the path, but not in the way that this script compares them."),
+        };
+    }
+    let how = match asked.matching {
+        _ if asked.key == path => "The key equals the path".to_owned(),
+        Matching::Full => format!("{key} matches the whole path"),
+        Matching::Search => format!("{key} is found in the path, and here a part is enough"),
+        Matching::Parts => format!("{key} matches consecutive parts of the path"),
+        Matching::Starred => format!("{key} names it or its module, with `*` for each number"),
+    };
+    let is_whole_adapter = variable.part.is_adapter() && placed.layout.pieces() == 1;
+    match placed.fault {
+        Some(Fault::AmbiguousRule) => format!("{how}. Another key matches too, which Keras refuses."),
+        Some(fault) => format!("{how}, but the rule fails on it with `{fault}`."),
+        None if asked.matching == Matching::Starred && is_whole_adapter => {
+            format!("{how}. Under {}, PEFT leaves this tensor whole.", words::code(&asked.value))
+        }
+        None => format!("{how}."),
     }
 }

@@ -2,22 +2,64 @@
 
 use std::rc::Rc;
 
+use super::text::{self, Change};
 use super::workspace::Workspace;
 
-const MOST_STEPS: usize = 200;
-/// Keystrokes closer together than this, in milliseconds, are undone together.
+const MOST_STEPS: usize = 1000;
+/// Keystrokes in a field that are closer together than this, in milliseconds, are undone together.
 const PAUSE: f64 = 800.0;
 
-/// A keystroke: which file or field it went into, and when.
+/// A keystroke, which may join the step of the one before it.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Stroke {
-    pub target: String,
-    pub time: f64,
+pub(super) enum Stroke {
+    /// In the field of this name, at this time.
+    Field(String, f64),
+    Key(Key),
+    /// Part of what an input method composes. The number tells one composition from the next.
+    Composition(u32),
+}
+
+/// A character typed or deleted in a file.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Key {
+    file: usize,
+    change: Change,
+    /// Whether the character is part of a word.
+    in_word: bool,
 }
 
 impl Stroke {
-    pub fn new(target: &str, time: f64) -> Self {
-        Self { target: target.to_owned(), time }
+    pub fn new(field: &str, time: f64) -> Self {
+        Self::Field(field.to_owned(), time)
+    }
+
+    /// The key that made `change` in the text of a file.
+    pub fn key(file: usize, old: &str, new: &str, change: Change) -> Self {
+        let typed =
+            if change.inserts() { &new[change.start..change.new_end] } else { &old[change.start..change.old_end] };
+        Self::Key(Key { file, change, in_word: typed.starts_with(text::is_word) })
+    }
+
+    fn continues(&self, last: &Self) -> bool {
+        match (last, self) {
+            (Self::Field(last, then), Self::Field(field, now)) => last == field && now - then < PAUSE,
+            (Self::Key(last), Self::Key(key)) => key.continues(last),
+            (Self::Composition(last), Self::Composition(number)) => last == number,
+            _ => false,
+        }
+    }
+}
+
+impl Key {
+    /// A step is a word and the signs after it, typed or deleted in one place, however slowly.
+    fn continues(&self, last: &Self) -> bool {
+        let (Change { start, old_end, .. }, caret) = (self.change, last.change.new_end);
+        let adjoins = match (last.change.inserts(), self.change.inserts()) {
+            (true, true) => start == caret && old_end == caret,
+            (false, false) => start == caret || old_end == caret,
+            _ => false,
+        };
+        self.file == last.file && adjoins && (last.in_word || !self.in_word)
     }
 }
 
@@ -31,9 +73,7 @@ pub(super) struct History {
 impl History {
     /// Remembers what an edit is about to replace.
     pub fn record(&mut self, before: Rc<Workspace>, stroke: Option<Stroke>) {
-        let continues = matches!((&self.last, &stroke),
-            (Some(last), Some(next)) if last.target == next.target && next.time - last.time < PAUSE);
-        if !continues {
+        if !stroke.as_ref().zip(self.last.as_ref()).is_some_and(|(stroke, last)| stroke.continues(last)) {
             self.past.push(before);
             self.past.drain(..self.past.len().saturating_sub(MOST_STEPS));
         }
@@ -43,6 +83,8 @@ impl History {
 
     pub fn undo(&mut self, present: Rc<Workspace>) -> Option<Rc<Workspace>> {
         self.last = None;
+        // A composition that was called off leaves a step that changes nothing.
+        while self.past.pop_if(|past| *past == present).is_some() {}
         self.past.pop().inspect(|_| self.future.push(present))
     }
 

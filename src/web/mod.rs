@@ -8,11 +8,13 @@
 mod answers;
 mod browser;
 mod client;
+mod completion;
 mod components;
 mod drafts;
 mod fields;
 mod gallery;
 mod history;
+mod indent;
 mod notebook;
 mod saving;
 mod share;

@@ -22,6 +22,18 @@ impl Change {
         }
     }
 
+    /// The change that left the caret here. The texts alone do not tell which `l` of `ll` was typed.
+    pub fn ending_at(old: &str, new: &str, caret: usize) -> Self {
+        match new.get(caret..).and_then(|kept| old.strip_suffix(kept)) {
+            Some(head) => Self { start: Self::between(head, &new[..caret]).start, old_end: head.len(), new_end: caret },
+            None => Self::between(old, new),
+        }
+    }
+
+    pub fn inserts(self) -> bool {
+        self.new_end > self.start
+    }
+
     /// Where a run of the old text lies in the new.
     pub fn carry(self, range: &Range<usize>) -> Range<usize> {
         let carry = |offset: usize| match offset.checked_sub(self.old_end) {
@@ -39,6 +51,15 @@ fn before(text: &str, offset: usize) -> &str {
 /// The line that holds an offset, counted from 0.
 pub(super) fn line_at(text: &str, offset: usize) -> usize {
     before(text, offset).bytes().filter(|byte| *byte == b'\n').count()
+}
+
+/// The offset at which the line that holds an offset starts.
+pub(super) fn line_start(text: &str, offset: usize) -> usize {
+    before(text, offset).rfind('\n').map_or(0, |at| at + 1)
+}
+
+pub(super) fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
 }
 
 pub(super) fn to_units(text: &str, offset: usize) -> u32 {

@@ -1,9 +1,12 @@
 //! The workers' side: runs the engine, and turns its report into just what a component shows.
 
 pub(super) mod compare;
+pub(super) mod fate;
 pub(super) mod fixes;
 pub(super) mod links;
+pub(super) mod names;
 pub(super) mod picture;
+pub(super) mod pieces;
 pub(super) mod refusals;
 pub(super) mod summary;
 pub(super) mod table;
@@ -61,6 +64,8 @@ pub(super) enum Question {
     Table(table::Query, Range<usize>, Option<usize>),
     /// [`links::Link`]
     Link(links::Subject),
+    /// [`names::Names`]
+    Names,
     /// [`Charts`]
     Charts,
     /// [`fixes::Offers`]
@@ -177,6 +182,7 @@ impl Memory {
             Question::Summary => encode(summary::summarise(self.session()?)),
             Question::Table(query, rows, cursor) => encode(table::page(self.session()?, query, rows, cursor)),
             Question::Link(subject) => encode(links::explain(&self.session()?.report, &subject)),
+            Question::Names => encode(names::names(&self.session()?.report)),
             Question::Charts => {
                 let report = &self.session()?.report;
                 let traffic = report.traffic();

@@ -1,27 +1,17 @@
-//! How a tensor is cut across the mesh, as a grid of pieces.
-//!
-//! The last dimension runs across and all the others run down, so any rank can be drawn. A piece
-//! is known by the first device that holds it: a kernel and its LoRA factors then agree in colour.
+//! The chosen variable across the mesh: its pieces, and the same in words.
 
 use serde::{Deserialize, Serialize};
 
+use super::fate::{Fate, Fates};
 use super::links;
-use crate::maps::HashMap;
+use super::pieces::{Cutting, Grid, Piece};
 use crate::model::{Part, Role, Variable};
-use crate::placement::{Layout, Mesh, Placed, Placement, Split};
+use crate::placement::{Layout, Partitioned, Split};
 use crate::words;
 
-/// Pieces drawn along one side, and devices drawn of the mesh.
-const MOST_BANDS: u64 = 16;
-const MOST_DEVICES: u64 = 64;
-/// Devices searched for the holder of a piece.
-const MOST_SEARCHED: u64 = 4096;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::web) struct Piece {
-    pub device: Option<u64>,
-    pub empty: bool,
-}
+/// Devices drawn of the mesh, in all and across.
+const MOST_DEVICES: u64 = 256;
+const MOST_ACROSS: u64 = 16;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::web) struct Tensor {
@@ -30,13 +20,8 @@ pub(in crate::web) struct Tensor {
     pub selected: bool,
     /// The code of what prevents its placement.
     pub fault: Option<String>,
-    /// Elements down and across.
-    pub extent: (u64, u64),
-    /// The length of each band of pieces, down and across.
-    pub rows: Vec<u64>,
-    pub columns: Vec<u64>,
-    /// Row by row. Empty when every device has all of it.
-    pub pieces: Vec<Piece>,
+    pub is_flat: bool,
+    pub grid: Grid,
     /// The picture in words.
     pub notes: Vec<String>,
 }
@@ -45,106 +30,92 @@ pub(in crate::web) struct Tensor {
 pub(in crate::web) struct Picture {
     pub path: String,
     pub reason: String,
+    pub caveats: Vec<String>,
     /// The variable; or, in an adapted layer, the weight and its two factors.
     pub tensors: Vec<Tensor>,
-    pub mesh: String,
-    pub mesh_columns: u64,
-    /// For the first devices, the first device that holds the same piece of the first tensor.
-    pub twins: Vec<u64>,
-    pub devices: u64,
+    /// What the first devices hold of the chosen tensor, and how many stand in a row.
+    pub devices: Vec<Piece>,
+    pub across: u64,
+    pub legend: String,
 }
 
-pub(super) fn picture(placement: &Placement, index: usize) -> Picture {
+pub(super) fn picture(fates: &Fates, index: usize) -> Picture {
+    let placement = fates.placement;
     let variables = &placement.model.variables;
-    let chosen = &variables[index];
+    let (chosen, layout) = (&variables[index], &placement.placed[index].layout);
     let sibling = |part| variables.iter().position(|variable| variable.layer == chosen.layer && variable.part == part);
     let trio: Vec<usize> = [Part::Weight, Part::LoraA, Part::LoraB].into_iter().filter_map(sibling).collect();
     let shown = if trio.contains(&index) { trio } else { vec![index] };
 
-    let lead = &placement.placed[shown[0]];
-    let mesh = if let Layout::Tiled(tiling) = &lead.layout { &tiling.mesh } else { &placement.mesh };
-    let mut first_holders = HashMap::default();
-    let twin = |device| *first_holders.entry(held(lead, mesh, device)).or_insert(device);
+    let cutting = Cutting::new(chosen, layout, &placement.mesh);
+    let (mesh, name, uncut) = (cutting.mesh, words::code(short_name(chosen)), uncut(fates, index));
+    let held = |device| match uncut {
+        None => cutting.piece_of(device),
+        Some(Piece::Held(holder)) if device == holder => Piece::Held(holder),
+        Some(Piece::Held(_) | Piece::Failed) => Piece::Empty(device),
+        Some(piece) => piece,
+    };
+    let meaning = match uncut {
+        None => format!("Each device has the colour of the piece of {name} that it holds."),
+        Some(Piece::Held(holder)) => format!("Only device {holder} holds {name}."),
+        Some(Piece::Whole) => format!("Every device holds all of {name}."),
+        Some(Piece::Failed) => format!("No device has a sound piece of {name}."),
+        Some(_) => format!("What each device holds of {name} is not known."),
+    };
+    let mut legend = format!("The mesh {}. {meaning}", words::code(mesh));
+    if mesh.devices() > MOST_DEVICES {
+        legend += &format!(" The first {MOST_DEVICES} of its {} are drawn.", words::count(mesh.devices(), "device"));
+    }
     Picture {
         path: chosen.path.clone(),
-        reason: links::variable(placement, index).reason,
-        tensors: shown.iter().map(|i| tensor(&variables[*i], &placement.placed[*i], mesh, *i == index)).collect(),
-        mesh: mesh.to_string(),
-        mesh_columns: mesh.axes().iter().map(|axis| axis.size).rfind(|size| *size > 1).unwrap_or(1).min(MOST_BANDS),
-        twins: (0..mesh.devices().min(MOST_DEVICES)).map(twin).collect(),
-        devices: mesh.devices(),
+        reason: links::variable(fates, index).reason,
+        caveats: fates.caveats(),
+        tensors: shown.iter().map(|shown| tensor(fates, *shown, *shown == index)).collect(),
+        devices: (0..mesh.devices().min(MOST_DEVICES)).map(held).collect(),
+        across: mesh.axes().iter().map(|axis| axis.size).rfind(|size| *size > 1).unwrap_or(1).min(MOST_ACROSS),
+        legend,
     }
 }
 
-/// Which piece of each dimension a device holds.
-fn held(placed: &Placed, mesh: &Mesh, device: u64) -> Vec<u64> {
-    match &placed.layout {
-        _ if placed.fault.is_some() => Vec::new(),
-        Layout::Flat { pieces } => vec![device % pieces.max(&1)],
-        layout => layout.splits().iter().map(|split| split.piece(mesh, device)).collect(),
+/// What stands for all of a variable that has no pieces to draw.
+fn uncut(fates: &Fates, index: usize) -> Option<Piece> {
+    match fates.of(index) {
+        Fate::Failed(_) => Some(Piece::Failed),
+        Fate::Stray => Some(Piece::Held(0)),
+        Fate::Unknown => Some(Piece::Unknown),
+        Fate::Placed if fates.placement.placed[index].layout.pieces() == 1 => Some(Piece::Whole),
+        Fate::Placed => fates.is_averaged(index).then_some(Piece::Unknown),
     }
 }
 
-fn tensor(variable: &Variable, placed: &Placed, mesh: &Mesh, selected: bool) -> Tensor {
-    let mesh = if let Layout::Tiled(tiling) = &placed.layout { &tiling.mesh } else { mesh };
-    let across = variable.shape.last().copied().unwrap_or(1);
-    let mut tensor = Tensor {
+fn tensor(fates: &Fates, index: usize, selected: bool) -> Tensor {
+    let placement = fates.placement;
+    let (variable, layout) = (&placement.model.variables[index], &placement.placed[index].layout);
+    let (cutting, uncut) = (Cutting::new(variable, layout, &placement.mesh), uncut(fates, index));
+    let grid = uncut.map_or_else(|| cutting.grid(), |piece| Grid::uncut(&variable.shape, piece));
+    let (fate, whole) = (fates.of(index), words::bytes(variable.bytes()));
+    let mut notes = match fate {
+        Fate::Failed(_) => failure(variable, layout),
+        Fate::Stray => vec![format!("made outside the distribution: all {whole} stay on device 0")],
+        Fate::Unknown => vec!["not known until the missing value is given".to_owned()],
+        Fate::Placed if layout.pieces() == 1 => vec![format!("replicated: all {whole} on every device")],
+        Fate::Placed => shares(fates, index, &cutting),
+    };
+    if fate == Fate::Placed {
+        notes.extend(use_in_a_step(fates, index));
+    }
+    if grid.pieces.contains(&Piece::Gap) && grid.drawn() < layout.pieces() {
+        notes.push(format!("{} of its {} are drawn", grid.drawn(), words::count(layout.pieces(), "piece")));
+    }
+    Tensor {
         name: short_name(variable).to_owned(),
         shape: words::tuple(&variable.shape),
         selected,
-        fault: placed.fault.map(|code| code.to_string()),
-        extent: (variable.elements() / across.max(1), across),
-        rows: Vec::new(),
-        columns: Vec::new(),
-        pieces: Vec::new(),
-        notes: notes(variable, placed, mesh),
-    };
-    match &placed.layout {
-        _ if placed.fault.is_some() => {}
-        Layout::Flat { pieces } => {
-            let (elements, split) = (variable.elements(), Split { axes: Vec::new(), pieces: *pieces, packs: 1 });
-            let piece = |device| Piece { device: Some(device), empty: split.length(elements, device) == 0 };
-            tensor.pieces = (0..MOST_BANDS.min(*pieces)).map(piece).collect();
-            (tensor.extent, tensor.rows, tensor.columns) = ((1, u64::MAX), vec![1], vec![1; tensor.pieces.len()]);
-        }
-        layout if layout.pieces() > 1 => tile(&mut tensor, variable, placed, mesh),
-        _ => {}
+        fault: if let Fate::Failed(code) = fate { Some(code.to_string()) } else { None },
+        is_flat: matches!(layout, Layout::Flat { pieces: 2.. }),
+        grid,
+        notes,
     }
-    tensor
-}
-
-fn tile(tensor: &mut Tensor, variable: &Variable, placed: &Placed, mesh: &Mesh) {
-    let rank = variable.shape.len();
-    let mut holders = HashMap::default();
-    for device in 0..mesh.devices().min(MOST_SEARCHED) {
-        let mut pieces = held(placed, mesh, device);
-        pieces.resize(rank, 0);
-        holders.entry(pieces).or_insert(device);
-    }
-    let last = rank.saturating_sub(1);
-    let (rows, columns) = (bands(variable, &placed.layout, 0..last), bands(variable, &placed.layout, last..rank));
-    for (row, height) in &rows {
-        for (column, width) in &columns {
-            let device = holders.get(&[&row[..], column].concat()).copied();
-            tensor.pieces.push(Piece { device, empty: *height == 0 || *width == 0 });
-        }
-    }
-    tensor.rows = rows.into_iter().map(|(_, length)| length).collect();
-    tensor.columns = columns.into_iter().map(|(_, length)| length).collect();
-}
-
-/// The first bands that some dimensions make together: each with its piece of every dimension, and its length.
-fn bands(variable: &Variable, layout: &Layout, dimensions: std::ops::Range<usize>) -> Vec<(Vec<u64>, u64)> {
-    dimensions.fold(vec![(Vec::new(), 1)], |outer, dimension| {
-        let (split, size) = (layout.split(dimension), variable.shape[dimension]);
-        let inner = (0..split.packs).flat_map(|_| 0..split.pieces);
-        let nest = |(pieces, length): (Vec<u64>, u64)| {
-            let band =
-                move |piece| ([&pieces[..], &[piece]].concat(), length.saturating_mul(split.length(size, piece)));
-            inner.clone().map(band)
-        };
-        outer.into_iter().flat_map(nest).take(MOST_BANDS as usize).collect()
-    })
 }
 
 /// The path's last part that says something: `kernel`, `lora_A`.
@@ -154,42 +125,74 @@ fn short_name(variable: &Variable) -> &str {
     parts.find(|part| variable.part.is_adapter() && part.starts_with("lora_")).unwrap_or(last)
 }
 
-fn notes(variable: &Variable, placed: &Placed, mesh: &Mesh) -> Vec<String> {
-    let (layout, rank) = (&placed.layout, variable.shape.len());
-    if placed.fault.is_some() {
-        let (entries, dimensions) = (layout.splits().len(), words::count(rank as u64, "dimension"));
-        let surplus = (entries > rank).then(|| format!("that is {entries} entries for {dimensions}"));
-        let asked = (entries > 0).then(|| format!("asked for `{}`", layout.describe(rank)));
-        return asked.into_iter().chain(surplus).collect();
+fn failure(variable: &Variable, layout: &Layout) -> Vec<String> {
+    let (entries, rank) = (layout.splits().len(), variable.shape.len());
+    let surplus =
+        (entries > rank).then(|| format!("that is {entries} entries for {}", words::count(rank as u64, "dimension")));
+    let asked = (entries > 0).then(|| format!("asked for {}", words::code(layout.describe(rank))));
+    asked.into_iter().chain(surplus).collect()
+}
+
+/// How a variable is cut, and what that leaves on a device.
+fn shares(fates: &Fates, index: usize, cutting: &Cutting) -> Vec<String> {
+    let (variable, placed) = (&fates.placement.model.variables[index], &fates.placement.placed[index]);
+    let (layout, bytes) = (&placed.layout, words::bytes(placed.bytes(variable, 0)));
+    let (pieces, empty) = (layout.pieces(), cutting.empty_pieces());
+    let mut notes = Vec::new();
+    if fates.is_averaged(index) {
+        notes.push(format!("flattened together with other variables, and that unit cut {pieces} ways"));
+        notes.push(format!("{bytes} for each device on average; one may hold all of it, or none"));
+        return notes;
+    } else if let Layout::Flat { .. } = layout {
+        let each = layout.shard_elements(&variable.shape, 0);
+        let padding = each.saturating_mul(pieces) - variable.elements();
+        notes.push(format!(
+            "flattened, then cut into {} of {}",
+            words::count(pieces, "partition"),
+            words::number(each)
+        ));
+        notes.extend((padding > 0).then(|| format!("padded with {}", words::count(padding, "element"))));
+        notes.extend((empty > 0).then(|| format!("only padding in {}", words::count(empty, "partition"))));
+        notes.push(format!("{bytes} each"));
+    } else {
+        let split = (0..variable.shape.len()).filter(|dimension| layout.split(*dimension).pieces > 1);
+        notes.extend(split.map(|dimension| cut(variable, layout.split(dimension), dimension)));
+        let (shard, smallest) = (words::tuple(layout.shard_shape(&variable.shape, 0)), cutting.smallest());
+        let holder = if smallest.is_some() || empty > 0 { "device 0" } else { "each device" };
+        notes.push(format!("`{shard}`, {bytes}, on {holder}"));
+        notes.extend(smallest.map(|shape| format!("uneven: the smallest piece is `{}`", words::tuple(shape))));
+        notes.extend((empty > 0).then(|| format!("nothing in {empty} of its {}", words::count(pieces, "piece"))));
     }
-    let bytes = words::bytes(placed.bytes(variable, 0));
-    if let Layout::Flat { pieces } = layout {
-        let each = variable.elements().div_ceil((*pieces).max(1));
-        let padding = each.saturating_mul(*pieces) - variable.elements();
-        let cut = format!("flattened, then cut into {} of {}", words::count(*pieces, "partition"), words::number(each));
-        let padded = (padding > 0).then(|| format!("padded with {}", words::count(padding, "element")));
-        let kept = if placed.persistent == Some(true) { "stays gathered after use" } else { "gathered for each use" };
-        return [cut].into_iter().chain(padded).chain([format!("{bytes} each; {kept}")]).collect();
-    }
-    if layout.pieces() == 1 {
-        return vec![format!("replicated: all {bytes} on every device")];
-    }
-    let split = (0..rank).filter(|dimension| layout.split(*dimension).pieces > 1);
-    let mut notes: Vec<String> = split.map(|dimension| cut(variable, layout.split(dimension), dimension)).collect();
-    notes.push(format!("`{}`, {bytes}, on device 0", words::tuple(layout.shard_shape(&variable.shape, 0))));
-    if let copies @ 2.. = mesh.devices() / layout.pieces().max(1) {
+    if let copies @ 2.. = cutting.mesh.devices() / pieces.max(1) {
         notes.push(format!("each piece is on {copies} devices"));
     }
     notes
+}
+
+/// What ZeRO and FSDP do beyond what the layout shows.
+fn use_in_a_step(fates: &Fates, index: usize) -> Option<String> {
+    let placement = fates.placement;
+    let (variable, placed) = (&placement.model.variables[index], &placement.placed[index]);
+    let (whole, is_shared) = (words::bytes(variable.bytes()), variable.trainable && placement.mesh.devices() > 1);
+    let kept = if fates.is_offloaded(index) { "kept in the host's memory, and " } else { "" };
+    match placement.partitioned {
+        Partitioned::OptimizerState if is_shared => Some("only its optimizer state is partitioned".to_owned()),
+        Partitioned::Gradients if is_shared => Some("its gradient and optimizer state are partitioned".to_owned()),
+        Partitioned::Parameters if placed.layout.pieces() > 1 => Some(match placed.persistent {
+            Some(true) => format!("persistent: it stays gathered, so every device also keeps all {whole}"),
+            _ => format!("{kept}gathered for each use"),
+        }),
+        _ => None,
+    }
 }
 
 fn cut(variable: &Variable, split: &Split, dimension: usize) -> String {
     let size = variable.shape[dimension];
     // PyTorch's dimension of heads counts their elements, and not the heads.
     let is_flattened = variable.shape.len() < 3 && matches!(variable.role(dimension), Role::QueryHeads | Role::KvHeads);
-    let what = if is_flattened { Role::Other } else { variable.role(dimension) }.describe(size);
+    let role = variable.role(dimension);
+    let what = if is_flattened || role == Role::Other { format!("of size {size}") } else { role.describe(size) };
     let packs = if split.packs > 1 { format!(", in each of {} packs", split.packs) } else { String::new() };
-    let drawn = if split.pieces > MOST_BANDS { format!(" (the first {MOST_BANDS} are drawn)") } else { String::new() };
     let axes = words::list(split.axes.iter().map(words::code), "and");
-    format!("dimension {dimension}, {what}, cut {} ways over {axes}{packs}{drawn}", split.pieces)
+    format!("dimension {dimension}, {what}, cut {} ways over {axes}{packs}", split.pieces)
 }

@@ -5,13 +5,15 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Session;
+use super::fate::{Fate, Fates};
 use super::picture::{self, Picture};
+use super::pieces::Cutting;
 use crate::maps::HashSet;
 use crate::model::Part;
 use crate::pattern::{self, Pattern};
-use crate::placement::Placement;
 use crate::placement::fold::Fold;
-use crate::{Report, words};
+use crate::placement::{Layout, Placement};
+use crate::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::web) enum Column {
@@ -39,6 +41,8 @@ pub(in crate::web) struct Row {
     pub variable: usize,
     pub count: u64,
     pub path: String,
+    /// Where the name of its layer starts in the path. From there on, the path tells it from its neighbours.
+    pub name: usize,
     pub shape: String,
     /// Its dtype, and whether it is trained.
     pub kind: String,
@@ -49,6 +53,8 @@ pub(in crate::web) struct Row {
     pub shard: Result<String, String>,
     /// Of all its variables, on the fullest device.
     pub bytes: u64,
+    /// Why that is not simply what each device holds.
+    pub remark: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -73,9 +79,9 @@ pub(super) struct Order {
 }
 
 pub(super) fn page(session: &mut Session, query: Query, rows: Range<usize>, cursor: Option<usize>) -> Page {
-    let Some(placement) = &session.report.placement else { return Page::default() };
+    let Some(fates) = &Fates::new(&session.report) else { return Page::default() };
     let kept = session.order.take().filter(|order| order.query == query);
-    let order = session.order.insert(kept.unwrap_or_else(|| order(&session.report, placement, query)));
+    let order = session.order.insert(kept.unwrap_or_else(|| order(fates, query)));
     let length = order.folds.len();
     let cursor = cursor.filter(|row| *row < length).unwrap_or(order.telling);
     let first = rows.start.min(length.saturating_sub(rows.len()));
@@ -83,13 +89,14 @@ pub(super) fn page(session: &mut Session, query: Query, rows: Range<usize>, curs
         length,
         variables: order.folds.iter().map(|fold| fold.variables.len() as u64).sum(),
         first,
-        rows: order.folds.iter().skip(first).take(rows.len()).map(|fold| row(placement, fold)).collect(),
+        rows: order.folds.iter().skip(first).take(rows.len()).map(|fold| row(fates, fold)).collect(),
         cursor,
-        picture: order.folds.get(cursor).map(|fold| picture::picture(placement, fold.variables[0])),
+        picture: order.folds.get(cursor).map(|fold| picture::picture(fates, fold.variables[0])),
     }
 }
 
-fn order(report: &Report, placement: &Placement, query: Query) -> Order {
+fn order(fates: &Fates, query: Query) -> Order {
+    let (report, placement) = (fates.report, fates.placement);
     let variables = &placement.model.variables;
     let single = |index: usize| Fold { path: variables[index].path.clone(), variables: vec![index] };
     let mut folds = if query.unfolded { (0..variables.len()).map(single).collect() } else { placement.folds() };
@@ -115,7 +122,7 @@ fn order(report: &Report, placement: &Placement, query: Query) -> Order {
             folds.reverse();
         }
     }
-    Order { telling: most_telling(placement, &folds), query, folds }
+    Order { telling: most_telling(fates, &folds), query, folds }
 }
 
 /// A path passes if it holds the text, or if the text is a regex that is found in it. Case is ignored.
@@ -139,34 +146,61 @@ fn sort_key(placement: &Placement, fold: &Fold, column: Column) -> (u64, String)
     }
 }
 
-/// The first row that fails; else the first that is split, one with adapters if there is one.
-fn most_telling(placement: &Placement, folds: &[Fold]) -> usize {
+/// The first row that goes wrong; else the first that is split, one with adapters if there is one.
+fn most_telling(fates: &Fates, folds: &[Fold]) -> usize {
+    let placement = fates.placement;
     let variables = &placement.model.variables;
     let adapted: HashSet<usize> = variables.iter().filter(|v| v.part == Part::LoraA).map(|v| v.layer).collect();
     let dullness = |fold: &Fold| {
         let (variable, placed) = (&variables[fold.variables[0]], &placement.placed[fold.variables[0]]);
-        (placed.fault.is_none(), placed.layout.pieces() == 1, !adapted.contains(&variable.layer))
+        (
+            matches!(fates.of(fold.variables[0]), Fate::Placed | Fate::Unknown),
+            placed.layout.pieces() == 1,
+            !adapted.contains(&variable.layer),
+        )
     };
     folds.iter().enumerate().min_by_key(|(_, fold)| dullness(fold)).map_or(0, |(row, _)| row)
 }
 
-fn row(placement: &Placement, fold: &Fold) -> Row {
-    let index = fold.variables[0];
+fn row(fates: &Fates, fold: &Fold) -> Row {
+    let (placement, index, count) = (fates.placement, fold.variables[0], fold.variables.len() as u64);
     let (variable, placed) = (&placement.model.variables[index], &placement.placed[index]);
-    let count = fold.variables.len() as u64;
-    let persistent = if placed.persistent == Some(true) { ", persistent" } else { "" };
+    let (layout, persistent) = (&placed.layout, if placed.persistent == Some(true) { ", persistent" } else { "" });
+    let (spec, shard) = (layout.describe(variable.shape.len()), words::tuple(layout.shard_shape(&variable.shape, 0)));
+    let is_uneven = || {
+        let cutting = Cutting::new(variable, layout, &placement.mesh);
+        matches!(layout, Layout::Tiled(_)) && (cutting.smallest().is_some() || cutting.empty_pieces() > 0)
+    };
+    let (spec, shard, remark) = match fates.of(index) {
+        Fate::Failed(code) if *layout == Layout::Whole => ("none".to_owned(), Err(code.to_string()), "if whole"),
+        Fate::Failed(code) => (spec, Err(code.to_string()), "if whole"),
+        Fate::Stray => ("device 0 only".to_owned(), Ok(shard), "on device 0"),
+        Fate::Unknown => ("not known".to_owned(), Ok("not known".to_owned()), "if whole"),
+        Fate::Placed if fates.is_averaged(index) => (spec, Ok(format!("≈ {shard}")), "on average"),
+        Fate::Placed if placed.persistent == Some(true) && layout.pieces() > 1 => (spec, Ok(shard), "+ gathered"),
+        Fate::Placed if fates.is_offloaded(index) => (spec, Ok(shard), "on the host"),
+        Fate::Placed if is_uneven() => (spec, Ok(format!("≤ {shard}")), "at most"),
+        Fate::Placed => (spec, Ok(shard), ""),
+    };
     Row {
         variable: index,
         count,
+        name: name_start(&fold.path),
         path: fold.path.clone(),
         shape: words::tuple(&variable.shape),
         kind: format!("{}, {}{persistent}", variable.dtype, if variable.trainable { "trained" } else { "frozen" }),
         rule: placed.rule.and_then(|rule| Some((rule, placement.rules.get(rule)?.key.clone()))),
-        spec: placed.layout.describe(variable.shape.len()),
-        shard: match placed.fault {
-            Some(code) => Err(code.to_string()),
-            None => Ok(words::tuple(placed.layout.shard_shape(&variable.shape, 0))),
-        },
+        spec,
+        shard,
         bytes: placed.bytes(variable, 0).saturating_mul(count),
+        remark: remark.to_owned(),
     }
+}
+
+/// The part before those that PEFT adds, or else the last part but one: `q_proj.lora_A.default.weight`, `query/kernel`.
+fn name_start(path: &str) -> usize {
+    const WRAPPERS: [&str; 5] = [".lora_", ".base_layer.", ".modules_to_save.", ".original_module.", ".token_adapter."];
+    let wrapped = WRAPPERS.iter().filter_map(|part| path.find(part)).min();
+    let layer = &path[..wrapped.or_else(|| path.rfind(['/', '.'])).unwrap_or(0)];
+    layer.rfind(['/', '.']).map_or(0, |at| at + 1)
 }

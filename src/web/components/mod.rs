@@ -1,7 +1,9 @@
 //! What is on the page. Each file's styles are in `static/styles`, under the same name.
 
 pub(super) mod app;
+mod bookmarks;
 mod compare;
+mod completions;
 mod dialog;
 mod drafts;
 mod editor;
@@ -24,6 +26,9 @@ mod planner;
 mod setup;
 mod share;
 mod shortcuts;
+mod steady;
+mod surface;
 mod table;
+mod typing;
 mod verdict;
 mod widgets;

@@ -3,7 +3,8 @@
 use yew::prelude::*;
 
 use super::widgets::{prose, sentence, tag};
-use crate::web::answers::picture::{Picture, Piece, Tensor};
+use crate::web::answers::picture::{Picture, Tensor};
+use crate::web::answers::pieces::Piece;
 use crate::words;
 
 #[derive(PartialEq, Properties)]
@@ -14,50 +15,57 @@ pub(super) struct Props {
 #[component]
 pub(super) fn Pictures(props: &Props) -> Html {
     let picture = &props.picture;
-    let undrawn = picture.devices - picture.twins.len() as u64;
-    let device = |(device, twin): (usize, &u64)| html! { <span class="piece" style={hue(*twin)}>{ device }</span> };
+    let device = |(device, held): (usize, &Piece)| piece(*held, &device.to_string());
     html! {
         <section class="picture" aria-label="Across the mesh">
             <h3>{ tag("code", "", &picture.path) }{ " across the mesh" }</h3>
             <p class="muted">{ sentence(&picture.reason) }</p>
+            for caveat in &picture.caveats {
+                <p class="caveat">{ sentence(caveat) }</p>
+            }
             <div class="tensors">{ for picture.tensors.iter().map(tensor) }</div>
             <div class="mesh">
-                <div class="devices" aria-hidden="true" style={format!("--across:{}", picture.mesh_columns)}>
-                    { for picture.twins.iter().enumerate().map(device) }
+                <div class="devices" aria-hidden="true" style={measures(picture.across as usize, picture.devices.len() as u64 - 1)}>
+                    { for picture.devices.iter().enumerate().map(device) }
                 </div>
-                <p class="muted">
-                    { sentence(&format!("The mesh `{}`. Devices of one colour hold the same piece.", picture.mesh)) }
-                    { for (undrawn > 0).then(|| format!(" {} not drawn.", words::count(undrawn, "device"))) }
-                </p>
+                <p class="muted">{ sentence(&picture.legend) }</p>
             </div>
         </section>
     }
 }
 
+/// What the styles need to fit a row of numbered pieces into any width.
+fn measures(across: usize, highest: u64) -> String {
+    format!("--across:{across};--digits:{}", highest.to_string().len())
+}
+
 fn tensor(tensor: &Tensor) -> Html {
-    let tracks = |lengths: &[u64]| {
+    let tracks = |lengths: &[u64], least: &str| {
         let longest = lengths.iter().max().map_or(1, |longest| *longest.max(&1));
-        let share = |length: &u64| format!("minmax(14px,{}fr)", length.saturating_mul(100) / longest);
-        if lengths.is_empty() { "1fr".to_owned() } else { words::join(lengths.iter().map(share), " ") }
+        // Shares stay within 1fr, or the least size of an empty band would be multiplied for the others.
+        let shares = lengths.iter().map(|length| length.saturating_mul(100) / longest);
+        words::join(shares.map(|share| format!("minmax({least},{}.{:02}fr)", share / 100, share % 100)), " ")
     };
-    let (down, across) = (side(tensor.extent.0), side(tensor.extent.1));
+    let grid = &tensor.grid;
+    let sizes = measures(grid.columns.len(), grid.pieces.iter().filter_map(Piece::holder).max().unwrap_or(0));
     let style = format!(
-        "min-height:{down}px;min-width:{across}px;grid-template:{}/{}",
-        tracks(&tensor.rows),
-        tracks(&tensor.columns)
+        "--down:{}px;--wide:{}px;grid-template:{}/{}",
+        side(grid.extent.0),
+        side(grid.extent.1),
+        tracks(&grid.rows, "14px"),
+        tracks(&grid.columns, "var(--cell)")
     );
-    let is_flat = tensor.extent.1 == u64::MAX;
+    let label = |piece: &Piece| match piece {
+        Piece::Held(device) | Piece::Empty(device) => device.to_string(),
+        Piece::Gap => "⋯".to_owned(),
+        Piece::Whole => "all".to_owned(),
+        Piece::Failed => "×".to_owned(),
+        Piece::Unknown => "?".to_owned(),
+    };
     html! {
-        <figure class={classes!("tensor", tensor.selected.then_some("selected"), is_flat.then_some("flat"))}>
+        <figure class={classes!("tensor", tensor.selected.then_some("selected"), tensor.is_flat.then_some("flat"))} style={sizes}>
             <div class="stage" aria-hidden="true">
-                <div class="pieces" {style}>
-                    if tensor.fault.is_some() {
-                        { tag("span", "piece failed", "×") }
-                    } else if tensor.pieces.is_empty() {
-                        { tag("span", "piece whole", "all") }
-                    }
-                    { for tensor.pieces.iter().map(piece) }
-                </div>
+                <div class="pieces" {style}>{ for grid.pieces.iter().map(|held| piece(*held, &label(held))) }</div>
             </div>
             <figcaption>
                 <p>{ tag("b", "", &tensor.name) }{ " " }{ tag("span", "shape", &tensor.shape) }</p>
@@ -70,10 +78,16 @@ fn tensor(tensor: &Tensor) -> Html {
     }
 }
 
-fn piece(piece: &Piece) -> Html {
-    let label = piece.device.map(|device| device.to_string()).unwrap_or_default();
-    let class = classes!("piece", piece.empty.then_some("empty"));
-    html! { <span {class} style={piece.device.map(hue)}>{ label }</span> }
+fn piece(piece: Piece, label: &str) -> Html {
+    let kind = match piece {
+        Piece::Held(_) => "held",
+        Piece::Empty(_) => "empty",
+        Piece::Gap => "gap",
+        Piece::Whole => "whole",
+        Piece::Failed => "failed",
+        Piece::Unknown => "unknown",
+    };
+    html! { <span class={classes!("piece", kind)} style={piece.holder().map(hue)}>{ label }</span> }
 }
 
 /// Pixels for a side of so many elements. The scale is logarithmic, so that a rank of 4 can be seen.

@@ -6,12 +6,13 @@ use yew::prelude::*;
 
 use crate::web::state::{Action, Dispatch, State};
 
-/// Undo and redo. One-line fields keep the browser's own.
-pub(super) fn shortcuts(_state: &State, dispatch: &Dispatch) -> Callback<KeyboardEvent> {
-    let dispatch = dispatch.clone();
+/// Undo and redo. One-line fields and input methods keep their own, and nothing changes behind a dialog.
+pub(super) fn shortcuts(state: &State, dispatch: &Dispatch) -> Callback<KeyboardEvent> {
+    let (dispatch, has_dialog) = (dispatch.clone(), state.dialog.is_some());
     Callback::from(move |event: KeyboardEvent| {
         let in_field = event.target().is_some_and(|target| target.has_type::<HtmlInputElement>());
-        if in_field || event.alt_key() || !(event.ctrl_key() || event.meta_key()) {
+        if has_dialog || in_field || event.is_composing() || event.alt_key() || !(event.ctrl_key() || event.meta_key())
+        {
             return;
         }
         match (event.key().to_lowercase().as_str(), event.shift_key()) {

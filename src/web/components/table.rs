@@ -16,8 +16,6 @@ use crate::web::state::{Action, Dispatch};
 use crate::web::workspace::Workspace;
 use crate::words;
 
-/// In pixels, as in `table.css`. The heading is as high as a row.
-const ROW_HEIGHT: usize = 40;
 /// Rows are fetched in blocks of this many, which is also what Page Down moves by.
 const BLOCK: usize = 10;
 const BLOCKS_DRAWN: usize = 4;
@@ -64,7 +62,8 @@ pub(super) fn Variables(props: &Props) -> Html {
     });
 
     let onscroll = Callback::from(move |event: Event| {
-        let top = event.target_unchecked_into::<Element>().scroll_top().max(0) as usize / ROW_HEIGHT;
+        let grid = event.target_unchecked_into::<Element>();
+        let top = (grid.scroll_top() / height(&grid, ".rows .row")).max(0) as usize;
         first.set((top / BLOCK).saturating_sub(1) * BLOCK);
     });
     let current = cursor.filter(|row| *row < page.length).unwrap_or(page.cursor);
@@ -144,8 +143,7 @@ fn heading(column: Column, name: &str, query: &Query, ask: &Callback<Query>) -> 
 
 fn row(props: &Props, index: usize, row: &Row, selected: bool, choose: &Callback<usize>) -> Html {
     let lit = row.rule.as_ref().is_some_and(|(rule, _)| props.lit.contains(rule));
-    // The last two parts of a path tell it from its neighbours, and get a line of their own.
-    let (stem, tail) = row.path.split_at(row.path.rmatch_indices(['/', '.']).nth(1).map_or(0, |(at, _)| at + 1));
+    let (stem, name) = row.path.split_at(row.name);
     let key = row.rule.as_ref().map_or("", |(_, key)| key);
     let place = row.rule.as_ref().and_then(|(rule, _)| props.summary.rules.get(*rule)?.place.as_ref());
     let line =
@@ -159,19 +157,26 @@ fn row(props: &Props, index: usize, row: &Row, selected: bool, choose: &Callback
             onmouseenter={props.dispatch.on(Action::Point(Subject::Variable(row.variable)))}>
             { cell(&row.path, html! {
                 <>
-                { tag("span", "minor", stem) }
+                <span class="minor start-cut">{ tag("bdi", "", stem) }</span>
                 <span class="name">
-                    { tag("b", "", tail) }{ for (row.count > 1).then(|| tag("small", "", &format!(" ×{}", row.count))) }
+                    { tag("b", "", name) }{ for (row.count > 1).then(|| tag("small", "", &format!(" ×{}", row.count))) }
                 </span>
                 </>
             }) }
             { cell(&row.kind, html! { <>{ tag("span", "", &row.shape) }{ tag("span", "minor", &row.kind) }</> }) }
-            { cell(key, html! { <>{ tag("span", "", line) }<span class="key">{ tag("bdi", "", key) }</span></> }) }
+            { cell(key, html! { <>{ tag("span", "", line) }<span class="key start-cut">{ tag("bdi", "", key) }</span></> }) }
             { code("wrap", &row.spec) }
             { row.shard.as_ref().map_or_else(|fault| code("fault", fault), |shape| code("wrap", shape)) }
-            { code("", &words::bytes(row.bytes)) }
+            { cell(&words::count(row.bytes, "byte"), html! {
+                <>{ tag("span", "", &words::bytes(row.bytes)) }{ tag("span", "minor", &row.remark) }</>
+            }) }
         </div>
     }
+}
+
+/// In pixels. Rows are taller where the table is narrow.
+fn height(grid: &Element, selector: &str) -> i32 {
+    grid.query_selector(selector).ok().flatten().map_or(1, |row| row.client_height().max(1))
 }
 
 fn arrows(grid: NodeRef, current: usize, length: usize, choose: Callback<usize>) -> Callback<KeyboardEvent> {
@@ -188,8 +193,9 @@ fn arrows(grid: NodeRef, current: usize, length: usize, choose: Callback<usize>)
         event.prevent_default();
         let next = next.min(length.saturating_sub(1));
         if let Some(grid) = grid.cast::<Element>() {
-            let top = (next * ROW_HEIGHT) as i32;
-            grid.set_scroll_top(grid.scroll_top().max(top + 2 * ROW_HEIGHT as i32 - grid.client_height()).min(top));
+            let (row, head) = (height(&grid, ".rows .row"), height(&grid, ".head"));
+            let top = next as i32 * row;
+            grid.set_scroll_top(grid.scroll_top().max(top + row + head - grid.client_height()).min(top));
         }
         choose.emit(next);
     })

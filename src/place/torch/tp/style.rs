@@ -78,7 +78,11 @@ const BEFORE_RENAMING: &[(&str, Style)] = &[
 
 /// The styles that the version in force knows, by name.
 pub(crate) fn known(basis: &Basis) -> &'static [(&'static str, Style)] {
-    if basis.has(&versions::TP_STYLES_RENAMED) { CURRENT } else { BEFORE_RENAMING }
+    known_to(basis.version(versions::Library::Transformers))
+}
+
+pub(crate) fn known_to(transformers: versions::Version) -> &'static [(&'static str, Style)] {
+    if transformers >= versions::TP_STYLES_RENAMED.since { CURRENT } else { BEFORE_RENAMING }
 }
 
 /// A style by its name in any version.
