@@ -31,6 +31,7 @@ impl Code {
     pub const NO_LORA_TARGET: Self = Self("no-lora-target");
     pub const VERSION_DEPENDENT: Self = Self("version-dependent");
     pub const UNUSED_PLAN: Self = Self("unused-plan");
+    pub const IDLE_DEVICES: Self = Self("idle-devices");
     pub const LARGE_REPLICA: Self = Self("large-replica");
     pub const ZERO_INIT_RECURSION: Self = Self("zero-init-recursion");
     pub const ZERO_FETCH_ORDER: Self = Self("zero-fetch-order");

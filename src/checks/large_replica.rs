@@ -20,7 +20,7 @@
 //! It fires when whole tensors of a million elements or more, adapters aside, make up 256 MiB and a
 //! fifth of the weights on a device.
 
-use super::{Analysis, Findings, faults};
+use super::{Analysis, Findings, layouts};
 use crate::finding::{Code, Finding};
 use crate::placement::Dialect;
 
@@ -35,10 +35,8 @@ pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
         && placement.mesh.devices() > 1;
     // These already explain why tensors are whole.
     let explained = |finding: &Finding| {
-        matches!(
-            finding.code,
-            Code::NEEDS_INPUT | Code::MIXED_PLACEMENT | Code::SYNTAX_ERROR | Code::INVALID_CALL | Code::INVALID_LAYOUT
-        ) && finding.is_error()
+        matches!(finding.code, Code::MIXED_PLACEMENT | Code::SYNTAX_ERROR | Code::INVALID_CALL | Code::INVALID_LAYOUT)
+            && finding.is_error()
     };
     if !splits || findings.earlier().iter().any(explained) {
         return;
@@ -61,7 +59,7 @@ pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
         words::bytes(bytes),
         words::bytes(all),
         placement.mesh.devices(),
-        faults::subject(&paths)
+        layouts::subject(&paths)
     );
     let (_, largest) = whole[0];
     let help = match (largest.rule, largest.layout.splits().iter().flat_map(|split| &split.axes).next()) {

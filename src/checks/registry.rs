@@ -1,6 +1,6 @@
 //! Every check, in the order in which a run would meet its faults.
 
-use super::{Analysis, Findings, checkpoint, cost, large_replica, needs_input, torch};
+use super::{Analysis, Findings, checkpoint, cost, large_replica, layouts, needs_input, torch};
 use crate::basis::Aspects;
 use crate::error::Result;
 use crate::finding::Finding;
@@ -30,6 +30,7 @@ pub(crate) use check;
 static REGISTRY: &[&[Check]] = &[
     &[check!(Aspects::NONE, lowered)],
     torch::CHECKS,
+    layouts::CHECKS,
     &[check!(Aspects::MODEL.and(Aspects::PLACEMENT), large_replica::check)],
     &[check!(Aspects::NONE, checkpoint::check), check!(Aspects::NONE, crate::log::diagnose)],
     cost::CHECKS,
@@ -38,6 +39,7 @@ static REGISTRY: &[&[Check]] = &[
 ];
 
 fn lowered(analysis: &Analysis, findings: &mut Findings) {
+    findings.extend(analysis.run.early.iter().cloned());
     if let Parallelism::Lowered(lowered) = &analysis.run.parallelism {
         findings.extend(lowered.findings.iter().cloned());
     }

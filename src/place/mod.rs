@@ -1,8 +1,10 @@
 //! From a run to the place of each variable. It sees no source text, and makes no findings.
 
+mod layouts;
 mod reasons;
 pub(crate) mod torch;
 
+pub(crate) use layouts::{Lookups, Matches, OtherKind, OtherTensor};
 pub(crate) use reasons::{covers, nearest_path, nearest_rule, reason};
 
 use crate::error::Result;
@@ -19,6 +21,8 @@ pub(crate) struct Placing<'a> {
     pub placement: Option<Placement>,
     /// For each rule of a Keras or JAX placement, where its parts are written.
     pub written: Vec<Written>,
+    pub lookups: Option<Lookups>,
+    pub matches: Option<Matches>,
 }
 
 pub(crate) fn place(run: &Run) -> Result<Placing<'_>> {
@@ -32,6 +36,8 @@ pub(crate) fn place(run: &Run) -> Result<Placing<'_>> {
                 ..Placing::default()
             })
         }
+        Parallelism::Keras(keras) => layouts::keras::place(run, keras)?,
+        Parallelism::Jax(jax) => layouts::jax::place(run, jax)?,
         Parallelism::Lowered(lowered) => {
             Placing { placement: lowered.placement.clone(), written: lowered.written.clone(), ..Placing::default() }
         }

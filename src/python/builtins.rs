@@ -160,6 +160,7 @@ impl Machine<'_> {
             ("dict", _) => return self.new_dict(&[values, &[arguments.keyword_dict(span)]].concat(), span).map(Some),
             ("list" | "set", []) => return Ok(Some(Value::list(Vec::new(), span))),
             ("tuple", []) => return Ok(Some(Value::tuple(Vec::new(), span))),
+            ("next", [_]) => self.may_raise(),
             ("iter", [value]) => return Ok(Some(value.clone())),
             ("reversed", [value]) => return self.slice(value, [None, None, Some(-1)], span).map(Some),
             ("zip", _) => return self.zip(values, span),

@@ -109,6 +109,7 @@ impl Machine<'_> {
 
     /// An assertion stops nothing here, but tells what its author expects of the machine.
     fn assert(&mut self, test: &Expr) -> Outcome<()> {
+        self.may_raise();
         if let Expr::Compare(test) = test
             && let ([ast::CmpOp::Eq], [right], true) = (&*test.ops, &*test.comparators, self.at.doubts.is_empty())
             && self.active.len() <= 1
@@ -120,8 +121,15 @@ impl Machine<'_> {
         Ok(())
     }
 
+    pub fn may_raise(&mut self) {
+        if self.trace.raises.len() < 1000 {
+            self.trace.raises.push((self.trace.calls.len(), self.at.clone()));
+        }
+    }
+
     /// A `raise` that nothing catches would hide the rest of the script, so we say so and go on.
     pub fn raise(&mut self, class: &str) -> Outcome<()> {
+        self.may_raise();
         if !self.branches.is_empty() || catches(&self.handlers, class) {
             return Err(Stop::Raised(class.into()));
         }

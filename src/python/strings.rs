@@ -72,8 +72,13 @@ impl Machine<'_> {
     }
 
     fn join(&mut self, separator: &str, items: &Value, span: Span) -> Outcome<Option<Value>> {
-        let Some(items) = self.collect(items)? else { return Ok(None) };
-        let Some(parts) = items.iter().map(Value::as_str).collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let collected = self.collect(items)?;
+        let Some(parts) =
+            collected.as_ref().and_then(|items| items.iter().map(Value::as_str).collect::<Option<Vec<_>>>())
+        else {
+            self.trace.joins.insert(span, separator.into());
+            return Ok(Some(Value { span, ..self.blame(collected.iter().flatten().chain([items]), span) }));
+        };
         self.reserve_string(parts.iter().map(|part| (part.len() + separator.len()) as u64).sum())?;
         Ok(Some(Value::str(parts.join(separator), span)))
     }

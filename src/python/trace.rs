@@ -188,6 +188,10 @@ pub(crate) struct Trace {
     pub broken: Vec<(Broken, Option<Value>)>,
     /// The blocks of `if` statements that were decided against, at least once.
     pub untaken: IndexMap<Span, Outline>,
+    /// The separator of each `join` whose parts are not known, by the span of its result.
+    pub joins: HashMap<Span, Rc<str>>,
+    /// Where the script itself may raise, each with the id that the next call will get.
+    pub raises: Vec<(CallId, Surroundings)>,
     /// What the evaluator passed over, in a sentence each.
     pub skipped: Vec<(String, Span)>,
     /// What evaluating took.

@@ -1,7 +1,7 @@
 //! How many devices a script sees.
 
 use super::torch;
-use crate::basis::Origin;
+use crate::basis::{Basis, Origin};
 use crate::error::{Error, Result};
 use crate::input::{Documents, Span};
 use crate::python::{Kind, Trace, Value};
@@ -85,11 +85,11 @@ impl Devices {
     }
 
     /// Shows the count, which without other word is that of the mesh in use.
-    pub fn show(&self, in_mesh: u64, mesh: Option<Span>, setup: &mut Setup) {
+    pub fn show(&self, in_mesh: u64, mesh: Option<Span>, basis: &Basis) {
         match mesh {
-            Some(span) if !self.known && in_mesh != self.count => setup.assume("devices", in_mesh, Origin::Text(span)),
-            _ if self.known => setup.assume("devices", self.count, self.origin),
-            _ => setup.assume("devices", in_mesh, self.origin),
+            Some(span) if !self.known && in_mesh != self.count => basis.assume("devices", in_mesh, Origin::Text(span)),
+            _ if self.known => basis.assume("devices", self.count, self.origin),
+            _ => basis.assume("devices", in_mesh, self.origin),
         }
     }
 }

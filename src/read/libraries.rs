@@ -1,22 +1,24 @@
 //! The evaluator's host: hands each library call to the dialect that knows it.
 
 use super::{Devices, jax, keras, ranks, settings};
-use crate::basis::Found;
+use crate::basis::{Basis, Found};
 use crate::error::Result;
 use crate::input::{Documents, Span};
+use crate::options::Options;
 use crate::python::{Call, CallId, External, Host, Reply, Trace, Value};
 use crate::setup::Setup;
 use crate::versions::Library;
 
 /// A library call as a dialect sees it.
-pub(super) struct Event<'a, 's> {
+pub(super) struct Event<'a> {
     pub id: CallId,
     pub call: &'a Call,
     pub trace: &'a Trace,
     /// Whether the script would catch an exception of this class.
     pub caught: &'a dyn Fn(&str) -> bool,
     pub devices: &'a mut Devices,
-    pub setup: &'a mut Setup<'s>,
+    pub basis: &'a Basis,
+    pub options: &'a Options,
 }
 
 pub(super) struct Libraries<'a, 's> {
@@ -77,7 +79,8 @@ impl Host for Libraries<'_, '_> {
         if let Some(value) = self.enquiry(call, trace)? {
             return Ok(Reply::Value(value));
         }
-        let mut event = Event { id, call, trace, caught, devices: &mut self.devices, setup: self.setup };
+        let (basis, options) = (&self.setup.basis, self.setup.options);
+        let mut event = Event { id, call, trace, caught, devices: &mut self.devices, basis, options };
         self.jax.call(&mut event)?;
         self.keras.call(&mut event, &self.jax)
     }

@@ -62,8 +62,8 @@ pub(crate) struct Reading {
 pub(crate) fn runs(documents: &Documents, sources: &[Source], options: &Options) -> Result<Reading> {
     let mut setup = Setup::new(options, sources);
     setup.basis = Basis::new(&input::pins(&documents.commands, sources), &options.pins);
-    let run = lower(documents, &mut setup)?;
-    Ok(Reading { runs: vec![run], steps: setup.steps })
+    let runs = lower(documents, &mut setup)?;
+    Ok(Reading { runs, steps: setup.steps })
 }
 
 fn lowered(placement: Option<Placement>, setup: &Setup) -> Result<Run> {
@@ -86,7 +86,7 @@ fn lowered(placement: Option<Placement>, setup: &Setup) -> Result<Run> {
 }
 
 /// Finds the model and the plan, and places one by the other. `None` when there is no model.
-fn lower(documents: &Documents, setup: &mut Setup) -> Result<Run> {
+fn lower(documents: &Documents, setup: &mut Setup) -> Result<Vec<Run>> {
     let mut script = evaluate(documents, Devices::given(documents, setup)?, setup)?;
     if let Some(devices) = script.devices.retry(&script.trace, setup) {
         script = evaluate(documents, devices, setup)?;
@@ -95,7 +95,7 @@ fn lower(documents: &Documents, setup: &mut Setup) -> Result<Run> {
     settings::show(&script.trace, setup);
     note_skipped(&script.trace, setup);
 
-    let wanted = framework(documents, &script);
+    let wanted = framework(documents, &script, setup.options);
     let given = documents.model.as_ref().map(|source| given::load(source, wanted, setup)).transpose()?;
     let placement = match wanted.or(given.as_ref().map(|model| model.framework)) {
         Some(Framework::Torch) => {
@@ -109,10 +109,23 @@ fn lower(documents: &Documents, setup: &mut Setup) -> Result<Run> {
             if let Parallelism::Torch(work) = &mut run.parallelism {
                 work.early.append(&mut setup.findings);
             }
-            return Ok(run);
+            return Ok(vec![run]);
         }
-        Some(Framework::Jax) if wanted.is_some() => jax::lower(&script, given, setup)?,
-        Some(_) => keras::lower(documents, &script, given, setup)?,
+        Some(framework) => {
+            let blank = Run { heap: script.trace.heap.clone(), ..Run::new(setup.basis.clone(), setup.options)? };
+            let mut runs = match framework == Framework::Jax && wanted.is_some() {
+                true => jax::runs(&script, given, &blank, setup.options)?,
+                false => keras::runs(documents, &script, given, &blank, setup.options)?,
+            };
+            setup.basis = runs[0].basis.clone();
+            if (documents.model.is_some() || setup.sources.len() > 1)
+                && let Some(placement) = &crate::place::place(&runs[0])?.placement
+            {
+                unused::check(documents, &script.trace, placement, setup);
+            }
+            (runs[0].basis, runs[0].early) = (setup.basis.clone(), std::mem::take(&mut setup.findings));
+            return Ok(runs);
+        }
         None => None,
     };
     if let Some(placement) = &placement {
@@ -122,7 +135,7 @@ fn lower(documents: &Documents, setup: &mut Setup) -> Result<Run> {
     if !has_subject && !setup.findings.iter().any(crate::finding::Finding::is_error) {
         setup.report(checks::needs_input::nothing_found());
     }
-    lowered(placement, setup)
+    Ok(vec![lowered(placement, setup)?])
 }
 
 /// Lists what the evaluator passed over, and plans in branches that the script does not take.
@@ -152,7 +165,7 @@ fn note_skipped(trace: &Trace, setup: &mut Setup) {
 }
 
 /// Whose plan this is, if the text says. A plan outranks a mere import.
-fn framework(documents: &Documents, script: &Script) -> Option<Framework> {
+fn framework(documents: &Documents, script: &Script, options: &Options) -> Option<Framework> {
     let data = |recognise: fn(&Value) -> bool| documents.data.iter().any(recognise);
     if script.keras.has_plan() || data(|data| keras::recognise_data(data) && !torch::recognise_data(data)) {
         Some(Framework::Keras)
@@ -163,6 +176,6 @@ fn framework(documents: &Documents, script: &Script) -> Option<Framework> {
     } else if data(torch::recognise_data) || torch::recognise_script(&script.trace, &documents.commands) {
         Some(Framework::Torch)
     } else {
-        keras::named_rules(&script.trace).map(|_| Framework::Keras)
+        keras::named_rules(&script.trace, options.mesh.as_ref()).map(|_| Framework::Keras)
     }
 }

@@ -21,15 +21,15 @@ pub enum Status {
 impl Report {
     pub fn status(&self) -> Status {
         if self.findings.iter().any(|finding| finding.is_error() && finding.code != Code::NEEDS_INPUT) {
-Status::Failed
-} else if self.has_errors() || self.open_gaps().next().is_some() {
-Status::Incomplete
-} else {
-Status::Passed
-}
-}
+            Status::Failed
+        } else if self.has_errors() || self.open_gaps().next().is_some() {
+            Status::Incomplete
+        } else {
+            Status::Passed
+        }
+    }
 
-/// The parts of the verdict that a gap leaves open. Memory is a part only beside an accelerator.
+    /// The parts of the verdict that a gap leaves open. Memory is a part only beside an accelerator.
     pub(crate) fn left_open(&self, gap: &Gap) -> Aspects {
         let has_accelerator = self.cost.as_ref().is_some_and(|cost| cost.fit.is_some());
         if has_accelerator || gap.affects != Aspects::MEMORY { gap.affects } else { Aspects::NONE }

@@ -2,6 +2,7 @@
 
 pub(crate) mod accelerator;
 mod adapter;
+pub(crate) mod layouts;
 pub(crate) mod setting;
 mod step;
 pub(crate) mod torch;
@@ -36,6 +37,8 @@ pub(crate) struct Run {
     pub is_spare: bool,
     /// Keeps the lists and dicts of the script's values, which are emptied when it goes.
     pub heap: Rc<Heap>,
+    /// What was found through a `Setup`, outside the registry.
+    pub early: Vec<Finding>,
 }
 
 /// How the model is spread over the devices, with what else is particular to its framework.
@@ -44,6 +47,8 @@ pub(crate) enum Parallelism {
     /// No framework is in sight: there is only a log or a checkpoint, or nothing.
     Unknown,
     Torch(Box<torch::Workload>),
+    Keras(Box<layouts::KerasRun>),
+    Jax(Box<layouts::JaxRun>),
     /// What a reader has placed and checked by itself.
     Lowered(Box<Lowered>),
 }
@@ -70,6 +75,7 @@ impl Run {
             accelerator,
             is_spare: false,
             heap: Rc::default(),
+            early: Vec::new(),
         })
     }
 }

@@ -23,33 +23,29 @@
 
 use std::collections::BTreeSet;
 
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding};
-use crate::input::Span;
 use crate::maps::HashMap;
-use crate::model::{Job, Layer};
+use crate::model::keras::MissedTargets;
+use crate::model::{Job, Layer, Model};
+use crate::run::Parallelism;
 use crate::words;
 
 /// How many missed targets get a hint of their own.
 const MOST_HINTS: usize = 8;
 
-/// Checks `targets` against a Keras model's layers, each with whether it can take an adapter.
-///
-/// The default targets cover several families, so they are at fault only if all of them miss.
-pub(crate) fn check(
-    targets: &[&str],
-    are_defaults: bool,
-    layers: &[(&Layer, bool)],
-    span: Option<Span>,
-) -> Option<Finding> {
+pub(in crate::checks) fn check(analysis: &Analysis, findings: &mut Findings) {
+    let (Parallelism::Keras(keras), Some(model)) = (&analysis.run.parallelism, &analysis.run.model) else { return };
+    findings.extend(keras.missed_targets.iter().map(|(missed, span)| finding(missed, model).at(*span)));
+}
+
+fn finding(missed: &MissedTargets, model: &Model) -> Finding {
+    let layers: &[_] = &model.layers.iter().zip(missed.adaptable.iter().copied()).collect::<Vec<_>>();
     let adaptable: HashMap<&str, Job> = layers.iter().filter(|(_, can)| *can).map(|(l, _)| (l.name(), l.job)).collect();
-    let missed: Vec<&str> = targets.iter().copied().filter(|target| !adaptable.contains_key(target)).collect();
-    let all_miss = missed.len() == targets.len();
-    if !all_miss && (are_defaults || missed.is_empty()) {
-        return None;
-    }
+    let MissedTargets { names: ref missed, are_defaults, are_all, .. } = *missed;
     let names = words::list(missed.iter().take(MOST_HINTS).map(words::code), "or");
-    let outcome = if all_miss { "`enable_lora` adds no adapter at all" } else { "`enable_lora` skips that target" };
-    let message = match (targets.is_empty(), are_defaults) {
+    let outcome = if are_all { "`enable_lora` adds no adapter at all" } else { "`enable_lora` skips that target" };
+    let message = match (missed.is_empty(), are_defaults) {
         (true, _) => format!("the list of LoRA targets is empty, so {outcome}"),
         (_, true) => format!("no layer has one of the default target names {names}, so {outcome}"),
         _ => format!("no layer that supports LoRA is called {names}, so {outcome}"),
@@ -65,7 +61,7 @@ pub(crate) fn check(
     } else {
         missed.iter().take(MOST_HINTS).filter_map(|target| hint(target, layers, &adaptable)).collect()
     };
-    Some(hints.into_iter().fold(Finding::warning(Code::NO_LORA_TARGET, message).at(span), Finding::help))
+    hints.into_iter().fold(Finding::warning(Code::NO_LORA_TARGET, message), Finding::help)
 }
 
 fn with_jobs<'a>(adaptable: &HashMap<&'a str, Job>, jobs: &[Job]) -> BTreeSet<&'a str> {

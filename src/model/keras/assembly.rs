@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::lora;
 use super::policy::Policy;
 use super::quantize::{self, Scheme};
+use crate::basis::{Aspects, Basis};
 use crate::error::Result;
 use crate::limits;
 use crate::model::{Framework, Job, Layer, LayerKind, Model, Part, Role, Transient, Variable};
-use crate::setup::Setup;
 
 /// A tensor's shape, with `None` for a size that the data decides.
-pub(super) type Shape = Vec<Option<u64>>;
+pub(crate) type Shape = Vec<Option<u64>>;
 
 /// What `quantize`, `enable_lora` and a dtype policy need to know of a layer.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,7 +28,7 @@ pub(crate) struct Note {
 
 /// What the layers added next inherit.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Inherited {
+pub(crate) struct Inherited {
     pub policy: Policy,
     pub own_dtype: bool,
     pub in_backbone: bool,
@@ -37,13 +37,13 @@ pub(super) struct Inherited {
 
 /// What is done to a layer once all are there, because it depends on the Keras version.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Pending {
+pub(crate) struct Pending {
     pub scheme: Option<Scheme>,
     pub adapter: Option<lora::Adapter>,
 }
 
 #[derive(Clone)]
-pub(super) struct Assembly {
+pub(crate) struct Assembly {
     pub model: Model,
     pub inherited: Inherited,
     /// One for each layer.
@@ -54,7 +54,7 @@ pub(super) struct Assembly {
     pub seeds: Vec<String>,
 }
 
-pub(super) fn join(parent: &str, name: &str) -> String {
+pub(crate) fn join(parent: &str, name: &str) -> String {
     if parent.is_empty() { name.to_owned() } else { [parent, "/", name].concat() }
 }
 
@@ -142,7 +142,7 @@ impl Assembly {
         }
     }
 
-    pub fn finish(self, setup: &mut Setup) -> Result<Model> {
+    pub fn finish(self, basis: &Basis) -> Result<Model> {
         let Self { mut model, pending, unknown, seeds, .. } = self;
         model.transients.extend(seeds.iter().enumerate().map(|(number, scope)| {
             let suffix = if number == 0 { String::new() } else { format!("_{number}") };
@@ -153,16 +153,16 @@ impl Assembly {
             let others = crate::words::count(unknown.len() as u64 - 1, "other layer");
             let others = if unknown.len() > 1 { format!(" and {others}") } else { String::new() };
             let (path, class) = (crate::words::code(path), crate::words::code(class));
-            setup.skip(
+            basis.doubt(Aspects::MODEL,
                 format!("any variables of {path} ({class}){others}, unknown to shardlens; a listing of `model.weights` has them"),
                 None,
             );
         }
         if pending.iter().any(|layer| layer.adapter.is_some()) {
-            lora::add_adapters(&mut model, |layer| pending.get(layer)?.adapter, setup);
+            lora::add_adapters(&mut model, |layer| pending.get(layer)?.adapter, basis);
         }
         if pending.iter().any(|layer| layer.scheme.is_some()) {
-            quantize::apply(&mut model, |layer| pending.get(layer)?.scheme, setup)?;
+            quantize::apply(&mut model, |layer| pending.get(layer)?.scheme, basis)?;
         }
         model.checked()
     }

@@ -29,7 +29,7 @@ pub(crate) fn family_of(class: &str) -> Option<&'static str> {
 }
 
 /// A class's family, and which of the [`KINDS`] it is.
-pub(super) fn classify(class: &str) -> Option<(Family, &'static str)> {
+pub(crate) fn classify(class: &str) -> Option<(Family, &'static str)> {
     let class = class.rsplit(['.', '>']).next()?;
     KINDS.iter().find_map(|kind| Some((KERAS.find("classes", class.strip_suffix(kind)?)?, *kind)))
 }
@@ -39,15 +39,35 @@ pub(crate) fn kind_of(class: &str) -> Option<&'static str> {
     KINDS.into_iter().find(|kind| class.ends_with(kind))
 }
 
+/// What a class of KerasHub makes of a preset.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Product {
+    Model,
+    Preprocessor,
+    /// A tokenizer, or a converter of images or audio.
+    Converter,
+}
+
+/// KerasHub names each class of a family after its base class. The name must be known to be KerasHub's.
+pub(crate) fn product_of(class: &str) -> Product {
+    const BASES: [(&str, Product); 4] = [
+        ("Preprocessor", Product::Preprocessor),
+        ("Tokenizer", Product::Converter),
+        ("ImageConverter", Product::Converter),
+        ("AudioConverter", Product::Converter),
+    ];
+    BASES.into_iter().find(|(base, _)| class.ends_with(base)).map_or(Product::Model, |(_, product)| product)
+}
+
 /// The error for a backbone class that has no family file.
-pub(super) fn unknown_family(class: &str) -> Error {
+pub(crate) fn unknown_family(class: &str) -> Error {
     let known: Vec<_> =
         KERAS.iter().flat_map(|family| family.words("classes")).map(|name| format!("{name}Backbone")).collect();
     super::unknown_model("KerasHub backbone", class, known.iter().map(String::as_str))
 }
 
 /// Adds a backbone. It is a functional model, so its paths have no prefix wherever it is used.
-pub(super) fn add(assembly: &mut Assembly, family: Family, config: Config) -> Result<()> {
+pub(crate) fn add(assembly: &mut Assembly, family: Family, config: Config) -> Result<()> {
     thread_local!(static RECENT: Recent<(&'static str, Config, Inherited), Assembly> = const { Recent::new() });
     if !assembly.is_empty() {
         return build(assembly, family, config);
@@ -109,7 +129,7 @@ fn apply_policy_map(assembly: &mut Assembly, first_layer: usize, map: &Config) -
 }
 
 /// Adds the layers that a task of this kind puts after the backbone that the assembly holds.
-pub(super) fn add_task(assembly: &mut Assembly, kind: &str, mut config: Config) -> Result<()> {
+pub(crate) fn add_task(assembly: &mut Assembly, kind: &str, mut config: Config) -> Result<()> {
     let model = &mut assembly.model;
     let (hidden, vocabulary) = (model.architecture.hidden, model.architecture.vocabulary);
     config.insert("kind".into(), kind.into());

@@ -2,14 +2,12 @@
 
 use super::assembly::{Note, edit_layers, join, name_of};
 use super::quantize::dimensions;
-use crate::checks::lora::no_lora_target;
+use crate::basis::Basis;
 use crate::error::Result;
-use crate::input::Span;
 use crate::limits;
 use crate::maps::HashSet;
 use crate::model::family::KERAS;
 use crate::model::{DType, Layer, LayerKind, Model, Part, Role, Variable};
-use crate::setup::Setup;
 use crate::versions::{FLOAT32_LORA, LORA_FULL_PATHS};
 
 /// Arguments of `enable_lora`.
@@ -32,7 +30,7 @@ pub(crate) enum LoraTargets {
 
 /// The adapter of one layer.
 #[derive(Clone, Copy)]
-pub(super) struct Adapter {
+pub(crate) struct Adapter {
     pub rank: u64,
     pub alpha: Option<f64>,
 }
@@ -40,35 +38,39 @@ pub(super) struct Adapter {
 /// Every backbone's targets; a family's `@lora` adds to them.
 const DEFAULT_TARGETS: [&str; 4] = ["query_dense", "value_dense", "query", "value"];
 
-/// Does what `enable_lora` does, and reports targets that it silently skips at `span`.
-pub(crate) fn enable_lora(model: &mut Model, lora: &Lora, span: Option<Span>, setup: &mut Setup) -> Result<()> {
+/// Targets that `enable_lora` skips without a word.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct MissedTargets {
+    pub names: Vec<String>,
+    pub are_defaults: bool,
+    /// Whether no target is left.
+    pub are_all: bool,
+    /// For each layer, whether it could have taken an adapter.
+    pub adaptable: Vec<bool>,
+}
+
+/// Does what `enable_lora` does.
+pub(crate) fn enable_lora(model: &mut Model, lora: &Lora, basis: &Basis) -> Result<Option<MissedTargets>> {
     if lora.rank == 0 {
-        return Ok(());
+        return Ok(None);
     }
-    let chosen: HashSet<usize> = match &lora.targets {
-        LoraTargets::Layers(layers) => layers.iter().copied().collect(),
-        LoraTargets::Names(names) => {
-            by_name(model, &names.iter().map(String::as_str).collect::<Vec<_>>(), false, span, setup)
-        }
+    let (chosen, missed) = match &lora.targets {
+        LoraTargets::Layers(layers) => (layers.iter().copied().collect(), None),
+        LoraTargets::Names(names) => by_name(model, &names.iter().map(String::as_str).collect::<Vec<_>>(), false),
         LoraTargets::Default => {
             let family = model.family.and_then(|name| KERAS.get(name));
             let names = DEFAULT_TARGETS.into_iter().chain(family.into_iter().flat_map(|family| family.words("lora")));
-            by_name(model, &names.collect::<Vec<_>>(), true, span, setup)
+            by_name(model, &names.collect::<Vec<_>>(), true)
         }
     };
     let adapter = Adapter { rank: lora.rank, alpha: lora.alpha };
-    add_adapters(model, |layer| chosen.contains(&layer).then_some(adapter), setup);
-    limits::ELEMENTS.check(model.parameters(), "the model with its adapters")
+    add_adapters(model, |layer| chosen.contains(&layer).then_some(adapter), basis);
+    limits::ELEMENTS.check(model.parameters(), "the model with its adapters")?;
+    Ok(missed)
 }
 
 /// The layers that `names` reach. Like `Backbone.enable_lora`, it freezes the rest of the backbone.
-fn by_name(
-    model: &mut Model,
-    names: &[&str],
-    are_defaults: bool,
-    span: Option<Span>,
-    setup: &mut Setup,
-) -> HashSet<usize> {
+fn by_name(model: &mut Model, names: &[&str], are_defaults: bool) -> (HashSet<usize>, Option<MissedTargets>) {
     // A listing has no notes, and is taken for a backbone's.
     let in_backbone = |notes: &[Note], layer: usize| notes.get(layer).is_none_or(|note| note.in_backbone);
     let is_plain = !model.notes.iter().any(|note| note.in_backbone);
@@ -79,17 +81,19 @@ fn by_name(
             *slot |= weight_of(layer, own).is_some() && (is_plain || in_backbone(&model.notes, index));
         }
     }
-    let layers = || model.layers.iter().zip(adaptable.iter().copied());
-    setup.findings.extend(no_lora_target::check(names, are_defaults, &layers().collect::<Vec<_>>(), span));
-
-    let names: HashSet<_> = names.iter().collect();
-    let named = layers().enumerate().filter(|(_, (layer, adaptable))| *adaptable && names.contains(&layer.name()));
-    let chosen: HashSet<_> = named.map(|(index, _)| index).collect();
+    let wanted: HashSet<_> = names.iter().collect();
+    let is_chosen = |index: &usize| adaptable[*index] && wanted.contains(&model.layers[*index].name());
+    let chosen: HashSet<_> = (0..model.layers.len()).filter(is_chosen).collect();
+    let reached: HashSet<_> = chosen.iter().map(|index| model.layers[*index].name()).collect();
+    let missed: Vec<_> = names.iter().filter(|name| !reached.contains(**name)).map(|name| (*name).to_owned()).collect();
     for variable in model.variables.iter_mut().filter(|variable| in_backbone(&model.notes, variable.layer)) {
         let can_train = variable.dtype.is_float() && variable.part != Part::Quantization;
         variable.trainable = can_train && chosen.contains(&variable.layer);
     }
-    chosen
+    // The default targets cover several families, so they are at fault only if all of them miss.
+    let are_all = chosen.is_empty();
+    let is_amiss = are_all || !(are_defaults || missed.is_empty());
+    (chosen, is_amiss.then_some(MissedTargets { names: missed, are_defaults, are_all, adaptable }))
 }
 
 /// Which of a layer's variables LoRA would adapt, if its class has `enable_lora`.
@@ -105,8 +109,8 @@ pub(super) fn weight_of(layer: &Layer, own: &[Variable]) -> Option<usize> {
 }
 
 /// Gives each layer its adapter, unless it has one or supports none.
-pub(super) fn add_adapters(model: &mut Model, adapter_of: impl Fn(usize) -> Option<Adapter>, setup: &mut Setup) {
-    let (float32, full_paths) = (setup.has(&FLOAT32_LORA), setup.has(&LORA_FULL_PATHS));
+pub(super) fn add_adapters(model: &mut Model, adapter_of: impl Fn(usize) -> Option<Adapter>, basis: &Basis) {
+    let (float32, full_paths) = (basis.has(&FLOAT32_LORA), basis.has(&LORA_FULL_PATHS));
     edit_layers(model, |index, layer, note, own| {
         let Some(Adapter { rank, alpha }) = adapter_of(index) else { return };
         let Some(weight) = weight_of(layer, own).and_then(|at| own.get_mut(at)) else { return };

@@ -1,31 +1,29 @@
 //! Keras and KerasHub models.
 //!
 //! Backbones come from family files (`backbone`, `presets`), plain models from `model.to_json()`
-//! (`saved`) or a script (`script`), whose common layers are in `layers`. All of them fill an
-//! `Assembly`. `lora` and `quantize` then do to the model what Keras's methods would.
+//! (`saved`) or from the reader of a script, and their common layers are in `layers`. All of them
+//! fill an `Assembly`. `lora` and `quantize` then do to the model what Keras's methods would.
 
-mod assembly;
-mod backbone;
-mod layers;
+pub(crate) mod assembly;
+pub(crate) mod backbone;
+pub(crate) mod layers;
 mod lines;
 mod lora;
 mod policy;
 mod presets;
 mod quantize;
 mod saved;
-mod script;
 mod stock;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use assembly::Note;
-pub(crate) use backbone::{family_of, kind_of};
-pub(crate) use lora::{Lora, LoraTargets, enable_lora};
+pub(crate) use backbone::{Product, family_of, kind_of, product_of};
+pub(crate) use lora::{Lora, LoraTargets, MissedTargets, enable_lora};
 pub(crate) use policy::set_dtype;
-pub(crate) use presets::{knows, preset, presets};
+pub(crate) use presets::{assemble, knows, preset, presets};
 pub(crate) use quantize::quantize;
 pub(crate) use saved::from_config;
-pub(crate) use script::{HandBuilt, from_script, preset_handle, samples};
 pub(crate) use stock::{StockRule, stock_rules};
 
 use crate::error::Error;

@@ -9,7 +9,7 @@ use crate::model::{DType, Model};
 use crate::words;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Policy {
+pub(crate) struct Policy {
     /// That of the variables: float32 under a mixed policy.
     pub dtype: DType,
     pub scheme: Option<Scheme>,

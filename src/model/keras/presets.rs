@@ -2,10 +2,10 @@
 
 use super::assembly::Assembly;
 use super::backbone;
+use crate::basis::{Aspects, Basis};
 use crate::error::Result;
 use crate::model::family::{Config, Family, KERAS};
 use crate::model::{Model, torch};
-use crate::setup::Setup;
 use crate::words;
 
 /// Endings of a Hub name that tell how a model was tuned or stored, and change no shape.
@@ -35,12 +35,12 @@ pub(crate) fn knows(handle: &str) -> bool {
 }
 
 /// The model behind anything `from_preset` takes: a name, a Kaggle handle or path, `hf://`.
-pub(crate) fn preset(handle: &str, setup: &mut Setup) -> Result<Model> {
-    assemble(handle, Config::new(), setup)?.finish(setup)
+pub(crate) fn preset(handle: &str, basis: &Basis) -> Result<Model> {
+    assemble(handle, Config::new(), basis)?.finish(basis)
 }
 
 /// The backbone, with these fields of its config changed.
-pub(super) fn assemble(handle: &str, changes: Config, setup: &mut Setup) -> Result<Assembly> {
+pub(crate) fn assemble(handle: &str, changes: Config, basis: &Basis) -> Result<Assembly> {
     if let Some(Preset { family, name, mut config, published }) = find(handle) {
         // A quantized preset's count includes its scales, which are not there yet.
         let published = published.filter(|_| changes.is_empty() && !config.contains_key("dtype"));
@@ -49,9 +49,11 @@ pub(super) fn assemble(handle: &str, changes: Config, setup: &mut Setup) -> Resu
         backbone::add(&mut assembly, family, config)?;
         let built = assembly.model.parameters();
         if let Some(published) = published.filter(|published| *published != built) {
+            // A difference as small as a task's head changes no verdict.
+            let affects = if published.abs_diff(built) > built / 100 { Aspects::MODEL } else { Aspects::NONE };
             let (name, built) = (words::code(name), words::number(built));
             let doubt = format!("whether {name} has the shapes of its original release ({built} parameters)");
-            setup.skip(format!("{doubt}: KerasHub publishes {}", words::number(published)), None);
+            basis.doubt(affects, format!("{doubt}: KerasHub publishes {}", words::number(published)), None);
         }
         return Ok(assembly);
     }
@@ -64,7 +66,7 @@ pub(super) fn assemble(handle: &str, changes: Config, setup: &mut Setup) -> Resu
         ));
     }
     // What building it for PyTorch assumes has no bearing here.
-    let mut config = torch::hub_model(id, &mut Setup::new(setup.options, setup.sources))?.config;
+    let mut config = torch::hub_model(id, &Basis::default())?.config;
     config.extend(changes);
     let model_type = config.get("model_type").and_then(|name| name.as_str()).unwrap_or(id);
     let mut assembly = Assembly::new(id);

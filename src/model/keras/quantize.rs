@@ -2,13 +2,13 @@
 
 use super::assembly::{Note, edit_layers, name_of};
 use super::lora::weight_of;
+use crate::basis::Basis;
 use crate::error::{Error, Result};
 use crate::model::{DType, Layer, LayerKind, Model, Part, Quantization, Role, Variable, elements};
-use crate::setup::Setup;
 use crate::versions::{GROUPED_INT4, INT4, INT4_ZERO_POINT};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Scheme {
+pub(crate) enum Scheme {
     Int8,
     /// `block` is how many inputs share a scale; without it, each output has one.
     Int4 {
@@ -19,23 +19,23 @@ pub(super) enum Scheme {
 const DEFAULT_BLOCK: u64 = 128;
 
 /// Does what `model.quantize(mode)` does, to the layers marked in `reached`.
-pub(crate) fn quantize(model: &mut Model, mode: Quantization, reached: &[bool], setup: &mut Setup) -> Result<()> {
+pub(crate) fn quantize(model: &mut Model, mode: Quantization, reached: &[bool], basis: &Basis) -> Result<()> {
     let scheme = match mode {
         Quantization::Int8 => Scheme::Int8,
         Quantization::Int4 => Scheme::Int4 { block: Some(DEFAULT_BLOCK) },
     };
-    apply(model, |layer| (reached.get(layer) == Some(&true)).then_some(scheme), setup)
+    apply(model, |layer| (reached.get(layer) == Some(&true)).then_some(scheme), basis)
 }
 
 /// Quantizes each layer that has a scheme and supports one.
-pub(super) fn apply(model: &mut Model, scheme_of: impl Fn(usize) -> Option<Scheme>, setup: &mut Setup) -> Result<()> {
+pub(super) fn apply(model: &mut Model, scheme_of: impl Fn(usize) -> Option<Scheme>, basis: &Basis) -> Result<()> {
     let uses_int4 = (0..model.layers.len()).any(|layer| matches!(scheme_of(layer), Some(Scheme::Int4 { .. })));
-    if uses_int4 && !setup.has(&INT4) {
+    if uses_int4 && !basis.has(&INT4) {
         return Err(Error::new(format!("Keras has int4 quantization only from {}", INT4.since)));
     }
     let format = Format {
-        grouped: uses_int4 && setup.has(&GROUPED_INT4),
-        kernel_zero: if uses_int4 && setup.has(&INT4_ZERO_POINT) { "zero_point" } else { "kernel_zero" },
+        grouped: uses_int4 && basis.has(&GROUPED_INT4),
+        kernel_zero: if uses_int4 && basis.has(&INT4_ZERO_POINT) { "zero_point" } else { "kernel_zero" },
     };
     edit_layers(model, |index, layer, note, own| {
         let Some(scheme) = scheme_of(index).filter(|_| layer.kind != LayerKind::Convolution) else { return };

@@ -4,17 +4,17 @@ use serde_json::Value as Json;
 
 use super::assembly::{Assembly, Shape, join};
 use super::{backbone, layers};
+use crate::basis::Basis;
 use crate::error::{Error, Result};
 use crate::maps::HashSet;
 use crate::model::family::Config;
 use crate::model::{LayerKind, Model};
-use crate::setup::Setup;
 use crate::versions::SEQUENTIAL_KEEPS_PREFIX;
 use crate::words;
 
 /// A saved backbone or task config, `model.to_json()`, or a Hugging Face config that KerasHub converts.
-pub(crate) fn from_config(json: &Json, setup: &mut Setup) -> Result<Model> {
-    let mut reader = Reader { assembly: Assembly::new(""), shared: HashSet::default(), setup };
+pub(crate) fn from_config(json: &Json, basis: &Basis) -> Result<Model> {
+    let mut reader = Reader { assembly: Assembly::new(""), shared: HashSet::default(), basis };
     match (json["class_name"].as_str(), json["model_type"].as_str().zip(json.as_object())) {
         (Some(class), _) => {
             if !reader.model(class, json, "", None)? {
@@ -24,17 +24,17 @@ pub(crate) fn from_config(json: &Json, setup: &mut Setup) -> Result<Model> {
         (None, Some((model_type, config))) => backbone::add_converted(&mut reader.assembly, model_type, config)?,
         (None, None) => return Err(Error::new("the config has neither Keras's `class_name` nor a `model_type`")),
     }
-    reader.assembly.finish(setup)
+    reader.assembly.finish(basis)
 }
 
-struct Reader<'a, 'b> {
+struct Reader<'a> {
     assembly: Assembly,
     /// The `shared_object_id` of each layer met, since one that two models use is saved in both.
     shared: HashSet<u64>,
-    setup: &'a mut Setup<'b>,
+    basis: &'a Basis,
 }
 
-impl Reader<'_, '_> {
+impl Reader<'_> {
     /// Adds `saved` if it is a model, and says whether it was.
     fn model(&mut self, class: &str, saved: &Json, scope: &str, input: Option<Shape>) -> Result<bool> {
         let config = config_of(saved)?;
@@ -55,7 +55,7 @@ impl Reader<'_, '_> {
                     self.functional(layers)?;
                 } else {
                     let path = join(scope, saved["config"]["name"].as_str().unwrap_or("sequential"));
-                    let scope = if self.setup.has(&SEQUENTIAL_KEEPS_PREFIX) { &path } else { "" };
+                    let scope = if self.basis.has(&SEQUENTIAL_KEEPS_PREFIX) { &path } else { "" };
                     self.sequential(layers, scope, built_with(saved).pop().or(input))?;
                 }
                 self.assembly.inherited = outer;

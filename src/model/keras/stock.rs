@@ -1,24 +1,19 @@
 //! The layout maps that KerasHub's backbones offer.
 
+use crate::basis::Basis;
 use crate::model::family::KERAS;
-use crate::setup::Setup;
 use crate::versions::{STOCK_LLAMA, STRICT_STOCK_GEMMA};
 
 /// One rule of a backbone's `get_layout_map`, its axes already named.
 pub(crate) type StockRule = (String, Vec<Option<String>>);
 
 /// The rules of `get_layout_map`, or `None` for a family without it.
-pub(crate) fn stock_rules(
-    family: &str,
-    model_axis: &str,
-    data_axis: &str,
-    setup: &mut Setup,
-) -> Option<Vec<StockRule>> {
+pub(crate) fn stock_rules(family: &str, model_axis: &str, data_axis: &str, basis: &Basis) -> Option<Vec<StockRule>> {
     let family = KERAS.get(family)?;
     let own = family.property("layout")?;
     let layout = match family.property("first_layout") {
-        Some(first) if !setup.has(&STRICT_STOCK_GEMMA) => first,
-        None if !setup.has(&STOCK_LLAMA) => return None,
+        Some(first) if !basis.has(&STRICT_STOCK_GEMMA) => first,
+        None if !basis.has(&STOCK_LLAMA) => return None,
         _ if own.head.is_empty() => own,
         _ => KERAS.get(own.head)?.property("layout")?,
     };

@@ -2,9 +2,8 @@
 
 use serde_json::Value as Json;
 
+use crate::basis::Basis;
 use crate::model::{LayerKind, Model, Part};
-use crate::options::Options;
-use crate::setup::Setup;
 
 /// Each recorded model that was run, with what Keras looked up.
 fn recorded() -> Vec<(Model, Json)> {
@@ -16,7 +15,7 @@ fn recorded() -> Vec<(Model, Json)> {
     let load = |row: Json| {
         let name = row["model"].as_str().unwrap();
         let config = parse(&read(&format!("{name}.config.json")));
-        let model = super::from_config(&config, &mut Setup::new(&Options::default(), &[])).unwrap();
+        let model = super::from_config(&config, &Basis::default()).unwrap();
         (Model { name: name.to_owned(), ..model }, row["lookups"].clone())
     };
     rows.into_iter().map(load).collect()

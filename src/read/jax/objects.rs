@@ -2,30 +2,31 @@
 
 use std::collections::BTreeMap;
 
-use crate::checks::{invalid_call, needs_input};
 use crate::error::Result;
-use crate::finding::Finding;
-use crate::help::Ask;
 use crate::input::Span;
 use crate::maps::HashMap;
 use crate::model::elements;
 use crate::placement::Mesh;
-use crate::python::{Call, CallId, Kind, Value};
+use crate::python::{Call, CallId, Kind, Trace, Value};
 use crate::read::libraries::Event;
+use crate::run::layouts::{BadCall, Refusal};
+
+/// JAX, and the libraries that pass its classes on.
+const PACKAGES: [&str; 4] = ["jax", "eformer", "flax", "t5x"];
 
 #[derive(Debug, Default)]
 pub(in crate::read) struct Objects {
     /// The shape of each array of devices, and whether it holds the listed ones.
     arrays: HashMap<CallId, (Vec<u64>, bool)>,
-    /// Each mesh with its span, or why it cannot be made.
-    pub(super) meshes: BTreeMap<CallId, (Result<Mesh, Finding>, Span)>,
+    /// Each mesh with its span, or why JAX refuses it. Without a refusal, it could not be read.
+    pub(super) meshes: BTreeMap<CallId, (Result<Mesh, Option<Refusal>>, Span)>,
     specs: HashMap<CallId, Vec<Value>>,
-    pub(super) faults: Vec<Finding>,
+    pub(super) refusals: Vec<Refusal>,
 }
 
-pub(in crate::read) fn is_partition_spec(call: &Call) -> bool {
-    call.callee.root.is_none()
-        && (call.name() == "PartitionSpec" || matches!(call.callee.path.as_str(), "P" | "PS" | "jax.P"))
+pub(in crate::read) fn is_partition_spec(call: &Call, trace: &Trace) -> bool {
+    (call.name() == "PartitionSpec" || matches!(call.callee.path.as_str(), "P" | "PS" | "jax.P"))
+        && trace.is_from(&call.callee, &PACKAGES)
 }
 
 /// A shape given as one sequence or as several arguments.
@@ -60,7 +61,7 @@ impl Objects {
             })?)
         };
         let array = match (call.name(), receiver) {
-            _ if is_partition_spec(call) => {
+            _ if is_partition_spec(call, event.trace) => {
                 self.specs.insert(event.id, arguments.iter().chain(&call.hidden).cloned().collect());
                 None
             }
@@ -72,7 +73,7 @@ impl Objects {
             ("create_device_mesh", None) => {
                 self.grid(call.argument(0, "mesh_shape"), call.argument(1, "devices"), event)?
             }
-            ("make_mesh" | "Mesh" | "AbstractMesh", None) if !call.callee.path.contains("dtensor") => {
+            ("make_mesh" | "Mesh" | "AbstractMesh", None) if event.trace.is_from(&call.callee, &PACKAGES) => {
                 let mesh = self.mesh(event)?;
                 self.meshes.insert(event.id, (mesh, call.span));
                 None
@@ -83,7 +84,7 @@ impl Objects {
         Ok(())
     }
 
-    /// NumPy's `reshape`, where one size may be -1. A shape that does not fit is reported and kept as meant.
+    /// NumPy's `reshape`, where one size may be -1. A shape that does not fit is recorded and kept as meant.
     fn reshape(
         &mut self,
         (shape, listed): (Vec<u64>, bool),
@@ -98,9 +99,9 @@ impl Objects {
             .collect();
         if elements(&sizes) != count
             && (!listed || event.devices.is_at_fault(elements(&sizes), span))
-            && self.faults.len() < 100
+            && self.refusals.len() < 100
         {
-            self.faults.push(invalid_call::reshape(count, &wanted, span));
+            self.refusals.push(BadCall::Reshape { devices: count, shape: wanted }.at(span));
         }
         Some((sizes, false))
     }
@@ -132,7 +133,7 @@ impl Objects {
         })
     }
 
-    fn mesh(&mut self, event: &mut Event) -> Result<Result<Mesh, Finding>> {
+    fn mesh(&mut self, event: &mut Event) -> Result<Result<Mesh, Option<Refusal>>> {
         let call = event.call;
         let first = call
             .arguments
@@ -150,21 +151,16 @@ impl Objects {
         let names = names
             .and_then(|names| names.iter().map(|name| Some(name.as_str()?.to_owned())).collect::<Option<Vec<_>>>());
         let (Some((shape, _)), Some(names)) = (shape, names) else {
-            return Ok(Err(needs_input::missing(
-                "the sizes of this mesh could not be worked out",
-                Ask::MESH.like("AXIS=SIZE,AXIS=SIZE"),
-            )
-            .at(call.span)));
+            return Ok(Err(None));
         };
         if shape.len() != names.len() {
-            return Ok(Err(invalid_call::bad_mesh(
-                &format!("the device array has {} dimensions, but there are {} axis names", shape.len(), names.len()),
-                call.span,
-            )));
+            let problem =
+                format!("the device array has {} dimensions, but there are {} axis names", shape.len(), names.len());
+            return Ok(Err(Some(BadCall::MeshAxes(problem).at(call.span))));
         }
         match Mesh::new(names.into_iter().zip(shape)) {
             Err(error) if error.is_limit() => Err(error),
-            mesh => Ok(mesh.map_err(|error| invalid_call::bad_mesh(&error.to_string(), call.span))),
+            mesh => Ok(mesh.map_err(|error| Some(BadCall::MeshAxes(error.to_string()).at(call.span)))),
         }
     }
 

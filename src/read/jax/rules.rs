@@ -2,30 +2,13 @@
 
 use super::is_partition_spec;
 use crate::basis::Found;
-use crate::input::Span;
 use crate::maps::HashSet;
-use crate::placement::Matching;
-use crate::placement::spec::Spec;
 use crate::python::{Trace, Value};
 use crate::read::Script;
+use crate::run::layouts::Pair;
 use crate::{limits, words};
 
 type Shapes = Vec<(String, Vec<u64>)>;
-
-pub(super) struct Pair {
-    /// One regex, or one for each of several consecutive parts of the path.
-    pub patterns: Vec<String>,
-    pub matching: Matching,
-    pub spec: Spec,
-    pub key: Span,
-    pub value: Span,
-}
-
-impl Pair {
-    pub fn key_text(&self) -> String {
-        words::join(&self.patterns, "/")
-    }
-}
 
 fn pairs(value: &Value) -> Option<Vec<(Value, Value)>> {
     let pair = |item: &Value| {
@@ -36,12 +19,13 @@ fn pairs(value: &Value) -> Option<Vec<(Value, Value)>> {
 
 fn is_rule_list(value: &Value, trace: &Trace) -> bool {
     let is_rule = |(key, spec): &(Value, Value)| {
-        (key.as_str().is_some() || key.items().is_some()) && trace.call_of(spec).is_some_and(is_partition_spec)
+        (key.as_str().is_some() || key.items().is_some())
+            && trace.call_of(spec).is_some_and(|call| is_partition_spec(call, trace))
     };
     pairs(value).is_some_and(|pairs| pairs.iter().any(is_rule))
 }
 
-/// The lists of rules in the script, the likeliest to be in use last. One that is part of another is left out.
+/// The lists of rules in the script, the likeliest to be in use first. One that is part of another is left out.
 pub(super) fn lists(trace: &Trace) -> Vec<&Value> {
     let named = trace.returned.iter().chain(&trace.globals).map(|(_, value)| value);
     let passed =
@@ -64,12 +48,20 @@ pub(super) fn lists(trace: &Trace) -> Vec<&Value> {
             !all.iter().enumerate().any(|(at, other)| own.is_subset(other) && (other.len() > own.len() || at < index))
         })
     });
-    lists.reverse();
+    // A dict of specs is as often the layout of a batch, so beside other rules it counts only if it holds a pattern.
+    let is_plain = |list: &Value| {
+        let is_word =
+            |key: &Value| key.as_str().is_some_and(|key| key.chars().all(|c| c.is_alphanumeric() || c == '_'));
+        list.entries().is_some_and(|entries| entries.iter().all(|(key, _)| is_word(key)))
+    };
+    if !lists.iter().all(|list| is_plain(list)) {
+        lists.retain(|list| !is_plain(list));
+    }
     lists
 }
 
 /// The rules of one list, or the first value in it that could not be worked out.
-pub(super) fn read(list: &Value, matching: Matching, script: &Script) -> Result<Vec<Pair>, Value> {
+pub(super) fn read(list: &Value, script: &Script) -> Result<Vec<Pair>, Value> {
     let texts = |value: &Value| -> Result<Vec<String>, Value> {
         let items = if value.is_none() { Vec::new() } else { value.items().unwrap_or_else(|| vec![value.clone()]) };
         items
@@ -82,8 +74,7 @@ pub(super) fn read(list: &Value, matching: Matching, script: &Script) -> Result<
         let entries =
             if value.is_none() { Some(Vec::new()) } else { value.result_of().and_then(|id| script.jax.entries(id)) };
         let spec = entries.ok_or_else(|| value.clone())?.iter().map(texts).collect::<Result<_, _>>()?;
-        let matching = if key.items().is_some() { Matching::Parts } else { matching };
-        Ok(Pair { patterns: texts(&key)?, matching, spec, key: key.span, value: value.span })
+        Ok(Pair { patterns: texts(&key)?, is_by_parts: key.items().is_some(), spec, key: key.span, value: value.span })
     };
     if let Some(unknown) = list.first_unknown() {
         return Err(unknown);

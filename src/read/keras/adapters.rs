@@ -1,134 +1,123 @@
 //! The calls of `enable_lora`: what each asks for, and which of them Keras refuses.
 
-use crate::basis::Found;
-use crate::checks::{invalid_call, needs_input};
-use crate::finding::Finding;
+use std::collections::BTreeSet;
+
+use super::parts::Part;
+use super::script::HandBuilt;
+use super::{Reader, models, objects};
+use crate::basis::{Aspects, Basis, Gap};
 use crate::help::Ask;
-use crate::maps::HashSet;
-use crate::model::keras::{self, HandBuilt, Lora, LoraTargets};
-use crate::python::{Call, Trace, Value};
-use crate::setup::Setup;
+use crate::model::LayerKind;
+use crate::model::keras::{self, Lora, LoraTargets};
+use crate::python::{Call, CallId, Trace, Value};
+use crate::read::facts;
+use crate::run::layouts::{BadCall, KerasRun, Refusal};
+use crate::run::setting::{LORA_RANK, LORA_TARGETS};
+use crate::run::{Fact, Setting, Voice};
 use crate::versions::{TARGET_LAYER_NAMES, TARGET_NAMES};
-use crate::words;
 
 /// Why this call raises, after the `earlier` calls on the same model.
 pub(super) fn refusal<'a>(
     call: &Call,
     mut earlier: impl Iterator<Item = &'a Call>,
     trace: &Trace,
-    setup: &mut Setup,
-) -> Option<Finding> {
-    let made = trace.calls.get(call.callee.root?).filter(|_| call.at.doubts.is_empty())?;
+    basis: &Basis,
+) -> Option<Refusal> {
+    let root = call.callee.root.filter(|_| call.at.doubts.is_empty())?;
+    let made = &trace.calls[root];
     let class = if made.name() == "from_preset" { made.owner() } else { made.name() };
-    let is_direct = call.callee.path == "enable_lora";
-    let is_task = keras::kind_of(class).is_some_and(|kind| kind != "Backbone");
-    if is_direct && (is_task || matches!(class, "Sequential" | "Model")) {
-        return Some(invalid_call::lora_on_model(call, class, is_task, setup));
+    let is_on_model = call.callee.path == "enable_lora" && models::is_model(root, trace);
+    let kind = keras::kind_of(class).filter(|_| is_on_model);
+    let is_task = kind.is_some_and(|kind| kind != "Backbone");
+    if is_task || (is_on_model && matches!(class, "Sequential" | "Model")) {
+        return Some(BadCall::LoraOnModel { class: class.to_owned(), is_task }.at(call.span));
     }
-    if call.owner() == "backbone" || (is_direct && class.ends_with("Backbone")) {
-        let targets = (!call.keywords.iter().all(|(name, _)| &**name == "rank")).then(|| {
-            if setup.has(&TARGET_LAYER_NAMES) {
-                Some("target_layer_names")
-            } else {
-                setup.has(&TARGET_NAMES).then_some("target_names")
-            }
-        });
-        let parameters: Vec<_> = std::iter::once("rank").chain(targets.flatten()).collect();
-        if let Some((name, value)) = call.keywords.iter().find(|(name, _)| !parameters.contains(&&**name)) {
-            return Some(invalid_call::unexpected_keyword(call, name, value.span, &parameters));
+    if (call.owner() == "backbone" || kind.is_some()) && !call.keywords.iter().all(|(name, _)| &**name == "rank") {
+        let targets = match basis.has(&TARGET_LAYER_NAMES) {
+            true => Some("target_layer_names"),
+            false => basis.has(&TARGET_NAMES).then_some("target_names"),
+        };
+        if let Some(refusal) = objects::unexpected_keyword(call, &Vec::from_iter(["rank"].into_iter().chain(targets))) {
+            return Some(refusal);
         }
     }
-    let is_plain = |call: &Call| call.arguments.len() + call.keywords.len() == 1 && call.at.doubts.is_empty();
+    let is_plain = |call: &Call| {
+        call.arguments.len() + call.keywords.len() == 1 && call.hidden.is_none() && call.at.doubts.is_empty()
+    };
     let first = earlier.find(|first| first.callee == call.callee && first.at.entry == call.at.entry && is_plain(first));
-    Some(invalid_call::lora_twice(call, first.filter(|_| is_plain(call))?))
+    Some(BadCall::LoraTwice { first: first.filter(|_| is_plain(call))?.span }.at(call.span))
 }
 
-/// The adapter that one call and the options describe.
-pub(super) fn lora(call: Option<&Call>, built: &HandBuilt, trace: &Trace, setup: &mut Setup) -> Option<Lora> {
-    let options = setup.options;
-    let given = call.and_then(|call| call.argument(0, "rank").or(call.hidden.as_ref()));
-    let found = given.and_then(|rank| Some(Found { value: rank.as_u64().filter(|rank| *rank > 0)?, span: rank.span }));
-    let Some(rank) = setup.choose("lora_rank", options.lora_rank, found) else {
-        match (call, given) {
-            (_, Some(rank)) if rank.is_opaque() => {
-                setup.report(needs_input::unknown("the LoRA rank", rank, trace, Ask::LORA_RANK))
+impl Reader<'_> {
+    /// The adapter that one call and the options describe.
+    pub(super) fn lora(&self, enable: Option<(CallId, &Call)>, built: &HandBuilt, run: &mut KerasRun) -> Option<Lora> {
+        let (options, call) = (self.options, enable.map(|(_, call)| call));
+        let rank = self.rank(call, run).filter(|rank| *rank > 0)?;
+        if let Some((id, doubt)) = enable.and_then(|(id, call)| Some((id, self.condition(call)?)))
+            && options.lora_rank.is_none()
+        {
+            let what = "the run without LoRA: this condition could not be decided, so LoRA was taken to be on";
+            self.basis.open(Gap::new(Aspects::TRAINING, what).at(doubt.span).help(Ask::LORA_RANK));
+            run.conditional.push(id);
+        }
+        let targets = match (&options.lora_targets, call) {
+            (Some(names), _) => {
+                Setting::new(&LORA_TARGETS, Some(names.join(","))).resolve(self.basis);
+                LoraTargets::Names(names.clone())
             }
-            (Some(call), _) => setup.report(invalid_call::lora_rank(call, given)),
-            _ if options.lora_targets.is_some() => {
-                setup.report(needs_input::missing("there are LoRA targets, but no rank", Ask::LORA_RANK))
+            (None, Some(call)) => self.targets(call, built)?,
+            (None, None) => LoraTargets::Default,
+        };
+        Some(Lora { rank, alpha: call.and_then(|call| call.keyword("lora_alpha")).and_then(Value::as_f64), targets })
+    }
+
+    fn rank(&self, call: Option<&Call>, run: &mut KerasRun) -> Option<u64> {
+        let positive = |rank: &Value| rank.as_u64().filter(|rank| *rank > 0);
+        let given = call.and_then(|call| call.argument(0, "rank").or(call.hidden.as_ref()));
+        match (call, given) {
+            _ if self.options.lora_rank.is_some() => {}
+            (_, Some(rank)) if !rank.is_opaque() && positive(rank).is_none() => {
+                run.refusals.push(BadCall::LoraRank(rank.clone()).at(rank.span));
+                return None;
+            }
+            (Some(call), None) => run.refusals.push(objects::missing_argument(call, "rank")),
+            (None, _) if self.options.lora_targets.is_some() => {
+                self.basis.open(Gap::needed(Aspects::TRAINING, "there are LoRA targets, but no rank", Ask::LORA_RANK));
             }
             _ => {}
         }
-        return None;
-    };
-    if let Some(doubt) = call.and_then(|call| call.at.doubts.last()).filter(|_| options.lora_rank.is_none()) {
-        setup.skip(
-            "the run without LoRA: this condition could not be decided, so LoRA was taken to be on",
-            Some(doubt.span),
-        );
+        let setting = Setting::new(&LORA_RANK, self.options.lora_rank);
+        setting.with(Voice::Script, facts::fact(self.trace, given, positive)).resolve(self.basis).value().copied()
     }
-    let targets = match (&options.lora_targets, call) {
-        (Some(names), _) => {
-            LoraTargets::Names(setup.choose("lora_targets", Some(names.join(",")), None).map(|_| names.clone())?)
-        }
-        (None, Some(call)) => targets(call, built, trace, setup)?,
-        (None, None) => LoraTargets::Default,
-    };
-    let alpha = call.and_then(|call| call.keyword("lora_alpha")).and_then(Value::as_f64);
-    (rank > 0).then_some(Lora { rank, alpha, targets })
-}
 
-fn targets(call: &Call, built: &HandBuilt, trace: &Trace, setup: &mut Setup) -> Option<LoraTargets> {
-    const GIVE_TARGETS: Ask = Ask::LORA_TARGETS;
-    let receiver = call.callee.root.filter(|_| call.callee.path == "enable_lora");
-    let layers = |test: &dyn Fn(usize) -> bool| {
-        Some((0..built.model.layers.len()).filter(|index| test(*index)).collect::<Vec<_>>())
-            .filter(|layers| !layers.is_empty())
-    };
-    let by_name = receiver
-        .and_then(|id| trace.calls.get(id))
-        .filter(|call| call.name() == "get_layer")
-        .and_then(|call| call.argument(0, "name")?.as_str());
-    let own = layers(&|index| {
-        (receiver.is_some() && built.constructed.get(index) == Some(&receiver))
-            || Some(built.model.layers[index].name()) == by_name
-    });
-    if let Some(layers) = own.filter(|layers| {
-        layers.iter().all(|index| built.model.layers[*index].kind != crate::model::LayerKind::Container)
-    }) {
-        return Some(LoraTargets::Layers(layers));
+    fn targets(&self, call: &Call, built: &HandBuilt) -> Option<LoraTargets> {
+        let part = call.callee.root.and_then(|root| Part::of(root, call.receiver_path(), built, self.trace));
+        let is_backbone = match (part, call.callee.root) {
+            (Some(Part::Layer(layer)), _) if built.model.layers[layer].kind != LayerKind::Container => {
+                return Some(LoraTargets::Layers(vec![layer]));
+            }
+            (Some(part), _) => matches!(part, Part::Whole | Part::Backbone),
+            _ if call.owner() == "backbone" => true,
+            // What a function of some library returns, or an undefined name, stands for the model.
+            (None, Some(root)) => call.receiver_path().is_empty() && self.trace.calls[root].callee.root.is_none(),
+            (None, None) => call.at.doubts.is_empty(),
+        };
+        if !is_backbone {
+            let message = "which layers get LoRA here could not be worked out";
+            self.basis.open(Gap::needed(Aspects::TRAINING, message, Ask::LORA_TARGETS).at(call.span));
+            return None;
+        }
+        let given = call.argument(1, "target_layer_names").or(call.keyword("target_names")).or(call.hidden.as_ref());
+        let names = facts::fact(self.trace, given, |given| match given.as_str() {
+            // Given a string, Keras goes through its letters, which name no layer.
+            Some(letters) => Some(Vec::from_iter(letters.chars().map(String::from).collect::<BTreeSet<_>>())),
+            None => given.items()?.iter().map(|name| Some(name.as_str()?.to_owned())).collect(),
+        });
+        Setting::new(&LORA_TARGETS, None).with(Voice::Script, names.clone().map(|it| it.join(","))).resolve(self.basis);
+        match names {
+            Fact::Known(names, _) => Some(LoraTargets::Names(names)),
+            Fact::Absent => Some(LoraTargets::Default),
+            Fact::Unknown(_) => None,
+        }
     }
-    let on_backbone = call.owner() == "backbone"
-        || receiver.is_some_and(|id| trace.calls[id].callee.root.is_none())
-        || (call.callee.root.is_none() && call.at.doubts.is_empty());
-    if !on_backbone {
-        setup.report(
-            needs_input::missing("which layers get LoRA here could not be worked out", GIVE_TARGETS).at(call.span),
-        );
-        return None;
-    }
-    let Some(given) =
-        call.argument(1, "target_layer_names").or(call.keyword("target_names")).filter(|names| !names.is_none())
-    else {
-        return Some(LoraTargets::Default);
-    };
-    let names = given
-        .items()
-        .and_then(|items| items.iter().map(|name| Some(name.as_str()?.to_owned())).collect::<Option<Vec<_>>>());
-    // Given a string, Keras goes through its letters, which name no layer.
-    let letters = || Some(given.as_str()?.chars().map(String::from).collect::<HashSet<_>>().into_iter().collect());
-    let Some(mut names) = names.or_else(letters) else {
-        setup.report(needs_input::unknown(
-            "the list of LoRA targets",
-            &given.first_unknown().unwrap_or(given.clone()),
-            trace,
-            GIVE_TARGETS,
-        ));
-        return None;
-    };
-    if given.as_str().is_some() {
-        names.sort();
-    }
-    setup.choose("lora_targets", None, Some(Found { value: words::join(&names, ","), span: given.span }));
-    Some(LoraTargets::Names(names))
 }

@@ -1,15 +1,18 @@
 //! Rules as a bare dict, as JSON, or as assignments to a map that is made elsewhere, with the mesh from the options.
 
-use super::map::{Entry, LayoutMap, spec_of};
+use super::map::{LayoutMap, spec_of};
 use super::mesh::{GIVE_MESH, opaque_part};
 use super::objects::DeviceMesh;
-use crate::checks::{invalid_layout, needs_input};
+use crate::basis::{Aspects, Basis, Gap};
 use crate::error::Result;
 use crate::input::Span;
 use crate::limits;
+use crate::options::Options;
+use crate::placement::Mesh;
 use crate::placement::spec::{Written, rule_span};
 use crate::python::{Call, Kind, Trace, Value};
-use crate::setup::Setup;
+use crate::read::facts;
+use crate::run::layouts::{BadRule, Entry, Refusal};
 
 fn is_spec(value: &Value) -> bool {
     let is_axis = |axis: &Value| {
@@ -28,8 +31,16 @@ pub(in crate::read) fn recognise_data(data: &Value) -> bool {
     specs > 0 && specs * 2 >= entries.len()
 }
 
-fn is_path_pattern(key: &Value) -> bool {
-    key.as_str().is_some_and(|key| key.contains(".*") || key.ends_with("kernel") || key.ends_with("/embeddings"))
+/// Whether a key and a value can hardly be anything but a rule: by the key, or by the axes that the value names.
+fn is_rule(key: &Value, value: &Value, mesh: Option<&Mesh>) -> bool {
+    const VARIABLES: [&str; 2] = ["kernel", "embeddings"];
+    let (Some(key), Some(entries)) = (key.as_str().filter(|_| is_spec(value)), value.items()) else { return false };
+    let axes: Vec<_> = entries.iter().filter_map(Value::as_str).collect();
+    let is_axis = |name: &&str| mesh.map_or(matches!(*name, "model" | "batch"), |mesh| mesh.size(name).is_some());
+    key.contains(".*")
+        || key.trim_end_matches('$').rsplit(['/', '.']).next().is_some_and(|name| VARIABLES.contains(&name))
+        || (!axes.is_empty() && (mesh.is_some() || axes.len() < entries.len()) && axes.iter().all(is_axis))
+        || (key.contains('/') && !axes.is_empty() && (axes.len() < entries.len() || axes.iter().all(is_axis)))
 }
 
 /// Where rules stand that no `LayoutMap` of the text holds.
@@ -49,35 +60,23 @@ impl Rules<'_> {
 }
 
 /// The rules of a script that never makes a `LayoutMap`: its last dict of them, or else its assignments.
-pub(in crate::read) fn named_rules(trace: &Trace) -> Option<Rules<'_>> {
-    let named = trace.globals.iter().chain(&trace.returned).map(|(name, value)| (name.to_lowercase(), value));
-    let is_plan = |name: &str, value: &Value| {
-        ["rule", "layout", "plan", "shard", "spec"].iter().any(|word| name.contains(word))
-            || value.entries().unwrap_or_default().iter().any(|(key, _)| is_path_pattern(key))
-    };
-    named
-        .filter(|(name, value)| is_plan(name, value))
-        .map(|(_, value)| value)
-        .chain(&trace.bare)
-        .rfind(|value| recognise_data(value))
-        .map(Rules::Dict)
-        .or_else(|| last_assignment(trace).map(Rules::Assigned))
-}
-
-/// The last `layout_map[key] = spec` on something that the text does not make, or takes as a parameter.
-fn last_assignment(trace: &Trace) -> Option<&Call> {
-    trace.named("__setitem__").map(|(_, call)| call).rfind(|call| {
-        let [key, value, owner @ ..] = call.arguments.as_slice() else { return false };
-        let name = owner.first().map_or_else(|| call.callee.path.clone(), |owner| trace.cause(owner));
-        let name = name.to_lowercase();
-        name.contains("layout_map") || (is_spec(value) && (name.contains("layout") || is_path_pattern(key)))
-    })
+pub(in crate::read) fn named_rules<'t>(trace: &'t Trace, mesh: Option<&Mesh>) -> Option<Rules<'t>> {
+    let named = trace.globals.iter().chain(&trace.returned).map(|(_, value)| value);
+    let has_rule = |dict: &&Value| dict.entries().iter().flatten().any(|(key, value)| is_rule(key, value, mesh));
+    // The map of an assignment is something that the text does not make, or takes as a parameter.
+    let assigns_rule =
+        |call: &&Call| matches!(call.arguments.as_slice(), [key, value, ..] if is_rule(key, value, mesh));
+    let dict = named.filter(has_rule).chain(&trace.bare).rfind(|value| recognise_data(value));
+    dict.map(Rules::Dict)
+        .or_else(|| trace.named("__setitem__").map(|(_, call)| call).rfind(assigns_rule).map(Rules::Assigned))
 }
 
 /// The entries that the script leaves in the map of its last assignment, each with the call that adds it.
-fn assigned<'t>(last: &'t Call, trace: &'t Trace, setup: &mut Setup) -> Vec<(Value, Value, Option<&'t Call>)> {
+fn assigned<'t>(last: &'t Call, trace: &'t Trace, basis: &Basis) -> Vec<(Value, Value, Option<&'t Call>)> {
     let owner = |call: &'t Call| (call.callee.root, call.owner(), call.at.entry);
-    setup.skip("any rules that the map had before these lines", Some(last.span.start()));
+    // A name that the text does not define is a paste's own map; a function that makes it may have filled it too.
+    let affects = if last.callee.root.is_some() { Aspects::PLACEMENT } else { Aspects::NONE };
+    basis.doubt(affects, "any rules that the map had before these lines", last.span.start());
     let mut entries: Vec<(Value, Value, Option<&Call>)> = Vec::new();
     for call in trace.calls.iter().filter(|call| owner(call) == owner(last)) {
         match (call.name(), call.arguments.as_slice()) {
@@ -100,16 +99,21 @@ fn assigned<'t>(last: &'t Call, trace: &'t Trace, setup: &mut Setup) -> Vec<(Val
 }
 
 /// The map that the rules would fill. In data a list counts as a tuple, since JSON has no other way to write one.
-pub(super) fn map(rules: &[Rules], mesh: Option<DeviceMesh>, trace: &Trace, setup: &mut Setup) -> Result<LayoutMap> {
+pub(super) fn map(
+    rules: &[Rules],
+    mesh: Option<DeviceMesh>,
+    trace: &Trace,
+    options: &Options,
+    basis: &Basis,
+    refusals: &mut Vec<Refusal>,
+) -> Result<LayoutMap> {
     let span = rules.first().map(Rules::span).unwrap_or_default();
     let mesh = mesh.unwrap_or_else(|| {
-        if setup.options.mesh.is_none() {
-            setup.report(
-                needs_input::missing("these rules name axes, but there is no mesh to give their sizes", GIVE_MESH)
-                    .at(span.start()),
-            );
+        if options.mesh.is_none() {
+            let message = "these rules name axes, but there is no mesh to give their sizes";
+            basis.open(Gap::needed(Aspects::PLACEMENT, message, GIVE_MESH).at(span.start()));
         }
-        DeviceMesh { mesh: setup.options.mesh.clone(), span }
+        DeviceMesh { mesh: options.mesh.clone(), span }
     });
     let mut map = LayoutMap::new(mesh);
     let mut entries = Vec::new();
@@ -118,7 +122,7 @@ pub(super) fn map(rules: &[Rules], mesh: Option<DeviceMesh>, trace: &Trace, setu
             Rules::Dict(dict) => {
                 entries.extend(dict.entries().into_iter().flatten().map(|(key, value)| (key, value, None)))
             }
-            Rules::Assigned(last) => entries.extend(assigned(last, trace, setup)),
+            Rules::Assigned(last) => entries.extend(assigned(last, trace, basis)),
         }
     }
     limits::RULES.check(entries.len() as u64, "the layout map")?;
@@ -127,25 +131,23 @@ pub(super) fn map(rules: &[Rules], mesh: Option<DeviceMesh>, trace: &Trace, setu
         let span = rule_span(key.span, value.span, statement);
         let doubt = call.and_then(|call| call.at.doubts.last()).map(|doubt| doubt.value.clone());
         if let Some(unknown) = opaque_part(&key).or_else(|| opaque_part(&value)).or(doubt) {
-            setup.report(needs_input::unknown("this rule", &unknown, trace, "write the value into the text").at(span));
+            basis.open(
+                facts::needed(Aspects::PLACEMENT, "this rule", &unknown, trace, "write the value into the text")
+                    .at(span),
+            );
             map.is_partial = true;
             continue;
         }
+        let wrong_value = || BadRule::Value { value: value.clone(), axes: value.clone() }.at(value.span);
         match (key.as_str(), value.items()) {
-            (None, _) => setup.report(invalid_layout::key_is_no_text(&key, span)),
-            (_, None) => setup.report(invalid_layout::wrong_value(&value, &value, setup)),
+            (None, _) => refusals.push(BadRule::Key(key.clone()).at(span)),
+            (_, None) => refusals.push(wrong_value()),
             (Some(text), Some(axes)) => {
                 if call.is_some() && !matches!(value.kind, Kind::Tuple(_)) {
-                    setup.report(invalid_layout::wrong_value(&value, &value, setup));
+                    refusals.push(wrong_value());
                 }
-                if let Some(earlier) = call.and_then(|_| map.live().find(|entry| entry.key == text)) {
-                    setup.report(invalid_layout::repeated_key(
-                        text,
-                        span,
-                        earlier.span,
-                        &earlier.spec,
-                        map.mesh.mesh.as_ref(),
-                    ));
+                if let Some(refusal) = call.and_then(|_| map.repetition(text, span, None)) {
+                    refusals.push(refusal);
                     continue;
                 }
                 let call = call.map(|call| call.span);

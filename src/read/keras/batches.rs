@@ -1,11 +1,12 @@
 //! The batches that a script feeds to its model.
 
+use super::script::samples;
 use super::training::number;
-use crate::basis::Found;
-use crate::checks::batch_mismatch::Batch;
-use crate::model::keras::samples;
+use crate::basis::{Basis, Found};
 use crate::python::{Call, Trace, Value};
-use crate::setup::Setup;
+use crate::read::facts;
+use crate::run::Fact;
+use crate::run::layouts::Batch;
 use crate::versions::GENERATE_SPLITS_BATCH;
 
 /// What `fit`, `evaluate` and `predict` cut arrays into when they are given no size.
@@ -15,7 +16,7 @@ const DEFAULT: u64 = 32;
 fn of_dataset<'a>(data: &Value, own: Option<&'a Value>, trace: &'a Trace) -> Option<&'a Value> {
     for source in trace.lineage(data.result_of()).take(50).filter_map(|id| trace.calls.get(id)) {
         match source.name() {
-            "batch" | "padded_batch" | "rebatch" => return source.argument(0, "batch_size"),
+            "batch" | "padded_batch" | "rebatch" => return source.argument(0, "batch_size").or(source.hidden.as_ref()),
             "unbatch" | "flat_map" | "bucket_by_sequence_length" => break,
             // Their `batch_size` is how many rows they work on at a time.
             "map" | "filter" | "load_dataset" => {}
@@ -27,28 +28,42 @@ fn of_dataset<'a>(data: &Value, own: Option<&'a Value>, trace: &'a Trace) -> Opt
 }
 
 fn own_size(call: &Call) -> Option<&Value> {
-    call.argument(if call.name() == "predict" { 1 } else { 2 }, "batch_size").filter(|size| !size.is_none())
+    call.argument(if call.name() == "predict" { 1 } else { 2 }, "batch_size")
+        .or(call.hidden.as_ref())
+        .filter(|size| !size.is_none())
 }
 
 /// The batch size that the script asks of `fit`, `evaluate` or `predict`.
-pub(super) fn asked(call: &Call, trace: &Trace) -> Option<Found<u64>> {
+pub(super) fn asked(call: &Call, trace: &Trace) -> Fact<u64> {
+    facts::fact(trace, size_of(call, trace), number)
+}
+
+fn size_of<'a>(call: &'a Call, trace: &'a Trace) -> Option<&'a Value> {
     let own = own_size(call);
-    number(call.argument(0, "x").map_or(own, |data| of_dataset(data, own, trace))?)
+    call.argument(0, "x").map_or(own, |data| of_dataset(data, own, trace))
+}
+
+fn found(size: &Value) -> Option<Found<u64>> {
+    Some(Found { value: number(size)?, span: size.span })
+}
+
+/// How many prompts a call of `generate` is given.
+pub(super) fn prompts(call: &Call, trace: &Trace) -> Option<Found<u64>> {
+    let data = call.argument(0, "inputs")?;
+    Some(Found { value: data.as_str().map(|_| 1).or_else(|| samples(trace, data))?, span: call.span })
 }
 
 /// Every batch of one call whose size is known.
-pub(super) fn fed(call: &Call, trace: &Trace, setup: &mut Setup) -> Vec<Batch> {
-    let data = call.argument(0, if call.name() == "generate" { "inputs" } else { "x" });
-    let count = data.and_then(|data| samples(trace, data));
+pub(super) fn fed(call: &Call, trace: &Trace, basis: &Basis) -> Vec<Batch> {
+    let count = call.argument(0, "x").and_then(|data| samples(trace, data));
     let of_data = |size: u64| Batch::Samples(Found { value: size, span: call.span });
     match call.name() {
         "train_on_batch" => count.map(of_data).into_iter().collect(),
         "generate" => {
-            let prompts = data.and_then(Value::as_str).map(|_| 1).or(count);
-            prompts.filter(|_| setup.has(&GENERATE_SPLITS_BATCH)).map(of_data).into_iter().collect()
+            prompts(call, trace).filter(|_| basis.has(&GENERATE_SPLITS_BATCH)).map(Batch::Samples).into_iter().collect()
         }
         "fit" | "evaluate" | "predict" => {
-            let asked = asked(call, trace);
+            let asked = size_of(call, trace).and_then(found);
             let size = asked.as_ref().map(|size| size.value).or(own_size(call).is_none().then_some(DEFAULT));
             let mut batches = match count.zip(size).filter(|_| call.keyword("validation_split").is_none()) {
                 Some((count, size)) if count < size => vec![of_data(count)],
@@ -57,7 +72,7 @@ pub(super) fn fed(call: &Call, trace: &Trace, setup: &mut Setup) -> Vec<Batch> {
             };
             let own = call.keyword("validation_batch_size");
             let validation = call.keyword("validation_data").and_then(|data| of_dataset(data, own, trace));
-            batches.extend(validation.and_then(number).map(Batch::Asked));
+            batches.extend(validation.and_then(found).map(Batch::Asked));
             batches
         }
         _ => Vec::new(),

@@ -1,52 +1,31 @@
 //! `LayoutMap`: making one, and what it does with keys and values.
 
 use super::mesh::{opaque_part, sequence};
-use super::objects::{DeviceMesh, Objects};
-use crate::checks::{invalid_call, invalid_layout, needs_input};
+use super::objects::{DeviceMesh, Objects, missing_argument};
+use crate::basis::{Aspects, Gap};
 use crate::error::Result;
 use crate::help::{Ask, Help};
 use crate::input::Span;
 use crate::maps::HashMap;
 use crate::placement::spec::{Spec, Written, rule_span};
 use crate::python::{CallId, Kind, Reply, Trace, Value};
+use crate::read::facts;
 use crate::read::libraries::Event;
+use crate::run::layouts::{BadCall, BadRule, Entry, Refusal};
 use crate::{limits, words};
 
 pub(super) const WRITE_OUT: Ask = Ask::VALUE;
 
-/// One rule, for as long as it is in the map.
-#[derive(Clone, Debug)]
-pub(super) struct Entry {
-    /// A regex. A compiled key's flags are written into it.
-    pub key: String,
-    /// False for a compiled key, which no path equals.
-    pub is_text: bool,
-    pub spec: Spec,
-    /// The mesh that its `TensorLayout` brought.
-    pub mesh: Option<DeviceMesh>,
-    pub span: Span,
-    pub written: Written,
-    pub added: CallId,
-    pub removed: Option<CallId>,
+pub(super) fn key_value(entry: &Entry) -> Value {
+    Value::str(entry.key.as_str(), entry.written.key.unwrap_or(entry.span))
 }
 
-impl Entry {
-    pub fn is_live_at(&self, time: CallId) -> bool {
-        self.added <= time && self.removed.is_none_or(|removed| time < removed)
-    }
-
-    pub fn key_value(&self) -> Value {
-        Value::str(self.key.as_str(), self.written.key.unwrap_or(self.span))
-    }
-
-    /// A tuple stands for the layout: the map takes either back.
-    fn layout_value(&self) -> Value {
-        let span = self.written.spec.unwrap_or(self.span);
-        let axis = |axes: &Vec<String>| {
-            axes.first().map_or(Value::new(Kind::None, span), |axis| Value::str(axis.as_str(), span))
-        };
-        Value::tuple(self.spec.iter().map(axis).collect(), span)
-    }
+/// A tuple stands for the layout: the map takes either back.
+fn layout_value(entry: &Entry) -> Value {
+    let span = entry.written.spec.unwrap_or(entry.span);
+    let axis =
+        |axes: &Vec<String>| axes.first().map_or(Value::new(Kind::None, span), |axis| Value::str(axis.as_str(), span));
+    Value::tuple(entry.spec.iter().map(axis).collect(), span)
 }
 
 #[derive(Clone, Debug)]
@@ -57,11 +36,13 @@ pub(super) struct LayoutMap {
     index: HashMap<String, usize>,
     /// Whether some of its rules could not be read.
     pub is_partial: bool,
+    /// Whether the script reads its rules back, as it would to copy them.
+    pub is_read: bool,
 }
 
 impl LayoutMap {
     pub fn new(mesh: DeviceMesh) -> Self {
-        Self { mesh, entries: Vec::new(), index: HashMap::default(), is_partial: false }
+        Self { mesh, entries: Vec::new(), index: HashMap::default(), is_partial: false, is_read: false }
     }
 
     pub fn live(&self) -> impl Iterator<Item = &Entry> {
@@ -70,6 +51,21 @@ impl LayoutMap {
 
     fn get(&self, key: &str) -> Option<&Entry> {
         self.entries.get(*self.index.get(key)?)
+    }
+
+    /// The refusal of a rule at `span`, if the map has its key already.
+    pub fn repetition(&self, key: &str, span: Span, assignment: Option<(Span, Span)>) -> Option<Refusal> {
+        let (earlier, mesh) = (self.get(key)?, self.mesh.mesh.clone());
+        Some(
+            BadRule::Repeated {
+                key: key.to_owned(),
+                earlier: earlier.span,
+                spec: earlier.spec.clone(),
+                mesh,
+                assignment,
+            }
+            .at(span),
+        )
     }
 
     pub fn add(&mut self, entry: Entry) -> Result<()> {
@@ -84,7 +80,7 @@ impl LayoutMap {
     fn remove(&mut self, key: &str, time: CallId) -> Option<Value> {
         let entry = self.entries.get_mut(self.index.remove(key)?)?;
         entry.removed = Some(time);
-        Some(entry.layout_value())
+        Some(layout_value(entry))
     }
 }
 
@@ -118,9 +114,7 @@ impl Objects {
         let mesh = match call.argument(0, "device_mesh").or(call.hidden.as_ref()) {
             Some(mesh) => self.mesh_of(mesh, event),
             None => {
-                reply = reply.or_else(|| {
-                    Some(self.refuse(event, "TypeError", invalid_call::missing_argument(call, "device_mesh")))
-                });
+                reply = reply.or_else(|| Some(self.refuse(event, "TypeError", missing_argument(call, "device_mesh"))));
                 self.meshes.values().next_back().cloned().unwrap_or(DeviceMesh { mesh: None, span: call.span })
             }
         };
@@ -128,32 +122,18 @@ impl Objects {
         reply.unwrap_or(Reply::Opaque)
     }
 
-    /// Reports that `what` cannot be read, so that the map it belongs to never passes.
+    /// Says that `what` cannot be read, so that the map it belongs to never passes.
     pub(super) fn lack(&mut self, event: &Event, what: &str, value: &Value, remedy: impl Into<Help>) -> Reply {
         if let Some(map) = event.call.callee.root.and_then(|id| self.maps.get_mut(&id)) {
             map.is_partial = true;
         }
-        let finding = needs_input::unknown(what, value, event.trace, remedy);
-        let elsewhere = finding.span.filter(|span| !event.call.at.statement.contains(*span));
-        self.fault(event, finding.at(event.call.at.statement).see(elsewhere, "it comes from here"));
+        let statement = event.call.at.statement;
+        let source = Some(value.span).filter(|span| !statement.contains(*span));
+        self.open(
+            event,
+            Gap { source, ..facts::needed(Aspects::PLACEMENT, what, value, event.trace, remedy).at(statement) },
+        );
         Reply::Opaque
-    }
-
-    /// A map handed to a function that we cannot see may come back with other rules.
-    pub(super) fn escape(&mut self, event: &Event) {
-        const HARMLESS: [&str; 9] = ["pprint", "pp", "pformat", "info", "debug", "warning", "log", "write", "dump"];
-        let call = event.call;
-        let values = call.arguments.iter().chain(call.keywords.iter().map(|(_, value)| value));
-        let passed = values.filter_map(Value::result_of).find(|id| self.is_map(*id));
-        let Some(map) = passed.and_then(|id| self.maps.get_mut(&id)) else { return };
-        if !HARMLESS.contains(&call.name()) {
-            map.is_partial = true;
-            let unknown = Value::unknown(
-                format!("what {} does with it", words::code(format_args!("{}()", call.name()))),
-                call.span,
-            );
-            self.lack(event, "the layout map", &unknown, "paste that function too");
-        }
     }
 
     pub(super) fn map_method(&mut self, id: CallId, event: &mut Event) -> Result<Reply> {
@@ -164,6 +144,7 @@ impl Objects {
         if let Some(doubt) = call.at.doubt_beyond(&event.trace.calls[id].at).filter(|_| changes) {
             return Ok(self.lack(event, "whether the map gets this change", &doubt.value, WRITE_OUT));
         }
+        map.is_read |= !changes;
         let view = |map: &LayoutMap, each: &dyn Fn(&Entry) -> Value| {
             Reply::Value(Value::list(map.live().map(each).collect(), span))
         };
@@ -175,13 +156,9 @@ impl Objects {
                     Some(layout) => Reply::Value(layout),
                     None if map.is_partial => Reply::Opaque,
                     None => {
-                        let finding = invalid_call::absent_key(
-                            &text,
-                            key.span,
-                            map.live().map(|entry| entry.key.as_str()),
-                            event.setup,
-                        );
-                        self.refuse(event, "KeyError", finding)
+                        let keys = map.live().map(|entry| entry.key.as_str()).take(500);
+                        let nearest = words::nearest(&text, keys, 1).pop().map(str::to_owned);
+                        self.refuse(event, "KeyError", BadCall::AbsentKey { key: text, nearest }.at(key.span))
                     }
                 },
             },
@@ -196,11 +173,11 @@ impl Objects {
             ("__getitem__" | "get" | "setdefault", [key, ..]) => key
                 .as_str()
                 .and_then(|key| map.get(key))
-                .map_or(Reply::Opaque, |entry| Reply::Value(entry.layout_value())),
-            ("keys" | "_layout_map.keys", []) => view(map, &Entry::key_value),
-            ("values" | "_layout_map.values", []) => view(map, &Entry::layout_value),
+                .map_or(Reply::Opaque, |entry| Reply::Value(layout_value(entry))),
+            ("keys" | "_layout_map.keys", []) => view(map, &key_value),
+            ("values" | "_layout_map.values", []) => view(map, &layout_value),
             ("items" | "_layout_map.items", []) => {
-                view(map, &|entry| Value::tuple(vec![entry.key_value(), entry.layout_value()], span))
+                view(map, &|entry| Value::tuple(vec![key_value(entry), layout_value(entry)], span))
             }
             _ => self.lack(
                 event,
@@ -215,10 +192,11 @@ impl Objects {
         let call = event.call;
         let mut pairs = Vec::new();
         for source in sources.iter().chain(&call.hidden) {
-            let other = source.result_of().and_then(|id| self.maps.get(&id)).filter(|other| !other.is_partial);
-
+            let mut other = source.result_of().and_then(|id| self.maps.get_mut(&id));
+            other.iter_mut().for_each(|other| other.is_read = true);
+            let other = other.filter(|other| !other.is_partial);
             let entries =
-                other.map(|other| other.live().map(|entry| (entry.key_value(), entry.layout_value())).collect());
+                other.map(|other| other.live().map(|entry| (key_value(entry), layout_value(entry))).collect());
             let entries =
                 entries.or_else(|| source.entries()).or_else(|| source.items()?.iter().map(Value::pair).collect());
             if let Some(unknown) = source.first_unknown().or(entries.is_none().then(|| source.clone())) {
@@ -246,20 +224,15 @@ impl Objects {
             return Ok(if key.is_opaque() {
                 self.lack(event, "this key", key, WRITE_OUT)
             } else {
-                self.refuse(event, "TypeError", invalid_layout::key_is_no_text(key, span))
+                self.refuse(event, "TypeError", BadRule::Key(key.clone()).at(span))
             });
         };
-        if let Some(earlier) = self.maps.get(&id).and_then(|map| Some((map.get(&text)?, &map.mesh.mesh))) {
-            let finding =
-                invalid_layout::repeated_key(&text, span, earlier.0.span, &earlier.0.spec, earlier.1.as_ref());
-            return Ok(self.refuse(
-                event,
-                "ValueError",
-                finding.propose(invalid_layout::delete_first(call, key, event.setup)),
-            ));
+        let assignment = statement.map(|statement| (call.span, statement));
+        if let Some(refusal) = self.maps.get(&id).and_then(|map| map.repetition(&text, span, assignment)) {
+            return Ok(self.refuse(event, "ValueError", refusal));
         }
         let layout = value.result_of().and_then(|id| self.layouts.get(&id)).cloned();
-        let partition = trace.call_of(value).filter(|call| crate::read::jax::is_partition_spec(call));
+        let partition = trace.call_of(value).filter(|call| crate::read::jax::is_partition_spec(call, trace));
         let axes = match (&layout, partition) {
             (Some(layout), _) => layout.axes.clone(),
             (_, Some(partition)) => {
@@ -271,12 +244,15 @@ impl Objects {
             return Ok(self.lack(event, "this layout", &unknown, WRITE_OUT));
         }
         let accepted = match partition {
-            Some(_) => !event.setup.has(&crate::versions::SPEC_IS_NO_TUPLE),
+            Some(_) => !event.basis.has(&crate::versions::SPEC_IS_NO_TUPLE),
             None => matches!(value.kind, Kind::Tuple(_)) || (layout.is_some() && sequence(&axes).is_some()),
         };
         if !accepted
-            && let raised @ Reply::Raise(_) =
-                self.refuse(event, "ValueError", invalid_layout::wrong_value(value, &axes, event.setup))
+            && let raised @ Reply::Raise(_) = self.refuse(
+                event,
+                "ValueError",
+                BadRule::Value { value: value.clone(), axes: axes.clone() }.at(value.span),
+            )
         {
             return Ok(raised);
         }
@@ -294,7 +270,7 @@ impl Objects {
                 map: Some(trace.calls[id].at.statement),
                 ..Written::default()
             };
-            let mesh = layout.and_then(|layout| layout.mesh);
+            let mesh = layout.and_then(|layout| layout.mesh?.mesh);
             map.add(Entry {
                 key: text,
                 is_text,

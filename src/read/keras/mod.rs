@@ -1,60 +1,55 @@
-//! Keras layout maps: `keras.distribution`, followed through a script, or bare rules with a mesh.
+//! Keras: `keras.distribution` and the models of a script, or bare rules with a mesh.
 
 mod adapters;
 mod bare;
 mod batches;
 mod distribution;
 mod freezing;
-mod lookup;
 mod map;
 mod mesh;
 mod models;
+mod names;
 mod objects;
 mod order;
-mod place;
-mod runs;
+mod pairing;
+mod parts;
+mod policy;
+mod reader;
+mod script;
 mod stock;
+mod timeline;
 mod training;
 mod tuning;
+
+use std::sync::Arc;
 
 pub(super) use bare::{named_rules, recognise_data};
 pub(super) use models::has_model;
 pub(super) use objects::Objects;
 
-use distribution::{Active, Timeline};
 use map::LayoutMap;
-use runs::Run;
+use pairing::Pairing;
+use reader::{Reader, SAVES};
+use timeline::{Active, Timeline};
 
-use super::{Script, torch};
-use crate::basis::Origin;
-use crate::checks::{batch_mismatch, dead_rule, faults, invalid_call, needs_input};
+use super::{Devices, Script, facts, torch};
+use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::Result;
-use crate::finding::{Code, Severity};
-use crate::input::Documents;
+use crate::input::{Documents, Span};
 use crate::model::Model;
-use crate::placement::{Layout, Mesh, Placement, Rule};
-use crate::python::{Call, CallId};
-use crate::setup::Setup;
+use crate::options::Options;
+use crate::placement::Mesh;
+use crate::python::{Call, CallId, Trace};
+use crate::run::layouts::{KerasRun, Optimizer, Refusal};
+use crate::run::{Fact, Parallelism, Run, Unknown};
 use crate::versions::Library;
-
-/// The methods of a model that bear on a run.
-const METHODS: [&str; 11] = [
-    "fit",
-    "evaluate",
-    "predict",
-    "generate",
-    "train_on_batch",
-    "enable_lora",
-    "quantize",
-    "compile",
-    "save",
-    "save_weights",
-    "save_to_preset",
-];
 
 /// What all runs of a script share.
 struct Context<'a> {
-    script: &'a Script,
+    trace: &'a Trace,
+    objects: &'a Objects,
+    devices: &'a Devices,
+    options: &'a Options,
     timeline: Timeline<'a>,
     creations: Vec<CallId>,
     given: Option<Model>,
@@ -62,182 +57,193 @@ struct Context<'a> {
     bare: Option<LayoutMap>,
 }
 
-/// Checks every plan in the text, and returns the placement of the main one.
-pub(super) fn lower(
+/// A run for each pair of a model and a plan, the main one first. Each starts out as `blank`.
+pub(super) fn runs(
     documents: &Documents,
     script: &Script,
     given: Option<Model>,
-    setup: &mut Setup,
-) -> Result<Option<Placement>> {
+    blank: &Run,
+    options: &Options,
+) -> Result<Vec<Run>> {
+    let (trace, objects, devices) = (&script.trace, &script.keras, &script.devices);
+    blank.basis.version(Library::Keras);
+    let mut refusals = objects.refusals(trace);
+    let bare = bare_map(documents, script, options, &blank.basis, &mut refusals)?;
+    let (timeline, creations) = (Timeline::new(trace, objects), models::creations(trace));
+    let context = Context { trace, objects, devices, options, timeline, creations, given, bare };
+
+    let pairings = context.pairings();
+    if let Some(surplus) = pairings.len().checked_sub(pairing::MOST + 1).filter(|surplus| *surplus > 0) {
+        let what = format!("{surplus} earlier plans: only the last {} are checked", pairing::MOST + 1);
+        blank.basis.doubt(Aspects::ACCEPTANCE, what, None);
+    }
+    let mut runs = Vec::new();
+    for pairing in pairings.iter().take(pairing::MOST + 1) {
+        let mut run = Run { is_spare: pairing.is_spare, ..blank.clone() };
+        if pairing.is_spare {
+            // It will never run, so it has nothing to fit.
+            run.accelerator = None;
+        } else {
+            context.open_gaps(&pairings, &run.basis);
+        }
+        // Keras refuses a call as it is made, whatever becomes of the plan, so these go with the main run.
+        let mut keras = KerasRun { refusals: std::mem::take(&mut refusals), ..KerasRun::default() };
+        context.read(pairing, &mut run, &mut keras)?;
+        runs.push(Run { parallelism: Parallelism::Keras(Box::new(keras)), ..run });
+    }
+    Ok(runs)
+}
+
+fn bare_map(
+    documents: &Documents,
+    script: &Script,
+    options: &Options,
+    basis: &Basis,
+    refusals: &mut Vec<Refusal>,
+) -> Result<Option<LayoutMap>> {
     let (trace, objects) = (&script.trace, &script.keras);
-    setup.version(Library::Keras);
+    let mesh = objects.meshes.values().next_back();
     let mut rules: Vec<_> =
         documents.data.iter().filter(|data| !torch::recognise_data(data)).map(bare::Rules::Dict).collect();
     if objects.maps.is_empty() && objects.distributions.is_empty() {
-        rules.extend(named_rules(trace));
+        rules.extend(named_rules(trace, mesh.map_or(options.mesh.as_ref(), |own| own.mesh.as_ref())));
     } else if let Some(rules) = rules.drain(..).next() {
-        setup.skip("these rules, since the script builds a plan of its own", Some(rules.span().start()));
+        basis.note("these rules, since the script builds a plan of its own", rules.span().start());
     }
     if let Some(config) = documents.data.iter().find(|data| torch::recognise_data(data)) {
-        setup.skip("this PyTorch config, which has no bearing on a Keras model", Some(config.span.start()));
+        basis.note("this PyTorch config, which has no bearing on a Keras model", config.span.start());
     }
-    let bare = (!rules.is_empty())
-        .then(|| bare::map(&rules, objects.meshes.values().next_back().cloned(), trace, setup))
-        .transpose()?;
-    let context =
-        Context { script, timeline: Timeline::new(trace, objects), creations: models::creations(trace), given, bare };
-
-    let mut runs = runs::find(trace, objects, &context.timeline, &context.creations);
-    let Some(main) = runs.len().checked_sub(1 + setup.options.plan).map(|at| runs.remove(at)) else { return Ok(None) };
-    if runs.len() > runs::MOST {
-        setup.skip(
-            format!("{} earlier plans: only the last {} are checked", runs.len() - runs::MOST, runs::MOST + 1),
-            None,
-        );
-    }
-    let placement = context.check(main, setup)?;
-    let mut rules: Vec<_> = placement.iter().flat_map(|placement| placement.rules.clone()).collect();
-    for (plan, run) in (1..).zip(runs.iter().rev().take(runs::MOST)) {
-        rules.extend(context.check_other(*run, plan, setup)?);
-    }
-    if !runs.is_empty() {
-        dead_rule::spare_shared(&rules, setup);
-    }
-    context.report_calls(&runs, setup);
-    Ok(placement)
+    (!rules.is_empty()).then(|| bare::map(&rules, mesh.cloned(), trace, options, basis, refusals)).transpose()
 }
 
 impl Context<'_> {
-    /// Reports what Keras refuses while the plan is built, and what we could not follow.
-    fn report_calls(&self, others: &[Run], setup: &mut Setup) {
-        let (trace, objects) = (&self.script.trace, &self.script.keras);
-        let has_called_plan =
-            objects.maps.keys().chain(objects.distributions.keys()).any(|id| !trace.calls[*id].at.uncalled);
+    /// Says what could not be followed while the plans were built.
+    fn open_gaps(&self, pairings: &[Pairing], basis: &Basis) {
+        let Self { trace, objects, .. } = self;
         let is_spare = |call: &Call| {
-            (call.at.uncalled && has_called_plan)
-                || others.iter().any(|run| run.is_spare && run.map.is_some() && run.map == call.callee.root)
+            let mut of_its_map = pairings.iter().filter(|it| it.map.is_some() && it.map == call.callee.root).peekable();
+            objects.is_left_aside(call, trace) || (of_its_map.peek().is_some() && of_its_map.all(|it| it.is_spare))
         };
-        for ((id, _), finding) in objects.faults.iter().zip(objects.findings(trace)) {
-            match finding.code {
-                Code::NEEDS_INPUT if is_spare(&trace.calls[*id]) => {
-                    setup.skip(format!("a plan that is never used: {}", finding.message), finding.span)
-                }
-                _ if trace.calls[*id].at.uncalled && has_called_plan => {
-                    setup.report(crate::finding::Finding { severity: Severity::Warning, ..finding })
-                }
-                _ => setup.report(finding),
+        for (id, gap) in &objects.gaps {
+            match is_spare(&trace.calls[*id]) {
+                true => basis.note(format!("a plan that is never used: {}", gap.what), gap.span),
+                false => basis.open(gap.clone()),
             }
         }
-        let unknown = self
-            .timeline
-            .switches
-            .iter()
-            .find(|(_, active)| *active == Active::Unknown)
-            .map(|(id, _)| &trace.calls[*id]);
-        if let Some((call, value)) = unknown.and_then(|call| Some((call, call.argument(0, "value")?)))
-            && objects.distributions.is_empty()
-            && objects.faults.is_empty()
-        {
-            setup.report(
-                needs_input::unknown("the distribution", value, trace, "paste the code that makes it").at(call.span),
-            );
+        if let Some((call, value)) = self.timeline.unknown().filter(|_| !objects.has_faults()) {
+            let help = "paste the code that makes it";
+            basis.open(match objects.distributions.is_empty() {
+                true => facts::needed(Aspects::PLACEMENT, "the distribution", value, trace, help).at(call.span),
+                false => {
+                    let what = format!("which distribution is set, which depends on {}", trace.cause(value));
+                    Gap::new(Aspects::PLACEMENT, what).at(call.span).help("pass the one that is meant")
+                }
+            });
         }
-        for call in trace.calls.iter().filter(|call| {
-            call.name() == "distribute_tensor"
+        let sets_layout = |call: &&Call| {
+            names::calls(call, &["distribute_tensor"], trace)
                 || (call.keyword("layout").is_some() && matches!(call.name(), "Variable" | "add_weight"))
-        }) {
-            setup.skip("layouts that are set on a tensor directly, outside the map", Some(call.span));
+        };
+        if let Some(call) = trace.calls.iter().find(sets_layout) {
+            basis.doubt(Aspects::ACCEPTANCE, "layouts that are set on a tensor directly, outside the map", call.span);
         }
-        if let Some(backend) = trace
-            .environment
-            .get("KERAS_BACKEND")
-            .filter(|backend| backend.as_str().is_some_and(|name| name != "jax") && objects.has_plan())
-        {
-            setup.skip("this backend: the verdict is that of Keras on JAX", Some(backend.span));
+        let is_strategy = |call: &&Call| {
+            let module = call.receiver_path().strip_prefix("tensorflow.").or(call.receiver_path().strip_prefix("tf."));
+            call.callee.root.is_none() && matches!(module, Some("distribute" | "distribute.experimental"))
+        };
+        if let Some(call) = trace.calls.iter().rfind(is_strategy) {
+            basis.doubt(Aspects::PLACEMENT, "TensorFlow's own distribution strategies", call.span);
         }
     }
 
-    /// Checks a plan other than the main one, keeping only its findings and its rules.
-    fn check_other(&self, run: Run, plan: usize, setup: &mut Setup) -> Result<Vec<Rule>> {
-        let mut own = Setup { findings: Vec::new(), ..setup.clone() };
-        let placement = self.check(run, &mut own)?;
-        for mut finding in own.findings {
-            // Its rules are not those of the main placement.
-            finding.plan = finding.rule.take().map(|_| plan);
-            if run.is_spare && finding.is_error() && !matches!(finding.code, Code::UNKNOWN_AXIS | Code::NEEDS_INPUT) {
-                finding.severity = Severity::Warning;
-                finding
-                    .help
-                    .push("the script builds this plan but does not use it, so it would fail only if used".into());
-            }
-            setup.report(finding);
-        }
-        own.basis.gaps().iter().for_each(|gap| setup.open(gap.clone()));
-        Ok(placement.map(|placement| placement.rules).unwrap_or_default())
-    }
-
-    fn check(&self, run: Run, setup: &mut Setup) -> Result<Option<Placement>> {
-        let (trace, objects) = (&self.script.trace, &self.script.keras);
-        let distribution = run.distribution.and_then(|id| objects.distributions.get(&id));
-        let map = run.map.and_then(|id| objects.maps.get(&id)).or(self.bare.as_ref());
+    /// Fills in the run of one pairing.
+    fn read(&self, pairing: &Pairing, run: &mut Run, keras: &mut KerasRun) -> Result<()> {
+        let (trace, basis) = (self.trace, &run.basis);
+        let distribution = pairing.distribution.and_then(|id| self.objects.distributions.get(&id));
+        let map = pairing.map.and_then(|id| self.objects.maps.get(&id)).or(self.bare.as_ref());
         let device_mesh = distribution.and_then(|distribution| distribution.mesh.as_ref()).or(map.map(|map| &map.mesh));
-        let mesh = device_mesh.and_then(|mesh| mesh.mesh.as_ref());
+        keras.mesh = device_mesh.and_then(|mesh| mesh.mesh.clone());
+        keras.rules = map.filter(|_| keras.mesh.is_some()).map(|map| map.entries.clone());
+        keras.unused = pairing.unused;
 
-        let built = match (&self.given, run.made) {
-            (Some(model), made) => Some(models::whole(model.clone(), made)),
-            (None, Some(made)) => models::build(made, trace, setup)?,
+        let built = match (&self.given, pairing.made) {
+            (Some(model), made) => Some(script::HandBuilt::whole(model.clone(), made)),
+            (None, Some(made)) => models::build(made, trace, basis)?,
             (None, None) => {
-                models::no_model(trace, setup);
+                basis.open(models::no_model(trace));
                 None
             }
         };
-        let Some(mut built) = built else {
-            for (entry, mesh) in map
-                .iter()
-                .flat_map(|map| map.live())
-                .filter_map(|entry| Some((entry, entry.mesh.as_ref().map_or(mesh, |own| own.mesh.as_ref())?)))
-            {
-                setup.findings.extend(faults::unknown_axis_alone(&Layout::tiled(mesh, entry.spec.clone()), entry.span));
-            }
-            return Ok(None);
+        let Some(mut built) = built else { return Ok(()) };
+        let reader = Reader::new(self, pairing.made, basis);
+        let freezes = freezing::apply(&mut built, pairing.made, &self.creations, trace, basis);
+        let policy = reader.policy();
+        reader.set_dtype(&mut built.model, &policy);
+        reader.quantize(&mut built, &policy, keras)?;
+        reader.enable_lora(&mut built, keras)?;
+        models::follow_copies(&mut built, &reader.calls, trace);
+
+        let optimizer = reader.optimizer();
+        run.step.compute_dtype = policy::compute_dtype(&policy);
+        reader.read_step(&mut run.step, &optimizer, freezes || reader.named("enable_lora").next().is_some());
+        keras.fits = reader.named("fit").next().is_some();
+        keras.optimizer = Optimizer {
+            name: optimizer.name.value().map_or("adam".to_owned(), |name| name.replace("sgd", "SGD")),
+            is_certain: optimizer.name.value().is_some() || (keras.fits && optimizer.name.is_absent()),
         };
-        let calls: Vec<_> = models::methods(trace, run.made, &self.creations, &METHODS).collect();
-        freezing::apply(&mut built, run.made, &self.creations, trace, setup);
-        tuning::apply(&mut built, run.made, &calls, trace, setup)?;
-        models::follow_copies(&mut built, &calls, trace);
-        training::read(&calls, trace, &mut setup.training);
 
-        let count = if self.script.devices.known { self.script.devices.count } else { 1 };
-        let fallback = setup.options.mesh.clone().map_or_else(|| Mesh::new([("batch", count)]), Ok)?;
-        let mut placement = Placement::replicated(built.model.checked()?, mesh.cloned().unwrap_or(fallback));
-        let span = device_mesh.filter(|_| mesh.is_some()).map(|mesh| mesh.span);
-        self.script.devices.show(placement.mesh.devices(), span, setup);
-        let origin = if setup.options.mesh.is_some() { Some(Origin::Option) } else { span.map(Origin::Text) };
-        origin.into_iter().for_each(|origin| setup.assume("mesh", &placement.mesh, origin));
-        if mesh.is_none() {
-            return Ok(Some(placement));
-        }
-
-        let trains = calls.iter().any(|(_, call)| call.name() == "fit");
-        if let Some(axis) = distribution.and_then(|distribution| distribution.batch_axis.as_ref()) {
-            match placement.mesh.size(&axis.value) {
-                Some(_) => placement.batch_axes = vec![axis.value.clone()],
-                None => setup.report(invalid_call::batch_axis(axis, &placement.mesh, trains, setup)),
+        match (&keras.mesh, device_mesh) {
+            (Some(mesh), Some(own)) => {
+                self.show_mesh(mesh, Some(own.span), basis);
+                self.read_batches(pairing, &reader, keras);
+                reader.follow_order(self, pairing, &built, optimizer.made, keras);
             }
+            _ => self.read_without_mesh(pairing, &reader, keras)?,
         }
-        let is_under = |id: CallId| run.distribution.is_some_and(|own| self.timeline.at(id).0 == Active::Known(own));
-        let is_split = placement.mesh.extent(&placement.batch_axes) > 1;
-        let fed = calls.iter().filter(|(id, _)| is_split && is_under(*id)).take(100);
-        let fed: Vec<_> = fed.flat_map(|(_, call)| batches::fed(call, trace, setup)).collect();
-        batch_mismatch::check(&placement, &fed, setup);
+        run.model = Some(Arc::new(built.model.checked()?));
+        Ok(())
+    }
 
-        let times = order::times(self, run, &placement.model, &built.created, &calls, setup);
-        if let Some(map) = map {
-            let name =
-                setup.training.optimizer.as_ref().map_or("adam".to_owned(), |name| name.value.replace("sgd", "SGD"));
-            let is_certain = setup.training.optimizer.is_some() || trains;
-            place::by_map(&mut placement, map, &times, &place::Optimizer { name, is_certain }, setup)?;
+    fn show_mesh(&self, mesh: &Mesh, span: Option<Span>, basis: &Basis) {
+        self.devices.show(mesh.devices(), span, basis);
+        let origin = if self.options.mesh.is_some() { Some(Origin::Option) } else { span.map(Origin::Text) };
+        origin.into_iter().for_each(|origin| basis.assume("mesh", mesh, origin));
+    }
+
+    /// A script's model stays on one device. One that is given alone is shown whole on every device of the options.
+    fn read_without_mesh(&self, pairing: &Pairing, reader: &Reader, keras: &mut KerasRun) -> Result<()> {
+        let count = if self.devices.known { self.devices.count } else { 1 };
+        if pairing.made.is_none() && reader.calls.is_empty() {
+            let mesh = self.options.mesh.clone().map_or_else(|| Mesh::new([("batch", count)]), Ok)?;
+            self.show_mesh(&mesh, None, reader.basis);
+            keras.mesh = Some(mesh);
+            return Ok(());
         }
-        Ok(Some(placement))
+        self.devices.show(1, None, reader.basis);
+        let has_no_plan = self.objects.maps.is_empty() && self.objects.distributions.is_empty();
+        keras.unplanned_devices = (has_no_plan && !self.objects.has_faults()).then_some(count);
+        Ok(())
+    }
+
+    fn read_batches(&self, pairing: &Pairing, reader: &Reader, keras: &mut KerasRun) {
+        let distribution = pairing.distribution.and_then(|id| self.objects.distributions.get(&id));
+        match distribution.map(|distribution| &distribution.batch_axis) {
+            Some(Fact::Known(name, Origin::Text(span))) => {
+                keras.batch_axis = Some(crate::basis::Found { value: name.clone(), span: *span });
+            }
+            Some(Fact::Unknown(Unknown { cause, span })) => {
+                let gap = Gap::new(Aspects::STEP, format!("the batch axis, which depends on {cause}"));
+                return reader.basis.open(gap.at(*span).help("write its name into the text"));
+            }
+            _ => {}
+        }
+        let Some(mesh) = &keras.mesh else { return };
+        let named = keras.batch_axis.as_ref().and_then(|axis| mesh.size(&axis.value));
+        if named.or(mesh.axes().first().map(|axis| axis.size)) > Some(1) {
+            let is_under =
+                |id: CallId| pairing.distribution.is_some_and(|own| self.timeline.at(id).0 == Active::Known(own));
+            let fed = reader.calls.iter().filter(|(id, _)| is_under(*id)).take(100);
+            keras.batches = Some(fed.flat_map(|(_, call)| batches::fed(call, self.trace, reader.basis)).collect());
+        }
     }
 }

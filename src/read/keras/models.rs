@@ -1,41 +1,57 @@
 //! The models that a script makes, and what it does to them.
 
-use super::objects::is_keras;
-use crate::basis::Origin;
-use crate::checks::needs_input;
+use super::names::{self, is_foreign, is_keras, is_named_keras};
+use super::script::{self, HandBuilt};
+use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::Result;
 use crate::help::Ask;
 use crate::maps::HashSet;
-use crate::model::Model;
-use crate::model::keras::{self, HandBuilt};
+use crate::model::keras::{self, Product};
 use crate::python::{Call, CallId, Trace};
-use crate::setup::Setup;
+use crate::read::facts;
 
 const GIVE_MODEL: Ask = Ask::MODEL.in_forms("a preset name, a saved config, or a listing of its variables");
 
-fn loads_preset(call: &Call) -> bool {
-    const NO_MODELS: [&str; 4] = ["Tokenizer", "Preprocessor", "Converter", "Sampler"];
-    call.name() == "from_preset" && !NO_MODELS.iter().any(|suffix| call.owner().ends_with(suffix))
+/// The functions that make a model like one that was made or saved before.
+const COPIES: [&str; 3] = ["clone_model", "load_model", "model_from_json"];
+
+/// Whether the class is picked at run time, as by `CLASSES[name].from_preset`.
+fn has_unknown_class(call: &Call) -> bool {
+    call.callee.root.is_some() || call.owner() == "?"
 }
 
-fn builds_by_hand(call: &Call) -> bool {
-    let from_keras = !call.callee.path.contains('.')
-        || call.callee.path.split('.').any(|part| part.starts_with("keras") || part == "models");
-    call.callee.root.is_none()
-        && is_keras(call)
-        && from_keras
-        && (matches!(call.name(), "Sequential" | "Model" | "Functional") || call.name().ends_with("Backbone"))
+pub(super) fn loads_preset(call: &Call, trace: &Trace) -> bool {
+    call.name() == "from_preset"
+        && match has_unknown_class(call) {
+            true => trace.imports("keras_hub") || trace.imports("keras_nlp"),
+            false => is_keras(call, trace) && keras::product_of(call.owner()) == Product::Model,
+        }
+}
+
+/// Whether it is the constructor of a KerasHub backbone.
+pub(super) fn builds_backbone(call: &Call, trace: &Trace) -> bool {
+    keras::kind_of(call.name()) == Some("Backbone")
+        && (is_named_keras(call) || (is_keras(call, trace) && keras::family_of(call.name()).is_some()))
+}
+
+pub(super) fn builds_by_hand(call: &Call, trace: &Trace) -> bool {
+    (matches!(call.name(), "Sequential" | "Model" | "Functional") && is_keras(call, trace))
+        || builds_backbone(call, trace)
+}
+
+pub(super) fn copies(call: &Call, trace: &Trace) -> bool {
+    names::calls(call, &COPIES, trace) || (call.name() == "from_config" && !is_foreign(call, trace))
 }
 
 pub(in crate::read) fn has_model(trace: &Trace) -> bool {
-    let uses_keras = |call: &Call| call.callee.path.contains("keras");
-    trace.calls.iter().any(|call| loads_preset(call) || (builds_by_hand(call) && uses_keras(call)))
+    trace.calls.iter().any(|call| loads_preset(call, trace) || (builds_by_hand(call, trace) && is_named_keras(call)))
 }
 
 /// The calls that make a model, less those whose model is only a part of a later one.
 pub(super) fn creations(trace: &Trace) -> Vec<CallId> {
-    let matching =
-        |test: fn(&Call) -> bool| trace.calls.iter().enumerate().filter(move |(_, call)| test(call)).map(|(id, _)| id);
+    let matching = |test: fn(&Call, &Trace) -> bool| {
+        trace.calls.iter().enumerate().filter(move |(_, call)| test(call, trace)).map(|(id, _)| id)
+    };
     let mut made: Vec<CallId> = matching(loads_preset).collect();
     if made.is_empty() {
         made.extend(matching(builds_by_hand));
@@ -47,7 +63,7 @@ pub(super) fn creations(trace: &Trace) -> Vec<CallId> {
                 .filter_map(|value| value.result_of())
                 .collect::<Vec<_>>()
         };
-        let nests = |call: &&Call| builds_by_hand(call) || matches!(call.name(), "add" | "");
+        let nests = |call: &&Call| builds_by_hand(call, trace) || matches!(call.name(), "add" | "");
         let mut parts: HashSet<_> = trace.calls.iter().filter(nests).flat_map(passed).collect();
         parts.extend(
             trace
@@ -66,11 +82,11 @@ pub(super) fn creations(trace: &Trace) -> Vec<CallId> {
 }
 
 /// The class and family whose `get_layout_map` this is: named outright, or that of a loaded model.
-pub(super) fn family_behind(call: &Call, trace: &Trace, setup: &mut Setup) -> Option<(String, &'static str)> {
+pub(super) fn family_behind(call: &Call, trace: &Trace) -> Option<(String, &'static str)> {
     let made = call.callee.root.map_or(Some(call), |id| trace.calls.get(trace.lineage(Some(id)).last()?))?;
-    let class = if made.name().ends_with("Backbone") { made.name() } else { made.owner() };
-    let of_preset = || keras::preset(made.argument(0, "preset")?.as_str()?, &mut setup.clone()).ok()?.family;
-    Some((class.to_owned(), keras::family_of(class).or_else(of_preset)?))
+    let class = if builds_backbone(made, trace) { made.name() } else { made.owner() };
+    let of_preset = || keras::preset(made.argument(0, "preset")?.as_str()?, &Basis::default()).ok()?.family;
+    Some((class.to_owned(), keras::family_of(class).or_else(of_preset).filter(|_| !is_foreign(made, trace))?))
 }
 
 /// The calls of a method on the model that `made` makes, or on one that we lost track of.
@@ -80,88 +96,79 @@ pub(super) fn methods<'a>(
     all: &'a [CallId],
     names: &'a [&str],
 ) -> impl Iterator<Item = (CallId, &'a Call)> {
+    let owner = move |root: Option<CallId>| trace.lineage(root).take(50).find(|root| all.binary_search(root).is_ok());
+    // What another library makes without being given a model, such as a scaler, has a `fit` of its own.
+    let is_other_object = move |call: &Call| {
+        let origin = trace.lineage(call.callee.root).take(50).last().map(|id| &trace.calls[id]);
+        origin.is_some_and(|origin| {
+            let mut given = origin.arguments.iter().chain(origin.keywords.iter().map(|(_, value)| value));
+            is_foreign(origin, trace) && !given.any(|value| value.is_opaque())
+        })
+    };
     let on_model = move |id: CallId, call: &Call| {
-        let owner = trace.lineage(call.callee.root).take(50).find(|root| all.binary_search(root).is_ok());
-        made.is_none()
-            || owner.or_else(|| all.iter().copied().rfind(|other| *other < id)).or(all.last().copied()) == made
+        let latest = || all.iter().copied().rfind(|other| *other < id).or(all.last().copied());
+        made.is_none() || owner(call.callee.root).or_else(|| latest().filter(|_| !is_other_object(call))) == made
     };
     trace.calls.iter().enumerate().filter(move |(id, call)| {
-        names.contains(&call.name()) && call.callee.path != "re.compile" && on_model(*id, call)
+        names.contains(&call.name()) && !call.callee.is("re.compile") && !is_foreign(call, trace) && on_model(*id, call)
     })
 }
 
 /// Dates the variables from the copy that the script goes on with, if it makes one.
 pub(super) fn follow_copies(built: &mut HandBuilt, calls: &[(CallId, &Call)], trace: &Trace) {
-    let copies = |id: &CallId| {
-        matches!(trace.calls[*id].name(), "clone_model" | "from_config" | "load_model" | "model_from_json")
-    };
-    let copy = calls.iter().rev().find_map(|(_, call)| trace.lineage(call.callee.root).take(50).find(copies));
+    let is_copy = |id: &CallId| copies(&trace.calls[*id], trace);
+    let copy = calls.iter().rev().find_map(|(_, call)| trace.lineage(call.callee.root).take(50).find(is_copy));
     built.created.iter_mut().for_each(|created| *created = copy.max(*created));
 }
 
-/// The model that `made` makes, or `None` with a finding that says what is missing.
-pub(super) fn build(made: CallId, trace: &Trace, setup: &mut Setup) -> Result<Option<HandBuilt>> {
+/// The model that `made` makes, or `None` with a gap that says what is missing.
+pub(super) fn build(made: CallId, trace: &Trace, basis: &Basis) -> Result<Option<HandBuilt>> {
     let call = &trace.calls[made];
-    let preset = keras::preset_handle(call, trace).or(call.hidden.as_ref()).filter(|_| loads_preset(call));
+    let lack = |gap: Gap| {
+        basis.open(gap);
+        Ok(None)
+    };
+    let unlisted = |what: &str, span| basis.open(Gap::new(Aspects::MODEL, what).at(span).help(GIVE_MODEL));
+    let preset = script::preset_handle(call, trace).or(call.hidden.as_ref()).filter(|_| loads_preset(call, trace));
     if let Some(outer) = trace.instances.iter().rfind(|made_in| made_in.calls.contains(&made) && made_in.is_a("Model"))
     {
         // A backbone's paths are fixed when it is made; other layers' follow from how `call` uses them.
-        if preset.is_none() && !call.name().ends_with("Backbone") {
+        if preset.is_none() && !builds_backbone(call, trace) {
             let message = "this model is a subclass of `keras.Model`, whose variables depend on its `call`";
-            setup.report(needs_input::missing(message, GIVE_MODEL).at(outer.span));
-            return Ok(None);
+            return lack(Gap::needed(Aspects::MODEL, message, GIVE_MODEL).at(outer.span));
         }
-        setup.skip("the layers of this model, apart from the backbone's own", Some(outer.span));
+        unlisted("the layers of this model, apart from the backbone's own", outer.span);
     }
     if let Some(unknown) = preset.filter(|preset| preset.is_opaque()) {
-        setup.report(needs_input::unknown("the model", unknown, trace, GIVE_MODEL));
-        return Ok(None);
+        return lack(facts::needed(Aspects::MODEL, "the model", unknown, trace, GIVE_MODEL));
     }
-    let wraps = |other: &&Call| preset.is_some() && builds_by_hand(other) && !other.at.uncalled;
+    if preset.is_some() && has_unknown_class(call) {
+        unlisted("the class that loads this preset: only its backbone is counted", call.span);
+    }
+    let wraps = |other: &&Call| preset.is_some() && builds_by_hand(other, trace) && !other.at.uncalled;
     if let Some(wrapper) = trace.calls[made..].iter().find(wraps) {
-        setup.skip("the layers of this model, apart from the preset's own", Some(wrapper.span));
+        unlisted("the layers of this model, apart from the preset's own", wrapper.span);
     }
     let span = preset.map_or(call.span, |preset| preset.span);
-    match keras::from_script(trace, made, setup) {
+    match script::build(trace, made, basis) {
         Ok(built) => {
-            setup.assume("model", &built.model.name, Origin::Text(span));
+            basis.assume("model", &built.model.name, Origin::Text(span));
             Ok(Some(HandBuilt { model: built.model.checked()?, ..built }))
         }
         Err(error) if error.is_limit() => Err(error),
-        Err(error) => {
-            setup.report(needs_input::missing(error.to_string(), GIVE_MODEL).at(span));
-            Ok(None)
-        }
+        Err(error) => lack(Gap::needed(Aspects::MODEL, error.to_string(), GIVE_MODEL).at(span)),
     }
 }
 
-/// A model whose variables are all created by one call.
-pub(super) fn whole(model: Model, made: Option<CallId>) -> HandBuilt {
-    HandBuilt { constructed: Vec::new(), created: vec![made; model.variables.len()], model }
+pub(super) fn no_model(trace: &Trace) -> Gap {
+    let loaded = trace.calls.iter().find(|call| names::calls(call, &COPIES, trace));
+    Gap::needed(Aspects::MODEL, "there is a plan, but no model to check it against", GIVE_MODEL)
+        .at(loaded.map(|call| call.span))
 }
 
-pub(super) fn no_model(trace: &Trace, setup: &mut Setup) {
-    let loaded = trace.calls.iter().find(|call| matches!(call.name(), "load_model" | "model_from_json"));
-    setup.report(
-        needs_input::missing("there is a plan, but no model to check it against", GIVE_MODEL)
-            .at(loaded.map(|call| call.span)),
-    );
-}
-
-/// The layers at and below what the attributes `path` of a call's result name, if that can be told.
-pub(super) fn layers_of(root: CallId, path: &str, built: &HandBuilt, trace: &Trace) -> Option<Vec<usize>> {
-    let (call, model) = (trace.calls.get(root)?, &built.model);
-    let all = 0..model.layers.len();
-    let named = |name: &str| all.clone().find(|layer| model.layers[*layer].name() == name);
-    let top = match path.rsplit('.').next()? {
-        "backbone" => {
-            return Some(all.filter(|layer| model.notes.get(*layer).is_some_and(|note| note.in_backbone)).collect());
-        }
-        "" if call.name() == "get_layer" => named(call.argument(0, "name")?.as_str()?)?,
-        "" if loads_preset(call) || builds_by_hand(call) || call.name() == "load_model" => return Some(all.collect()),
-        "" => built.constructed.iter().position(|made| *made == Some(root))?,
-        attribute => named(attribute)?,
-    };
-    let prefix = format!("{}/", model.layers[top].path);
-    Some(all.filter(|layer| *layer == top || model.layers[*layer].path.starts_with(&prefix)).collect())
+/// Whether this call gives a whole model.
+pub(super) fn is_model(id: CallId, trace: &Trace) -> bool {
+    let call = &trace.calls[id];
+    let is_task = keras::kind_of(call.name()).is_some() && is_keras(call, trace);
+    is_task || loads_preset(call, trace) || builds_by_hand(call, trace) || copies(call, trace)
 }

@@ -2,20 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use super::map::{Entry, LayoutMap};
-use crate::basis::Found;
-use crate::checks::invalid_call;
+use super::map::{self, LayoutMap};
+use super::names;
+use crate::basis::{Aspects, Gap};
 use crate::error::Result;
-use crate::finding::{Finding, Severity};
 use crate::input::Span;
+use crate::maps::HashSet;
 use crate::placement::Mesh;
 use crate::python::{Call, CallId, Reply, Trace, Value};
 use crate::read::jax;
 use crate::read::libraries::Event;
+use crate::run::Fact;
+use crate::run::layouts::{BadCall, Certainty, Reason, Refusal};
+use crate::words;
+
+/// How many refusals, and how many gaps, are kept.
+const MOST: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub(super) struct DeviceMesh {
-    /// `None` when it could not be made, which a finding says.
+    /// `None` when it could not be made, which a refusal or a gap says.
     pub mesh: Option<Mesh>,
     pub span: Span,
 }
@@ -32,7 +38,7 @@ pub(super) struct Distribution {
     pub map: Option<CallId>,
     /// The mesh of a `DataParallel`, or one given in the old way.
     pub mesh: Option<DeviceMesh>,
-    pub batch_axis: Option<Found<String>>,
+    pub batch_axis: Fact<String>,
 }
 
 /// Each kind of object, by the call that made it.
@@ -42,22 +48,34 @@ pub(in crate::read) struct Objects {
     pub(super) layouts: BTreeMap<CallId, TensorLayout>,
     pub(super) maps: BTreeMap<CallId, LayoutMap>,
     pub(super) distributions: BTreeMap<CallId, Distribution>,
-    /// What Keras refuses, or we could not read, with the call at fault.
-    pub(super) faults: Vec<(CallId, Finding)>,
+    /// What Keras refuses, with the call at fault.
+    refused: Vec<(CallId, Refusal)>,
+    /// What we could not read, with the call that it belongs to.
+    pub(super) gaps: Vec<(CallId, Gap)>,
+    /// The maps that are handed to a function that we cannot see into.
+    pub(super) escaped: HashSet<CallId>,
+    /// The calls of such functions that are given a distribution, with that distribution.
+    pub(super) handovers: BTreeMap<CallId, CallId>,
 }
 
-/// torch and TensorFlow have classes of the same names.
-pub(super) fn is_keras(call: &Call) -> bool {
-    !call
-        .callee
-        .path
-        .split('.')
-        .any(|part| matches!(part, "torch" | "nn" | "dtensor" | "paddle" | "transformers" | "device_mesh"))
+pub(super) fn missing_argument(call: &Call, name: &'static str) -> Refusal {
+    BadCall::MissingArgument { function: call.name().to_owned(), name }.at(call.span)
+}
+
+/// The first keyword that is none of these parameters.
+pub(super) fn unexpected_keyword(call: &Call, parameters: &[&'static str]) -> Option<Refusal> {
+    let (name, value) = call.keywords.iter().find(|(name, _)| !parameters.contains(&&**name))?;
+    let (function, name) = (call.name().to_owned(), name.to_string());
+    Some(BadCall::UnexpectedKeyword { function, name, parameters: parameters.to_vec() }.at(value.span))
 }
 
 impl Objects {
     pub fn has_plan(&self) -> bool {
-        !self.maps.is_empty() || !self.distributions.is_empty() || !self.meshes.is_empty() || !self.faults.is_empty()
+        !self.maps.is_empty() || !self.distributions.is_empty() || !self.meshes.is_empty() || self.has_faults()
+    }
+
+    pub(super) fn has_faults(&self) -> bool {
+        !self.refused.is_empty() || !self.gaps.is_empty()
     }
 
     pub fn is_map(&self, id: CallId) -> bool {
@@ -70,10 +88,11 @@ impl Objects {
             return self.map_method(map, event);
         }
         match call.name() {
-            _ if !is_keras(call) => {}
+            "get_layout_map" if !names::is_foreign(call, event.trace) => return Ok(self.stock_map(event)),
+            _ if !names::may_be_keras(call, event.trace) => self.escape(event),
+            "set_distribution" => {}
             "DeviceMesh" => return self.device_mesh(event, jax),
             "LayoutMap" => return Ok(self.layout_map(event)),
-            "get_layout_map" => return Ok(self.stock_map(event)),
             "ModelParallel" => return Ok(self.model_parallel(event)),
             "DataParallel" => return self.data_parallel(event, jax),
             "TensorLayout" => {
@@ -90,32 +109,54 @@ impl Objects {
         Ok(Reply::Opaque)
     }
 
-    /// Keras raises `class` here. That is a finding unless the script catches it.
-    pub(super) fn refuse(&mut self, event: &Event, class: &'static str, finding: Finding) -> Reply {
+    /// A map that is handed to a function that we cannot see may come back with other rules, and either may be set.
+    fn escape(&mut self, event: &Event) {
+        const HARMLESS: [&str; 9] = ["pprint", "pp", "pformat", "info", "debug", "warning", "log", "write", "dump"];
+        let call = event.call;
+        let values = call.arguments.iter().chain(call.keywords.iter().map(|(_, value)| value));
+        for id in values.filter_map(Value::result_of).filter(|_| !HARMLESS.contains(&call.name())) {
+            let what = || format!("what {} does with", words::code(format_args!("{}()", call.name())));
+            let help = "paste that function too";
+            if let Some(map) = self.maps.get_mut(&id) {
+                map.is_partial = true;
+                self.escaped.insert(id);
+                self.lack(event, "the layout map", &Value::unknown(format!("{} it", what()), call.span), help);
+            } else if self.distributions.contains_key(&id) {
+                self.handovers.insert(event.id, id);
+                self.open(
+                    event,
+                    Gap::new(Aspects::PLACEMENT, format!("{} the distribution", what())).at(call.span).help(help),
+                );
+            }
+        }
+    }
+
+    /// Keras raises `class` here, which counts unless the script catches it.
+    pub(super) fn refuse(&mut self, event: &Event, class: &'static str, refusal: Refusal) -> Reply {
         if (event.caught)(class) {
             return Reply::Raise(class);
         }
-        self.fault(event, finding);
+        self.record(event, refusal);
         Reply::Opaque
     }
 
-    pub(super) fn fault(&mut self, event: &Event, finding: Finding) {
-        // A loop would repeat its fault in every round.
-        if self.faults.len() < 1000
-            && !self.faults.iter().any(|(_, known)| known.span == finding.span && known.code == finding.code)
-        {
-            self.faults.push((event.id, finding));
+    pub(super) fn record(&mut self, event: &Event, refusal: Refusal) {
+        // A loop would repeat it in every round.
+        let kind = |refusal: &Refusal| (refusal.span, std::mem::discriminant(&refusal.reason));
+        if self.refused.len() < MOST && !self.refused.iter().any(|(_, known)| kind(known) == kind(&refusal)) {
+            self.refused.push((event.id, refusal));
+        }
+    }
+
+    pub(super) fn open(&mut self, event: &Event, gap: Gap) {
+        if self.gaps.len() < MOST && !self.gaps.iter().any(|(_, known)| known.span == gap.span) {
+            self.gaps.push((event.id, gap));
         }
     }
 
     /// A `TypeError` for the first argument that the constructor does not take.
-    pub(super) fn check_signature(&mut self, event: &Event, parameters: &[&str]) -> Option<Reply> {
-        let (name, value) = event.call.keywords.iter().find(|(name, _)| !parameters.contains(&&**name))?;
-        Some(self.refuse(
-            event,
-            "TypeError",
-            invalid_call::unexpected_keyword(event.call, name, value.span, parameters),
-        ))
+    pub(super) fn check_signature(&mut self, event: &Event, parameters: &[&'static str]) -> Option<Reply> {
+        Some(self.refuse(event, "TypeError", unexpected_keyword(event.call, parameters)?))
     }
 
     pub fn attribute(&self, id: CallId, name: &str, span: Span) -> Option<Value> {
@@ -140,23 +181,31 @@ impl Objects {
     }
 
     pub fn keys(&self, id: CallId) -> Option<Vec<Value>> {
-        Some(self.maps.get(&id)?.live().map(Entry::key_value).collect())
+        Some(self.maps.get(&id)?.live().map(map::key_value).collect())
     }
 
-    /// The faults, softened where the script has a sound way round them that we cannot rule out.
-    pub(super) fn findings(&self, trace: &Trace) -> Vec<Finding> {
-        let soften = |(id, finding): &(CallId, Finding)| {
-            let call = &trace.calls[*id];
-            let sound = |other: CallId| !self.faults.iter().any(|(faulty, _)| *faulty == other);
-            let avoidable = finding.code == crate::finding::Code::INVALID_CALL
-                && !call.at.doubts.is_empty()
-                && trace.named(call.name()).any(|(other, sibling)| sibling.at.excludes(&call.at) && sound(other));
-            if !avoidable {
-                return finding.clone();
-            }
-            Finding { severity: Severity::Warning, ..finding.clone() }
-                .help("this matters only if its branch is taken, which the text does not decide")
+    /// Whether the call stands in a function that nothing calls, while the script itself makes a plan.
+    pub(super) fn is_left_aside(&self, call: &Call, trace: &Trace) -> bool {
+        call.at.uncalled && self.maps.keys().chain(self.distributions.keys()).any(|id| !trace.calls[*id].at.uncalled)
+    }
+
+    /// What Keras refuses, and how sure it is that the script gets there.
+    pub(super) fn refusals(&self, trace: &Trace) -> Vec<Refusal> {
+        let is_sound = |id: CallId| {
+            !self.refused.iter().any(|(faulty, _)| *faulty == id) && !self.gaps.iter().any(|(faulty, _)| *faulty == id)
         };
-        self.faults.iter().map(soften).collect()
+        let grade = |(id, refusal): &(CallId, Refusal)| {
+            let call = &trace.calls[*id];
+            let is_avoidable = matches!(refusal.reason, Reason::Call(_))
+                && !call.at.doubts.is_empty()
+                && trace.named(call.name()).any(|(other, sibling)| sibling.at.excludes(&call.at) && is_sound(other));
+            let certainty = match (is_avoidable, self.is_left_aside(call, trace)) {
+                (true, _) => Certainty::Avoidable,
+                (_, true) => Certainty::Uncalled,
+                _ => Certainty::Certain,
+            };
+            Refusal { certainty, ..refusal.clone() }
+        };
+        self.refused.iter().map(grade).collect()
     }
 }

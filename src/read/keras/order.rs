@@ -1,92 +1,124 @@
 //! Order matters: a variable gets its layout once, from whatever is in force when it is created.
 
-use super::Context;
-use super::distribution::Active;
-use super::runs::{Run, USES};
-use super::training;
-use crate::checks::mixed_placement::{self, Strays};
+use super::pairing::{Pairing, STEPS, USES};
+use super::script::HandBuilt;
+use super::timeline::Active;
+use super::{Context, Reader};
+use crate::basis::{Aspects, Gap};
+use crate::help::Ask;
 use crate::maps::HashMap;
-use crate::model::Model;
 use crate::python::{Call, CallId};
-use crate::setup::Setup;
+use crate::run::layouts::{Activation, KerasRun, Moment, Strays};
 
-/// When each variable meets the run's plan, or `None` if it never does; those are reported.
-pub(super) fn times(
-    context: &Context,
-    run: Run,
-    model: &Model,
-    created: &[Option<CallId>],
-    calls: &[(CallId, &Call)],
-    setup: &mut Setup,
-) -> Vec<Option<CallId>> {
-    let (trace, timeline) = (&context.script.trace, &context.timeline);
-    let activation = run.distribution.and_then(|distribution| timeline.activation(distribution));
-    let (Some(distribution), Some(activation), true) = (run.distribution, activation, run.is_timed) else {
-        if let (Some(distribution), Some(_), true) = (run.distribution, run.made, timeline.switches.is_empty()) {
-            setup.report(mixed_placement::never_set(&trace.calls[distribution]));
+impl Reader<'_> {
+    /// Says when each variable meets the plan, and which never do. `optimizer` is the call that makes that.
+    pub(super) fn follow_order(
+        &self,
+        context: &Context,
+        pairing: &Pairing,
+        built: &HandBuilt,
+        optimizer: Option<CallId>,
+        run: &mut KerasRun,
+    ) {
+        let (trace, timeline) = (self.trace, &context.timeline);
+        let activation = pairing.distribution.and_then(|distribution| timeline.activation(distribution));
+        if let Some(activation) = activation.filter(|_| !pairing.is_spare) {
+            self.doubt_activation(activation, context, run);
         }
-        if let Some((made, activation)) = run.made.zip(activation).filter(|(made, activation)| made > activation)
-            && let (Active::Nothing, switch) = timeline.at(made)
-            && trace.calls[made].at.entry == trace.calls[activation].at.entry
-            && !trace.calls[made].at.excludes(&trace.calls[activation].at)
-        {
-            setup.report(mixed_placement::ended(&trace.calls[made], &trace.calls[switch.unwrap_or(activation)]));
-        }
-        return vec![Some(CallId::MAX); created.len()];
-    };
-    // Another `ModelParallel` of the same map places variables just the same.
-    let map_of = |distribution: CallId| context.script.keras.distributions.get(&distribution)?.map;
-    let is_under = |id: CallId| match timeline.at(id).0 {
-        Active::Nothing => false,
-        Active::Unknown => true,
-        Active::Known(active) => active == distribution || (run.map.is_some() && map_of(active) == run.map),
-    };
-    let first_use = calls.iter().find(|(_, call)| USES[..5].contains(&call.name())).map(|(id, _)| *id);
+        let (Some(distribution), Some(activation), true) = (pairing.distribution, activation, pairing.is_timed) else {
+            run.times = vec![Some(Moment::MAX); built.created.len()];
+            return;
+        };
+        // Another `ModelParallel` of the same map places variables just the same.
+        let map_of = |distribution: CallId| context.objects.distributions.get(&distribution)?.map;
+        let is_under = |id: CallId| match timeline.at(id).0 {
+            Active::Nothing => false,
+            Active::Unknown => true,
+            Active::Known(active) => active == distribution || (pairing.map.is_some() && map_of(active) == pairing.map),
+        };
+        let is_beside = |id: CallId| trace.calls[id].at.entry == trace.calls[activation].at.entry;
+        let first_use = self.calls.iter().find(|(_, call)| USES.contains(&call.name())).map(|(id, _)| *id);
 
-    let mut strays: Vec<Strays> = Vec::new();
-    let (mut verdicts, mut elsewhere) = (HashMap::default(), None);
-    let mut time = |(created, variable): (&Option<CallId>, &crate::model::Variable)| {
-        let Some(id) = created.or(first_use) else { return Some(CallId::MAX) };
-        let call = &trace.calls[id];
-        if *verdicts.entry(id).or_insert_with(|| is_under(id) || call.at.entry != trace.calls[activation].at.entry) {
-            return Some(id);
+        let mut strays: Vec<(CallId, Vec<String>)> = Vec::new();
+        let (mut verdicts, mut elsewhere) = (HashMap::default(), None);
+        for (created, variable) in built.created.iter().zip(&built.model.variables) {
+            let Some(id) = created.or(first_use) else {
+                run.times.push(Some(Moment::MAX));
+                continue;
+            };
+            let meets_plan = *verdicts.entry(id).or_insert_with(|| is_under(id) || !is_beside(id));
+            run.times.push(meets_plan.then_some(id));
+            if meets_plan {
+            } else if matches!(timeline.at(id).0, Active::Known(_)) {
+                elsewhere = Some(trace.calls[id].span);
+            } else if let Some((_, paths)) = strays.iter_mut().find(|(call, _)| *call == id) {
+                paths.push(variable.path.clone());
+            } else {
+                strays.push((id, vec![variable.path.clone()]));
+            }
         }
-        if matches!(timeline.at(id).0, Active::Known(_)) {
-            elsewhere = Some(call.span);
-            return None;
+        if elsewhere.is_some() {
+            let what = "the variables that are made here, under another distribution than their model";
+            self.basis.doubt(Aspects::PLACEMENT, what, elsewhere);
         }
-        match strays.iter_mut().find(|group| std::ptr::eq(group.call, call)) {
-            Some(group) => group.paths.push(variable.path.clone()),
-            None => strays.push(Strays { call, is_early: id < activation, paths: vec![variable.path.clone()] }),
+        // An optimizer makes its step counter at once. On one device, that spoils a `fit` under the distribution.
+        let fits = |made: CallId| self.named("fit").any(|(id, _)| id > made && is_under(id));
+        let is_stray = |id: &CallId| timeline.at(*id).0 == Active::Nothing && fits(*id) && is_beside(*id);
+        if strays.is_empty() {
+            strays.extend(optimizer.filter(is_stray).map(|id| (id, Vec::new())));
         }
-        None
-    };
-    let times = created.iter().zip(&model.variables).map(&mut time).collect();
-    if elsewhere.is_some() {
-        setup.skip("the variables that are made here, under another distribution than their model", elsewhere);
+        run.strays =
+            strays.into_iter().take(20).map(|(id, paths)| self.strays(id, paths, activation, context)).collect();
     }
-    // An optimizer makes its step counter at once. On one device, that spoils a `fit` under the distribution.
-    let made = training::optimizer(calls, trace).map(|(id, _)| id).filter(|id| timeline.at(*id).0 == Active::Nothing);
-    let fits = |made: &CallId| calls.iter().any(|(id, call)| call.name() == "fit" && id > made && is_under(*id));
-    if let Some(id) = made
-        .filter(fits)
-        .filter(|id| strays.is_empty() && trace.calls[*id].at.entry == trace.calls[activation].at.entry)
-    {
-        strays.push(Strays { call: &trace.calls[id], is_early: id < activation, paths: Vec::new() });
-    }
-    let fails = meets_the_mesh(context, calls);
-    for group in strays.into_iter().take(20) {
-        let finding = mixed_placement::strays(group, &trace.calls[activation], trace, setup);
-        setup.report(if fails { finding } else { mixed_placement::in_silence(finding) });
-    }
-    times
-}
 
-/// Whether a step is compiled for the mesh, which local variables then fail. Outside a distribution none is,
-/// nor by `generate`. A script that shows no use of its model is taken to train it next.
-fn meets_the_mesh(context: &Context, calls: &[(CallId, &Call)]) -> bool {
-    let is_use = |call: &Call| USES[..5].contains(&call.name()) || call.name().starts_with("save");
-    let mut uses = calls.iter().filter(|(_, call)| is_use(call)).peekable();
-    uses.peek().is_none()
-        || uses.any(|(id, call)| USES[..4].contains(&call.name()) && context.timeline.at(*id).0 != Active::Nothing)
+    /// Opens a gap unless the model is sure to be made with this call behind it, or with another in its place.
+    fn doubt_activation(&self, activation: CallId, context: &Context, run: &mut KerasRun) {
+        let (trace, call) = (self.trace, &self.trace.calls[activation]);
+        let has_alternative = context
+            .timeline
+            .switches
+            .iter()
+            .any(|(id, active)| matches!(active, Active::Known(_)) && trace.calls[*id].at.excludes(&call.at));
+        let gap = match self.condition(call).filter(|_| !has_alternative) {
+            _ if self.made.is_none() => return,
+            Some(doubt) => {
+                let what = format!("whether the distribution is set, which depends on {}", trace.cause(&doubt.value));
+                Gap::new(Aspects::PLACEMENT, what).at(doubt.span).help(Ask::VALUE)
+            }
+            None if call.at.uncalled && self.made.is_some_and(|made| !trace.calls[made].at.uncalled) => {
+                Gap::new(Aspects::PLACEMENT, "whether the distribution is set, since nothing here calls this function")
+                    .at(call.span)
+                    .help("call it before the model is made")
+            }
+            None => return,
+        };
+        self.basis.open(gap);
+        run.caveat = Some("this happens only if the distribution is set, which the text does not decide");
+    }
+
+    fn strays(&self, id: CallId, paths: Vec<String>, activation: CallId, context: &Context) -> Strays {
+        let (trace, call, set) = (self.trace, &self.trace.calls[id], &self.trace.calls[activation]);
+        let between = trace.calls.get(id + 1..activation).unwrap_or_default().iter();
+        let users = between.filter(|other| trace.lineage(other.callee.root).any(|root| root == id));
+        Strays {
+            name: call.name().to_owned(),
+            class: call.owner().to_owned(),
+            span: call.span,
+            statement: call.at.statement,
+            activation: Activation { span: set.span, statement: set.at.statement, is_scope: set.name() == "scope" },
+            is_early: id < activation,
+            users: users.map(|user| user.span).collect(),
+            paths,
+            meet_the_mesh: self.meets_the_mesh(context),
+        }
+    }
+
+    /// Whether a step is compiled for the mesh, which local variables then fail. Outside a distribution none is,
+    /// nor by `generate`. A script that shows no use of its model is taken to train it next.
+    fn meets_the_mesh(&self, context: &Context) -> bool {
+        let is_use = |call: &Call| USES.contains(&call.name()) || super::SAVES.contains(&call.name());
+        let mut uses = self.calls.iter().filter(|(_, call)| is_use(call)).peekable();
+        uses.peek().is_none()
+            || uses.any(|(id, call)| STEPS.contains(&call.name()) && context.timeline.at(*id).0 != Active::Nothing)
+    }
 }

@@ -1,19 +1,19 @@
 //! The layout maps that KerasHub's backbones ship.
 
-use super::map::{Entry, LayoutMap, WRITE_OUT};
-use super::objects::Objects;
-use crate::checks::invalid_call;
+use super::map::{LayoutMap, WRITE_OUT};
+use super::objects::{Objects, missing_argument};
 use crate::model;
 use crate::placement::spec::Written;
 use crate::python::{Reply, Value};
 use crate::read::libraries::Event;
+use crate::run::layouts::{BadCall, Entry};
 
 impl Objects {
     /// `Backbone.get_layout_map(device_mesh, model_parallel_dim_name, data_parallel_dim_name)`.
     pub(super) fn stock_map(&mut self, event: &mut Event) -> Reply {
         let call = event.call;
         let Some(mesh) = call.argument(0, "device_mesh").or(call.hidden.as_ref()) else {
-            return self.refuse(event, "TypeError", invalid_call::missing_argument(call, "device_mesh"));
+            return self.refuse(event, "TypeError", missing_argument(call, "device_mesh"));
         };
         let mut map = LayoutMap::new(self.mesh_of(mesh, event));
         let rules = self.stock_rules(&map, event);
@@ -49,18 +49,23 @@ impl Objects {
             .iter_mut()
             .zip([call.argument(1, "model_parallel_dim_name"), call.argument(2, "data_parallel_dim_name")])
         {
-            let Some(given) = given else { continue };
+            let Some(given) = given.or(call.hidden.as_ref()) else { continue };
             *name = given.as_str().ok_or_else(|| self.lack(event, "an axis of the stock layout", given, WRITE_OUT))?;
         }
-        let Some((class, family)) = super::models::family_behind(call, trace, event.setup) else {
+        let Some((class, family)) = super::models::family_behind(call, trace) else {
             let unknown = Value::unknown("a backbone that shardlens does not know", call.span);
             return Err(self.lack(event, "the stock layout", &unknown, "write its rules out in a `LayoutMap`"));
         };
-        let Some(rules) = model::keras::stock_rules(family, names[0], names[1], event.setup) else {
-            return Err(self.refuse(event, "AttributeError", invalid_call::no_stock_layout(&class, call.span)));
+        let Some(rules) = model::keras::stock_rules(family, names[0], names[1], event.basis) else {
+            return Err(self.refuse(event, "AttributeError", BadCall::NoStockLayout { class }.at(call.span)));
         };
         match map.mesh.mesh.as_ref().filter(|mesh| names.iter().any(|name| mesh.size(name).is_none())) {
-            Some(mesh) => Err(self.refuse(event, "AttributeError", invalid_call::stock_axes(call, mesh, names))),
+            Some(mesh) => {
+                let (names, names_are_defaults) =
+                    (names.map(str::to_owned), call.arguments.len() + call.keywords.len() == 1);
+                let refusal = BadCall::StockAxes { mesh: mesh.clone(), names, names_are_defaults };
+                Err(self.refuse(event, "AttributeError", refusal.at(call.span)))
+            }
             None => Ok(rules),
         }
     }

@@ -8,8 +8,8 @@ mod recurrent;
 mod reshaping;
 mod spec;
 
-pub(super) use reshaping::{broadcast, dimension, total_size};
-pub(super) use spec::{Spec, unknown_argument};
+pub(crate) use reshaping::{broadcast, dimension, total_size};
+pub(crate) use spec::{Spec, unknown_argument};
 
 use super::assembly::{Assembly, Shape};
 use super::lines::Lines;
@@ -74,12 +74,12 @@ fn find(class: &str) -> Option<(&'static str, Add)> {
 }
 
 /// The names of a known class's positional arguments, as far as they can bear on a shape.
-pub(super) fn arguments(class: &str) -> Option<impl Iterator<Item = &'static str>> {
+pub(crate) fn arguments(class: &str) -> Option<impl Iterator<Item = &'static str>> {
     find(class).map(|(names, _)| names.split_whitespace())
 }
 
 /// Adds a layer. One that we do not know is recorded as such, and gives no shape.
-pub(super) fn add(assembly: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
+pub(crate) fn add(assembly: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
     let (path, first) = (spec.path(), assembly.pending.len());
     let Some((_, add)) = find(spec.class) else {
         assembly.plain_layer(&path, spec.class, LayerKind::Other);
@@ -133,13 +133,13 @@ fn hub_layer(assembly: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
 }
 
 /// Where a keyword of a layer's call stands among its input tensors. Masks and flags are none.
-pub(super) fn input_position(keyword: &str) -> Option<usize> {
+pub(crate) fn input_position(keyword: &str) -> Option<usize> {
     const INPUTS: [&str; 7] = ["inputs", "x", "query", "value", "key", "decoder_sequence", "encoder_sequence"];
     INPUTS.iter().position(|known| *known == keyword)
 }
 
 /// The class behind an alias, which is what names a layer.
-pub(super) fn real_class(class: &str) -> String {
+pub(crate) fn real_class(class: &str) -> String {
     const ALIASES: [(&str, &str); 4] = [
         ("GroupQuery", "GroupedQuery"),
         ("Convolution", "Conv"),
@@ -151,7 +151,7 @@ pub(super) fn real_class(class: &str) -> String {
 }
 
 /// The name that Keras gives the first layer of a class: `Conv2DTranspose` as `conv2d_transpose`.
-pub(super) fn snake_case(class: &str) -> String {
+pub(crate) fn snake_case(class: &str) -> String {
     let letters: Vec<char> = class.chars().collect();
     let mut name = String::new();
     for (at, letter) in letters.iter().enumerate() {

@@ -67,7 +67,7 @@ pub(super) fn merge(_: &mut Assembly, spec: &Spec) -> Result<Option<Shape>> {
 }
 
 /// The shape of an element-wise result.
-pub(in crate::model::keras) fn broadcast(inputs: &[Shape]) -> Option<Shape> {
+pub(crate) fn broadcast(inputs: &[Shape]) -> Option<Shape> {
     let mut output = inputs.iter().max_by_key(|input| input.len())?.clone();
     for input in inputs {
         for (size, other) in output.iter_mut().rev().zip(input.iter().rev()) {
@@ -78,12 +78,12 @@ pub(in crate::model::keras) fn broadcast(inputs: &[Shape]) -> Option<Shape> {
 }
 
 /// The dimension that an axis names, which may count from the end.
-pub(in crate::model::keras) fn dimension(axis: i64, shape: &Shape) -> Option<usize> {
+pub(crate) fn dimension(axis: i64, shape: &Shape) -> Option<usize> {
     let rank = shape.len() as i64;
     (-rank..rank).contains(&axis).then(|| axis.rem_euclid(rank) as usize)
 }
 
 /// The size of a dimension once the inputs are joined along it.
-pub(in crate::model::keras) fn total_size(inputs: &[Shape], dimension: usize) -> Option<u64> {
+pub(crate) fn total_size(inputs: &[Shape], dimension: usize) -> Option<u64> {
     inputs.iter().try_fold(0u64, |total, input| total.checked_add((*input.get(dimension)?)?))
 }

@@ -10,12 +10,12 @@ use crate::words;
 const UNKNOWN: &str = "depends on";
 
 /// Stands in a config for an argument that a script does not give. It is an error only if it is read.
-pub(in crate::model::keras) fn unknown_argument(cause: &str) -> Json {
+pub(crate) fn unknown_argument(cause: &str) -> Json {
     json!({ UNKNOWN: cause })
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::model::keras) struct Spec<'a> {
+pub(crate) struct Spec<'a> {
     pub class: &'a str,
     pub config: &'a Config,
     /// The path of the layer in whose name scope it is built.

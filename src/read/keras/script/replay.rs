@@ -4,37 +4,33 @@ use serde_json::json;
 
 use super::arguments;
 use super::graph::{Graph, Kind, Node, Site, Tensor};
+use crate::basis::{Aspects, Basis};
 use crate::error::{Error, Result};
 use crate::model::family::Config;
 use crate::model::keras::{backbone, layers};
 use crate::python::{Call, CallId, Trace, Value};
-use crate::setup::Setup;
+use crate::read::keras::{models, names};
 use crate::words;
 
 /// Functions of `keras.layers` that make a layer and call it at once, by that layer's class.
 const MERGES: [&str; 7] = ["Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Concatenate"];
 
 /// Replays every call that can run together with `model`, the call that makes the model of interest.
-pub(super) fn replay(trace: &Trace, model: CallId, setup: &mut Setup) -> Result<Graph> {
+pub(super) fn replay(trace: &Trace, model: CallId, basis: &Basis) -> Result<Graph> {
     let made = trace.calls.get(model).map(|call| call.at.clone()).unwrap_or_default();
-    let mut replay = Replay { trace, setup, graph: Graph::default(), data_format: None };
+    let mut replay = Replay { trace, basis, graph: Graph::default(), data_format: None };
     for (id, call) in trace.calls.iter().enumerate() {
         if !call.at.excludes(&made) && [0, made.entry].contains(&call.at.entry) {
             replay.step(id, call)?;
         }
     }
     replay.build_as_fit_would(model)?;
-    for store in trace.stores.iter().filter(|store| store.target.path == "trainable") {
-        if let Some(node) = store.target.root.and_then(|id| replay.graph.nodes.get_mut(&id)) {
-            node.frozen = store.value.truth() == Some(false);
-        }
-    }
     Ok(replay.graph)
 }
 
-pub(super) struct Replay<'a, 'b> {
+pub(super) struct Replay<'a> {
     pub trace: &'a Trace,
-    pub setup: &'a mut Setup<'b>,
+    pub basis: &'a Basis,
     pub graph: Graph,
     /// What image layers take when they are given none.
     data_format: Option<Value>,
@@ -50,9 +46,11 @@ pub(super) fn flatten(value: &Value) -> Vec<Value> {
     value.items().or_else(in_dict).unwrap_or_else(|| vec![value.clone()])
 }
 
-impl Replay<'_, '_> {
+impl Replay<'_> {
     fn step(&mut self, id: CallId, call: &Call) -> Result<()> {
-        let Some(receiver) = call.callee.root else { return self.function(id, call) };
+        let Some(receiver) = call.callee.root.filter(|_| call.name() != "from_preset") else {
+            return self.function(id, call);
+        };
         if !self.graph.nodes.contains_key(&receiver) {
             self.operation(id, call, Some(receiver));
             return Ok(());
@@ -74,9 +72,13 @@ impl Replay<'_, '_> {
     /// A call of something imported.
     fn function(&mut self, id: CallId, call: &Call) -> Result<()> {
         let (name, path) = (call.name(), call.callee.path.as_str());
-        let in_layers = path.contains("layers.") && path.contains("keras") || path.starts_with("layers.");
+        let in_layers = call.receiver_path().split('.').any(|module| module == "layers");
         let merge = MERGES.into_iter().find(|class| in_layers && class.to_lowercase() == name);
         match name {
+            _ if models::loads_preset(call, self.trace) || models::builds_backbone(call, self.trace) => {
+                self.backbone(id, call)
+            }
+            _ if !names::is_keras(call, self.trace) => self.operation(id, call, None),
             "clear_session" => self.graph.forget_names(),
             "set_image_data_format" => self.data_format = call.argument(0, "data_format").cloned(),
             "Input" | "InputLayer" => {
@@ -88,7 +90,6 @@ impl Replay<'_, '_> {
                 layers.map(flatten).unwrap_or_default().iter().try_for_each(|layer| self.add(id, layer, id))?;
             }
             "Model" | "Functional" => self.functional(id, call),
-            _ if name.ends_with("Backbone") || name == "from_preset" => self.backbone(id, call),
             _ if let Some(kind) = backbone::kind_of(name) => self.task(kind, call),
             _ if let Some(class) = merge => {
                 self.layer(
@@ -114,7 +115,13 @@ impl Replay<'_, '_> {
         let given = call.keyword("name").filter(|name| !name.is_none());
         let name = given.and_then(Value::as_str).map_or_else(|| self.graph.automatic_name(class), str::to_owned);
         let mut node = Node::new(kind, name);
-        node.frozen = call.keyword("trainable").is_some_and(|flag| flag.truth() == Some(false));
+        match call.keyword("trainable").map(|flag| (flag, flag.truth())) {
+            Some((flag, None)) => {
+                let what = format!("whether this is trained, which depends on {}", self.trace.cause(flag));
+                self.basis.doubt(Aspects::TRAINING, what, flag.span);
+            }
+            flag => node.frozen = matches!(flag, Some((_, Some(false)))),
+        }
         node.problem = arguments::all_visible(self.trace, call).err().or_else(|| {
             let cause = self.trace.cause(given.filter(|name| name.as_str().is_none())?);
             Some(Error::new(format!("the `name` of a {} depends on {cause}", words::code(class))))
@@ -136,7 +143,10 @@ impl Replay<'_, '_> {
                 }
                 _ => arguments::to_json(self.trace, name, value),
             };
-            config.insert(name.to_owned(), json);
+            // It freezes the node, which a later assignment can undo.
+            if name != "trainable" {
+                config.insert(name.to_owned(), json);
+            }
         }
         if let Some(format) = &self.data_format
             && config.get("data_format").is_none_or(|own| own.is_null())

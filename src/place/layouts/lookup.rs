@@ -2,21 +2,20 @@
 
 use std::cell::Cell;
 
-use super::map::Entry;
 use crate::error::Result;
 use crate::limits;
 use crate::maps::HashMap;
 use crate::pattern::{Pattern, PatternList};
 use crate::placement::spec;
 use crate::placement::{Fault, Layout, Matching, Mesh, Placed, Rule};
-use crate::python::CallId;
+use crate::run::layouts::{Entry, Moment};
 
 /// A map's rules, ready to be asked under one version's way of matching.
 pub(super) struct Table<'a> {
     entries: &'a [Entry],
     matching: Matching,
-    /// For each entry; the error is `re`'s own.
-    pub patterns: Vec<Result<Pattern>>,
+    /// The entries whose key is no regex, each with `re`'s own error.
+    pub invalid: Vec<(usize, String)>,
     valid: PatternList,
     pub layouts: Vec<Layout>,
     own_faults: Vec<Option<Fault>>,
@@ -34,10 +33,7 @@ impl<'a> Table<'a> {
         {
             return Err(error.clone());
         }
-        let layout = |entry: &Entry| {
-            Layout::tiled(entry.mesh.as_ref().and_then(|own| own.mesh.as_ref()).unwrap_or(mesh), entry.spec.clone())
-        };
-        let layouts: Vec<_> = entries.iter().map(layout).collect();
+        let layouts: Vec<_> = entries.iter().map(|entry| entry.layout(mesh)).collect();
         let mut exact = HashMap::<_, Vec<_>>::default();
         for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.is_text) {
             exact.entry(entry.key.as_str()).or_default().push(index);
@@ -48,7 +44,9 @@ impl<'a> Table<'a> {
             valid: PatternList::new(
                 patterns.iter().enumerate().filter_map(|(index, pattern)| Some((index, pattern.clone().ok()?))),
             ),
-            patterns,
+            invalid: (patterns.iter().enumerate())
+                .filter_map(|(index, pattern)| Some((index, pattern.as_ref().err()?.to_string())))
+                .collect(),
             own_faults: layouts.iter().map(spec::own_fault).collect(),
             layouts,
             exact,
@@ -56,8 +54,8 @@ impl<'a> Table<'a> {
         })
     }
 
-    /// The rules that claim `path` when it is looked up during the call `time`. An equal key wins outright.
-    pub fn claims(&self, path: &str, time: CallId) -> Result<Vec<usize>> {
+    /// The rules that claim `path` when it is looked up at `time`. An equal key wins outright.
+    pub fn claims(&self, path: &str, time: Moment) -> Result<Vec<usize>> {
         if let Some(equal) =
             self.exact.get(path).and_then(|equal| equal.iter().find(|index| self.entries[**index].is_live_at(time)))
         {

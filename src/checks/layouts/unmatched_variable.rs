@@ -15,37 +15,34 @@
 //! rules = [("attention/.*/kernel", P("fsdp", "tp")), (".*", P())]
 //! ```
 //!
-//! It is only a warning when the text holds its own matcher, and that has no `raise`.
+//! It is only a warning when the script has a matcher of its own that is not seen to raise.
 
-use super::faults;
+use super::subject;
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding, Fix, Safety, Severity};
 use crate::input::Span;
-use crate::setup::Setup;
+use crate::run::Parallelism;
 
-/// `list` is the list of rules, and `last` the spec of its last rule.
-pub(crate) fn check(paths: Vec<String>, list: Span, last: Option<Span>, setup: &Setup) -> Option<Finding> {
-    paths.first()?;
-    let text = &list.source(setup.sources)?.text;
-    // `next(...)` without a default raises too.
-    let has_matcher = ["re.search(", "re.match(", "re.fullmatch("].iter().any(|call| text.contains(call));
-    let lenient = has_matcher
-        && !text.contains("raise ")
-        && !text.contains("assert ")
-        && (!text.contains("next(") || text.contains("next(("));
-    let severity = if lenient { Severity::Warning } else { Severity::Error };
-    let finding =
-        Finding::new(severity, Code::UNMATCHED_VARIABLE, format!("no rule matches {}", faults::subject(&paths)));
+pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
+    let (Parallelism::Jax(jax), Some(placement)) = (&analysis.run.parallelism, analysis.placement()) else { return };
+    let Some(matches) = analysis.placing.matches.as_ref().filter(|matches| !matches.unmatched.is_empty()) else {
+        return;
+    };
+    let paths: Vec<_> = matches.unmatched.iter().map(|index| &placement.model.variables[*index].path).collect();
+    let last = jax.pairs.iter().flatten().last().map(|pair| pair.value);
+    let severity = if jax.habit.is_lenient { Severity::Warning } else { Severity::Error };
+    let finding = Finding::new(severity, Code::UNMATCHED_VARIABLE, format!("no rule matches {}", subject(&paths)));
     let finding = finding
-        .at(last.unwrap_or(list))
+        .at(last.unwrap_or(jax.span))
         .about(paths)
         .help("end the list with a rule for everything else, such as `(\".*\", P())`");
-    Some(finding.propose(last.and_then(|last| catch_all(last, setup))))
+    findings.report(finding.propose(last.and_then(|last| catch_all(last, analysis))));
 }
 
 /// Closes the last pair and opens another, so that the brackets around it stay as they are.
-fn catch_all(last: Span, setup: &Setup) -> Option<Fix> {
-    let source = last.source(setup.sources)?;
-    let (constructor, _) = setup.text(last).split_once('(')?;
+fn catch_all(last: Span, analysis: &Analysis) -> Option<Fix> {
+    let source = last.source(analysis.sources)?;
+    let (constructor, _) = analysis.text(last).split_once('(')?;
     let before = source.text.get(source.lines(last).start as usize..last.start as usize)?;
     let margin = &before[..before.len() - before.trim_start().len()];
     let gap = if before.trim_start().starts_with(['(', '"', '\'', 'r']) {

@@ -6,18 +6,18 @@ use super::replay::Replay;
 use crate::error::{Error, Result};
 use crate::model::family::Config;
 use crate::model::keras::assembly::Assembly;
-use crate::model::keras::{backbone, presets};
+use crate::model::keras::{self, backbone};
 use crate::python::{Call, CallId, Trace, Value};
 use crate::words;
 
 /// What `from_preset` is given, or for a folder that was just downloaded, its name on the hub.
-pub(crate) fn preset_handle<'a>(call: &'a Call, trace: &'a Trace) -> Option<&'a Value> {
+pub(in crate::read::keras) fn preset_handle<'a>(call: &'a Call, trace: &'a Trace) -> Option<&'a Value> {
     let given = call.argument(0, "preset")?;
     let download = trace.call_of(given).filter(|call| call.name() == "model_download");
     download.and_then(|call| call.argument(0, "handle")).or(Some(given))
 }
 
-impl Replay<'_, '_> {
+impl Replay<'_> {
     pub(super) fn backbone(&mut self, id: CallId, call: &Call) {
         let is_preset = call.name() == "from_preset";
         let part = if is_preset { self.preset(call) } else { self.constructed(call) };
@@ -45,7 +45,7 @@ impl Replay<'_, '_> {
         let config = given.map(|(name, value)| (name.to_owned(), arguments::to_json(self.trace, name, value)));
         // A preset may bring its own number of classes, and a head is too small to be worth an error.
         if part.model.family.is_some() && backbone::add_task(part, kind, config.collect()).is_err() {
-            self.setup.skip(format!("the head of the {}, whose size is not known", words::code(kind)), Some(call.span));
+            self.basis.note(format!("the head of the {}, whose size is not known", words::code(kind)), Some(call.span));
         }
     }
 
@@ -64,12 +64,12 @@ impl Replay<'_, '_> {
         let unknown = || Error::new(format!("the preset depends on {}", self.trace.cause(handle)));
         let mut changes = Config::new();
         for (name, value) in &call.keywords {
-            let is_field =
-                call.owner().ends_with("Backbone") && !matches!(&**name, "preset" | "dtype" | "load_weights");
+            let is_field = backbone::kind_of(call.owner()) == Some("Backbone")
+                && !matches!(&**name, "preset" | "dtype" | "load_weights");
             if is_field || &**name == "image_shape" {
                 changes.insert(name.to_string(), arguments::known(self.trace, call, name, value)?);
             }
         }
-        presets::assemble(handle.as_str().ok_or_else(unknown)?, changes, self.setup)
+        keras::assemble(handle.as_str().ok_or_else(unknown)?, changes, self.basis)
     }
 }

@@ -8,7 +8,10 @@ use crate::model::keras::assembly::Shape;
 use crate::python::{Call, CallId, Value};
 use crate::words;
 
-impl Replay<'_, '_> {
+/// The layers that take token ids.
+const EMBEDDINGS: [&str; 3] = ["Embedding", "ReversibleEmbedding", "TokenAndPositionEmbedding"];
+
+impl Replay<'_> {
     pub(super) fn functional(&mut self, id: CallId, call: &Call) {
         let outputs = self.joined(call.argument(1, "outputs").into_iter(), "the model's `outputs`");
         let layers = match (&outputs.problem, outputs.inputs.is_empty()) {
@@ -61,7 +64,7 @@ impl Replay<'_, '_> {
     /// The input shape with which a first layer makes its Sequential build at once.
     fn declared_input(&self, layer: CallId) -> Option<Shape> {
         let call = self.trace.calls.get(layer)?;
-        let is_embedding = call.name().ends_with("Embedding");
+        let is_embedding = EMBEDDINGS.contains(&call.name());
         let sample = call.keyword("input_shape").or(call.keyword("input_dim").filter(|_| !is_embedding));
         let own = sample.and_then(arguments::shape).map(|sample| [vec![None], sample].concat());
         // A model that is built knows its input, which then decides nothing more.
@@ -74,7 +77,7 @@ impl Replay<'_, '_> {
         let mut data = calls.filter(|call| matches!(call.name(), "fit" | "predict" | "evaluate"));
         let shape = data.find_map(|call| arguments::array_shape(self.trace, call.argument(0, "x")?)).or_else(|| {
             let Kind::Sequential(layers) = &self.graph.nodes.get(&model)?.kind else { return None };
-            self.trace.calls.get(*layers.first()?)?.name().ends_with("Embedding").then(|| vec![None, None])
+            EMBEDDINGS.contains(&self.trace.calls.get(*layers.first()?)?.name()).then(|| vec![None, None])
         });
         self.graph.call(model, shape.as_slice(), site(None)).map(drop)
     }

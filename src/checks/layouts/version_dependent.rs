@@ -19,22 +19,24 @@
 //!
 //! `--pin keras==3.13.2` checks another version in full.
 
-use super::{faults, invalid_call};
-use crate::finding::{Code, Finding, Safety};
+use super::{invalid_call, subject};
+use crate::checks::{Analysis, Findings};
+use crate::finding::{Code, Finding};
+use crate::input::Span;
 use crate::maps::IndexSet;
-use crate::placement::{Matching, Placed, Placement};
-use crate::python::Call;
-use crate::setup::Setup;
+use crate::place::Lookups;
+use crate::placement::{Matching, Placement};
+use crate::run::layouts::Positional;
 use crate::words;
 
-/// Compares a placement with the one `there`, on the other side of Keras 3.14.
-pub(crate) fn matching(
-    placement: &Placement,
-    there: &[Placed],
-    claims: &[Vec<usize>],
-    claims_there: &[Vec<usize>],
-    here: Matching,
-) -> Option<Finding> {
+pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
+    let Some((placement, lookups)) = analysis.placement().zip(analysis.placing.lookups.as_ref()) else { return };
+    findings.extend(slots(placement).into_iter().chain(matching(placement, lookups)));
+}
+
+/// Compares a placement with the one on the other side of Keras 3.14.
+fn matching(placement: &Placement, lookups: &Lookups) -> Option<Finding> {
+    let (claims, (there, claims_there)) = (&lookups.claims, lookups.elsewhere.as_ref()?);
     let (mut failing, mut passing, mut moved, mut rules) = (Vec::new(), Vec::new(), Vec::new(), IndexSet::default());
     let mut new_code = None;
     for (index, ((variable, placed), other)) in
@@ -57,20 +59,20 @@ pub(crate) fn matching(
     rules.sort();
     let (_, first) = *rules.first()?;
 
-    let (version, how) = match here {
+    let (version, how) = match lookups.matching {
         Matching::Full => ("Keras 3.13 and older", "there a key may match any part of a path, not only the whole"),
         _ => ("Keras 3.14 and newer", "there a key must match the whole path, not only a part"),
     };
     let weights_there: u64 =
         placement.model.variables.iter().zip(there).map(|(variable, placed)| placed.bytes(variable, 0)).sum();
     let message = match (new_code, passing.is_empty()) {
-        (Some(code), _) => format!("on {version} this plan fails with `{code}` for {}", faults::subject(&failing)),
-        (None, false) => format!("on {version} this plan does not fail for {}", faults::subject(&passing)),
+        (Some(code), _) => format!("on {version} this plan fails with `{code}` for {}", subject(&failing)),
+        (None, false) => format!("on {version} this plan does not fail for {}", subject(&passing)),
         (None, true) => format!(
             "on {version} each device holds {} of weights, not {}, since the plan treats {} differently",
             words::bytes(weights_there),
             words::bytes(placement.weights(0)),
-            faults::subject(&moved)
+            subject(&moved)
         ),
     };
     let finding =
@@ -88,7 +90,7 @@ pub(crate) fn matching(
 }
 
 /// Old Keras leaves optimizer slots whole where the key does not match their own paths.
-pub(crate) fn slots(placement: &Placement) -> Option<Finding> {
+fn slots(placement: &Placement) -> Option<Finding> {
     let whole = |(index, _): &(usize, _)| placement.slots.get(index).is_some_and(|layout| layout.pieces() == 1);
     let (paths, rules): (Vec<_>, Vec<_>) = placement
         .iter()
@@ -99,7 +101,7 @@ pub(crate) fn slots(placement: &Placement) -> Option<Finding> {
     let span = placement.rules.get((*rules.first()?)?)?.span;
     let message = format!(
         "on this Keras the optimizer's state for {} stays whole on every device; newer versions split it like its variable",
-        faults::subject(&paths)
+        subject(&paths)
     );
     Some(
         Finding::warning(Code::VERSION_DEPENDENT, message).at(span).about(paths).help(
@@ -109,11 +111,11 @@ pub(crate) fn slots(placement: &Placement) -> Option<Finding> {
 }
 
 /// `ModelParallel(mesh, layout_map)` on a Keras that still takes it.
-pub(crate) fn positional_call(call: &Call, setup: &Setup) -> Finding {
+pub(super) fn positional_call(call: &Positional, span: Span, analysis: &Analysis) -> Finding {
     Finding::warning(
         Code::VERSION_DEPENDENT,
         "from Keras 3.4 this call raises `TypeError`, since `ModelParallel` takes only keywords there",
     )
-    .at(call.span)
-    .propose(invalid_call::with_keywords(call, true, Safety::Safe, setup))
+    .at(span)
+    .propose(invalid_call::with_keywords(call, span, true, analysis))
 }

@@ -18,57 +18,85 @@
 //! is not an axis. A call inside a `try` that catches its error is not reported. In PyTorch, the
 //! code covers what Transformers, PEFT and DeepSpeed refuse.
 
-use super::invalid_layout;
-use crate::basis::Found;
+use super::{invalid_layout, keras};
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Edit, Finding, Fix, Safety, Severity};
 use crate::input::Span;
 use crate::placement::Mesh;
-use crate::python::{Call, Value};
-use crate::setup::Setup;
+use crate::python::Value;
+use crate::run::layouts::{BadCall, Positional};
 use crate::words;
+
+pub(super) fn explain(call: &BadCall, span: Span, analysis: &Analysis) -> Finding {
+    match call {
+        BadCall::MissingArgument { function, name } => missing_argument(function, name, span),
+        BadCall::UnexpectedKeyword { function, name, parameters } => {
+            unexpected_keyword(function, name, span, parameters)
+        }
+        BadCall::NotASequence(value) => not_a_sequence(value, analysis),
+        BadCall::MeshLengths { shape, names, sizes, axes } => {
+            mesh_lengths(shape, names, (*sizes, *axes), span, analysis)
+        }
+        BadCall::MeshSize { shape, found } => mesh_size(shape, found, span),
+        BadCall::FloatSize(size) => float_size(size, analysis),
+        BadCall::MeshAxes(problem) => finding(format!("{problem}, which JAX refuses"), span),
+        BadCall::Reshape { devices, shape } => {
+            finding(format!("{} cannot be arranged as {}", words::count(*devices, "device"), words::tuple(shape)), span)
+        }
+        BadCall::NoStockLayout { class } => no_stock_layout(class, span),
+        BadCall::StockAxes { mesh, names, names_are_defaults } => stock_axes(mesh, names, *names_are_defaults, span),
+        BadCall::AbsentKey { key, nearest } => absent_key(key, nearest.as_deref(), span, analysis),
+        BadCall::Positional(call) => positional_model_parallel(call, span, analysis),
+        BadCall::OldSignature(name) => missing_argument("ModelParallel", name, span)
+            .help("before Keras 3.4 it is `ModelParallel(device_mesh, layout_map)`"),
+        BadCall::NotALayoutMap(given) => not_a_layout_map(given.as_ref(), span),
+        BadCall::DataParallelMesh { axes } => data_parallel_mesh(*axes, span),
+        BadCall::LoraRank(rank) => lora_rank(rank),
+        BadCall::LoraOnModel { class, is_task } => lora_on_model(class, *is_task, span, analysis),
+        BadCall::LoraTwice { first } => finding("LoRA is enabled a second time on the same layers", span)
+            .see(*first, "it is enabled here first")
+            .raises("ValueError: lora is already enabled. This can only be done once per layer."),
+    }
+}
 
 fn finding(message: impl Into<String>, span: Span) -> Finding {
     Finding::error(Code::INVALID_CALL, message).at(span)
 }
 
-fn signature(call: &Call) -> String {
-    if call.name().starts_with(char::is_uppercase) {
-        format!("{}.__init__()", call.name())
-    } else {
-        format!("{}()", call.name())
-    }
+fn signature(function: &str) -> String {
+    if function.starts_with(char::is_uppercase) { format!("{function}.__init__()") } else { format!("{function}()") }
 }
 
 fn axis_names(mesh: &Mesh) -> String {
     words::list(mesh.axes().iter().map(|axis| words::code(&axis.name)), "and")
 }
 
-pub(crate) fn missing_argument(call: &Call, name: &str) -> Finding {
-    finding(format!("`{}` needs its `{name}`", call.name()), call.span)
-        .raises(format!("TypeError: {} missing 1 required positional argument: '{name}'", signature(call)))
+fn missing_argument(function: &str, name: &str, span: Span) -> Finding {
+    finding(format!("`{function}` needs its `{name}`"), span)
+        .raises(format!("TypeError: {} missing 1 required positional argument: '{name}'", signature(function)))
 }
 
-pub(crate) fn unexpected_keyword(call: &Call, name: &str, span: Span, parameters: &[&str]) -> Finding {
-    finding(format!("`{}` has no parameter {}", call.name(), words::code(name)), span)
-        .raises(format!("TypeError: {} got an unexpected keyword argument '{name}'", signature(call)))
+fn unexpected_keyword(function: &str, name: &str, span: Span, parameters: &[&str]) -> Finding {
+    finding(format!("`{function}` has no parameter {}", words::code(name)), span)
+        .raises(format!("TypeError: {} got an unexpected keyword argument '{name}'", signature(function)))
         .help(format!("it takes {}", words::list(parameters.iter().map(words::code), "and")))
 }
 
-pub(crate) fn not_a_sequence(value: &Value, setup: &Setup) -> Finding {
+fn not_a_sequence(value: &Value, analysis: &Analysis) -> Finding {
     finding(
         format!("a mesh's shape and axis names must be tuples or lists, not {}", words::code(value.repr())),
         value.span,
     )
     .raises(format!("TypeError: object of type '{}' has no len()", value.type_name()))
-    .propose(invalid_layout::as_tuple(value, value, setup).filter(|_| !value.is_none()))
+    .propose(invalid_layout::as_tuple(value, value, analysis).filter(|_| !value.is_none()))
 }
 
-pub(crate) fn mesh_lengths(
+fn mesh_lengths(
     shape: &Value,
     names: &Value,
     (sizes, axes): (usize, usize),
     span: Span,
-    setup: &Setup,
+    analysis: &Analysis,
 ) -> Finding {
     let rule = if sizes == 0 || axes == 0 { "cannot be empty" } else { "should have same size" };
     let shown = names.as_str().map_or_else(|| names.repr(), str::to_owned);
@@ -80,13 +108,13 @@ pub(crate) fn mesh_lengths(
     match names.as_str() {
         Some(_) => refused
             .help("a lone string counts letter by letter; a tuple of one needs its comma")
-            .propose(invalid_layout::as_tuple(names, names, setup)),
+            .propose(invalid_layout::as_tuple(names, names, analysis)),
         None => refused,
     }
 }
 
 /// The shape does not multiply to the number of devices, which have the shape `found`.
-pub(crate) fn mesh_size(shape: &Value, found: &[u64], span: Span) -> Finding {
+fn mesh_size(shape: &Value, found: &[u64], span: Span) -> Finding {
     let (devices, sizes) = (crate::model::elements(found), shape.items().unwrap_or_default());
     let refused =
         finding(format!("a mesh of shape {} does not fit {}", shape.repr(), words::count(devices, "device")), span)
@@ -122,8 +150,8 @@ pub(crate) fn mesh_size(shape: &Value, found: &[u64], span: Span) -> Finding {
     refused.propose(resize)
 }
 
-pub(crate) fn float_size(size: &Value, setup: &Setup) -> Finding {
-    let text = setup.text(size.span);
+fn float_size(size: &Value, analysis: &Analysis) -> Finding {
+    let text = analysis.text(size.span);
     let floored = (text.matches('/').count() == 1)
         .then(|| Fix::replace("divide with `//`", Safety::Safe, size.span, text.replace('/', "//")));
     finding(format!("a mesh size must be an integer, and this is the float {}", size.repr()), size.span)
@@ -132,22 +160,14 @@ pub(crate) fn float_size(size: &Value, setup: &Setup) -> Finding {
         .propose(floored)
 }
 
-pub(crate) fn bad_mesh(problem: &str, span: Span) -> Finding {
-    finding(format!("{problem}, which JAX refuses"), span)
-}
-
-pub(crate) fn reshape(devices: u64, shape: &[i64], span: Span) -> Finding {
-    finding(format!("{} cannot be arranged as {}", words::count(devices, "device"), words::tuple(shape)), span)
-}
-
-pub(crate) fn no_stock_layout(class: &str, span: Span) -> Finding {
+fn no_stock_layout(class: &str, span: Span) -> Finding {
     finding(format!("the backbone of {} has no `get_layout_map`", words::code(class)), span)
         .raises(format!("AttributeError: type object '{class}' has no attribute 'get_layout_map'"))
         .help("`shardlens suggest` writes a layout map for this model")
 }
 
 /// The stock layout needs the axes `[model, data]`, and the mesh lacks one.
-pub(crate) fn stock_axes(call: &Call, mesh: &Mesh, names: [&str; 2]) -> Finding {
+fn stock_axes(mesh: &Mesh, names: &[String; 2], are_defaults: bool, span: Span) -> Finding {
     let missing = names.iter().filter(|name| mesh.size(name).is_none()).map(words::code);
     let refused = finding(
         format!(
@@ -155,11 +175,11 @@ pub(crate) fn stock_axes(call: &Call, mesh: &Mesh, names: [&str; 2]) -> Finding 
             words::list(missing, "and"),
             axis_names(mesh)
         ),
-        call.span,
+        span,
     )
     .raises("AttributeError: 'DeviceMesh' object has no attribute 'axis_name'")
     .help("name your axes with `model_parallel_dim_name` and `data_parallel_dim_name`; both must be in the mesh");
-    let ([data, model], 1, true) = (mesh.axes(), call.arguments.len() + call.keywords.len(), call.span.end > 0) else {
+    let ([data, model], true) = (mesh.axes(), are_defaults && span.end > 0) else {
         return refused;
     };
     let quoted = |name: &str| words::python_string(name, '"');
@@ -168,16 +188,16 @@ pub(crate) fn stock_axes(call: &Call, mesh: &Mesh, names: [&str; 2]) -> Finding 
     refused.propose(Fix::replace(
         "pass the mesh's own axis names",
         Safety::Unsafe,
-        Span { start: call.span.end - 1, end: call.span.end - 1, ..call.span },
+        Span { start: span.end - 1, end: span.end - 1, ..span },
         text,
     ))
 }
 
-pub(crate) fn absent_key<'a>(key: &str, span: Span, keys: impl Iterator<Item = &'a str>, setup: &Setup) -> Finding {
+fn absent_key(key: &str, nearest: Option<&str>, span: Span, analysis: &Analysis) -> Finding {
     let refused = finding(format!("the key {} is not in the map, so it cannot be removed", words::code(key)), span)
         .raises(format!("KeyError: {}", words::python_string(key, '\'')));
-    let Some(nearest) = words::nearest(key, keys.take(500), 1).pop() else { return refused };
-    let quote = if setup.text(span).ends_with('\'') { '\'' } else { '"' };
+    let Some(nearest) = nearest else { return refused };
+    let quote = if analysis.text(span).ends_with('\'') { '\'' } else { '"' };
     refused.help(format!("only an equal key counts; the nearest is {}", words::code(nearest))).propose(Fix::replace(
         "remove the nearest key",
         Safety::Unsafe,
@@ -186,33 +206,32 @@ pub(crate) fn absent_key<'a>(key: &str, span: Span, keys: impl Iterator<Item = &
     ))
 }
 
-pub(crate) fn positional_model_parallel(call: &Call, setup: &Setup) -> Finding {
-    finding("`ModelParallel` takes only keywords since Keras 3.4, and finds the mesh in the layout map", call.span)
+fn positional_model_parallel(call: &Positional, span: Span, analysis: &Analysis) -> Finding {
+    finding("`ModelParallel` takes only keywords since Keras 3.4, and finds the mesh in the layout map", span)
         .raises(format!(
             "TypeError: ModelParallel.__init__() takes 1 positional argument but {} were given",
-            call.arguments.len() + 1
+            call.places.len() + 1
         ))
         .help("leave the mesh out, and pass the rest as `layout_map=` and `batch_dim_name=`")
-        .propose(with_keywords(call, false, Safety::Safe, setup))
+        .propose(with_keywords(call, span, false, analysis))
 }
 
 /// Names the positional arguments of `ModelParallel`. Every version takes `device_mesh=`; new ones ignore it.
-pub(crate) fn with_keywords(call: &Call, keep_mesh: bool, safety: Safety, setup: &Setup) -> Option<Fix> {
-    let places = &call.places;
-    let starts_with_mesh = places.len() > 1 || call.keyword("layout_map").is_some();
+pub(super) fn with_keywords(call: &Positional, span: Span, keep_mesh: bool, analysis: &Analysis) -> Option<Fix> {
+    let (places, starts_with_mesh) = (&call.places, call.starts_with_mesh);
     let names = &["device_mesh", "layout_map", "batch_dim_name"][usize::from(!starts_with_mesh)..];
     let mut edits: Vec<_> =
         places.iter().zip(names).map(|(place, name)| Edit { span: place.start(), text: format!("{name}=") }).collect();
     if starts_with_mesh && !keep_mesh {
         let mesh = *places.first()?;
-        let rest = setup.text(Span { start: mesh.end, ..call.span });
+        let rest = analysis.text(Span { start: mesh.end, ..span });
         let gap = rest.len() - rest.trim_start().strip_prefix(',')?.trim_start().len();
         *edits.first_mut()? = Edit { span: Span { end: mesh.end + gap as u32, ..mesh }, text: String::new() };
     }
-    (places.len() <= names.len()).then(|| Fix::new("pass the arguments by keyword", safety, edits))
+    (places.len() <= names.len()).then(|| Fix::new("pass the arguments by keyword", Safety::Safe, edits))
 }
 
-pub(crate) fn not_a_layout_map(given: Option<&Value>, span: Span) -> Finding {
+fn not_a_layout_map(given: Option<&Value>, span: Span) -> Finding {
     match given.filter(|given| !given.is_none()) {
         None => finding("`ModelParallel` needs a `layout_map`", span)
             .raises("ValueError: You must specify a layout_map argument."),
@@ -225,20 +244,23 @@ pub(crate) fn not_a_layout_map(given: Option<&Value>, span: Span) -> Finding {
     }
 }
 
-pub(crate) fn data_parallel_mesh(mesh: &Mesh, span: Span) -> Finding {
-    finding(format!("`DataParallel` needs a mesh of one axis, and this one has {}", mesh.axes().len()), span)
+fn data_parallel_mesh(axes: usize, span: Span) -> Finding {
+    finding(format!("`DataParallel` needs a mesh of one axis, and this one has {axes}"), span)
         .raises("TypeError: category must be a Warning subclass, not 'int'")
         .help("leave the mesh out, or use `ModelParallel`")
 }
 
-/// `batch_dim_name` is no axis. Construction passes, so it is an error only if the script `trains`.
-pub(crate) fn batch_axis(axis: &Found<String>, mesh: &Mesh, trains: bool, setup: &Setup) -> Finding {
+/// `batch_dim_name` is no axis. Construction passes, so it is an error only if the script calls `fit`.
+pub(super) fn batch_axis(analysis: &Analysis, findings: &mut Findings) {
+    let Some(keras) = keras(analysis) else { return };
+    let named = keras.batch_axis.as_ref().zip(keras.mesh.as_ref());
+    let Some((axis, mesh)) = named.filter(|(axis, mesh)| mesh.size(&axis.value).is_none()) else { return };
     let message = format!(
         "`fit` fails, since the batch axis {} is not in the mesh, which has {}",
         words::code(&axis.value),
         axis_names(mesh)
     );
-    let quote = setup.text(axis.span).chars().last().filter(|quote| matches!(quote, '"' | '\''));
+    let quote = analysis.text(axis.span).chars().last().filter(|quote| matches!(quote, '"' | '\''));
     let first = mesh.axes().first().zip(quote).map(|(first, quote)| {
         Fix::replace(
             format!("split the batch over {}", words::code(&first.name)),
@@ -247,37 +269,26 @@ pub(crate) fn batch_axis(axis: &Found<String>, mesh: &Mesh, trains: bool, setup:
             words::python_string(&first.name, quote),
         )
     });
-    let severity = if trains { Severity::Error } else { Severity::Warning };
-    Finding::new(severity, Code::INVALID_CALL, message)
+    let severity = if keras.fits { Severity::Error } else { Severity::Warning };
+    let refused = Finding::new(severity, Code::INVALID_CALL, message)
         .at(axis.span)
-        .raises("ValueError: tuple.index(x): x not in tuple")
-        .propose(first)
+        .raises("ValueError: tuple.index(x): x not in tuple");
+    findings.report(refused.propose(first));
 }
 
-pub(crate) fn lora_rank(call: &Call, rank: Option<&Value>) -> Finding {
-    match rank {
-        None => missing_argument(call, "rank"),
-        Some(rank) if rank.as_int() == Some(0) => {
-            Finding::warning(Code::INVALID_CALL, "a LoRA rank of 0 leaves nothing to train").at(rank.span)
-        }
-        Some(rank) => {
-            finding(format!("the LoRA rank must be a positive integer, not {}", words::code(rank.repr())), rank.span)
-        }
+fn lora_rank(rank: &Value) -> Finding {
+    match rank.as_int() {
+        Some(0) => Finding::warning(Code::INVALID_CALL, "a LoRA rank of 0 leaves nothing to train").at(rank.span),
+        _ => finding(format!("the LoRA rank must be a positive integer, not {}", words::code(rank.repr())), rank.span),
     }
 }
 
-pub(crate) fn lora_on_model(call: &Call, class: &str, is_task: bool, setup: &Setup) -> Finding {
-    let at = setup.text(call.span).find(".enable_lora").filter(|_| is_task).map(|at| call.span.start + at as u32);
+fn lora_on_model(class: &str, is_task: bool, span: Span, analysis: &Analysis) -> Finding {
+    let at = analysis.text(span).find(".enable_lora").filter(|_| is_task).map(|at| span.start + at as u32);
     let fix = at.map(|at| {
-        Fix::replace("call it on the backbone", Safety::Safe, Span { start: at, end: at, ..call.span }, ".backbone")
+        Fix::replace("call it on the backbone", Safety::Safe, Span { start: at, end: at, ..span }, ".backbone")
     });
-    finding(format!("a {} has no `enable_lora`: only backbones and single layers do", words::code(class)), call.span)
+    finding(format!("a {} has no `enable_lora`: only backbones and single layers do", words::code(class)), span)
         .raises(format!("AttributeError: '{class}' object has no attribute 'enable_lora'"))
         .propose(fix)
-}
-
-pub(crate) fn lora_twice(call: &Call, first: &Call) -> Finding {
-    finding("LoRA is enabled a second time on the same layers", call.span)
-        .see(first.span, "it is enabled here first")
-        .raises("ValueError: lora is already enabled. This can only be done once per layer.")
 }

@@ -96,7 +96,7 @@ pub(super) fn array_shape(trace: &Trace, value: &Value) -> Option<Shape> {
 }
 
 /// How many samples there are in a list of texts, or in an array that the script makes up.
-pub(crate) fn samples(trace: &Trace, value: &Value) -> Option<u64> {
+pub(in crate::read::keras) fn samples(trace: &Trace, value: &Value) -> Option<u64> {
     let texts = value.items().filter(|items| items.iter().all(|item| item.as_str().is_some()));
     texts.map(|texts| texts.len() as u64).or_else(|| *made_up(trace, value)?.first()?).filter(|count| *count > 0)
 }

@@ -20,21 +20,20 @@
 //! Under DeepSpeed, the code means that `train_batch_size` is not the micro-batch times the
 //! accumulation steps times the devices, or that the config and the `TrainingArguments` disagree.
 
+use super::faults::qualified;
+use super::keras;
 use crate::basis::Found;
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding, Fix, Safety};
-use crate::placement::Placement;
-use crate::setup::Setup;
+use crate::run::Voice;
+use crate::run::layouts::Batch;
 use crate::words;
 
-pub(crate) enum Batch {
-    /// A size that the script asks for.
-    Asked(Found<u64>),
-    /// One that follows from the data given to a call.
-    Samples(Found<u64>),
-}
-
 /// Checks the batches that the script feeds to the model, or the size that the options give instead.
-pub(crate) fn check(placement: &Placement, batches: &[Batch], setup: &mut Setup) {
+pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
+    let Some((keras, placement)) = keras(analysis).zip(analysis.placement()) else { return };
+    let Some(batches) = &keras.batches else { return };
+    let mut report = |finding| findings.report(qualified(finding, keras.caveat));
     let pieces = placement.mesh.extent(&placement.batch_axes);
     let refused = |size: u64| {
         let axes = words::list(placement.batch_axes.iter().map(words::code), "and");
@@ -43,30 +42,31 @@ pub(crate) fn check(placement: &Placement, batches: &[Batch], setup: &mut Setup)
     };
     let larger = |size: u64| size.checked_next_multiple_of(pieces).unwrap_or(pieces);
     let asked = |size: u64| refused(size).help(format!("use a multiple of {pieces}, such as {}", larger(size)));
-    if let Some(size) = setup.options.batch_size {
-        return setup.findings.extend((!size.is_multiple_of(pieces)).then(|| asked(size)));
+    if let Some(size) = analysis.run.step.batch_size.by(Voice::Option).value() {
+        return (!size.is_multiple_of(pieces)).then(|| asked(*size)).into_iter().for_each(report);
     }
     let mut is_refused = false;
     for (index, batch) in batches.iter().enumerate().take(100) {
         match *batch {
             Batch::Asked(Found { value: size, span }) if !size.is_multiple_of(pieces) => {
-                let fix = (setup.text(span) == size.to_string()).then(|| {
+                let fix = (analysis.text(span) == size.to_string()).then(|| {
                     let size = larger(size).to_string();
                     Fix::replace(format!("use a batch of {size}"), Safety::Unsafe, span, size)
                 });
-                setup.report(asked(size).at(span).propose(fix));
+                report(asked(size).at(span).propose(fix));
                 is_refused = true;
             }
             Batch::Asked(Found { span, .. }) => {
                 if pieces > 1 && !matches!(batches.get(index + 1), Some(Batch::Samples(_))) {
                     let what = format!("the last batch of an epoch, whose size must be a multiple of {pieces} too");
-                    setup.skip(what, Some(span));
+                    analysis.note(what, Some(span));
                 }
             }
             // Another batch size leaves another remainder, so one finding at a time.
             Batch::Samples(Found { value: size, span }) if !size.is_multiple_of(pieces) && !is_refused => {
-                let help = format!("the data of this call leaves such a batch: give it a multiple of {pieces} samples");
-                setup.report(refused(size).at(span).help(help));
+                let help =
+                    format!("the data given here has a batch of that size: give it a multiple of {pieces} samples");
+                report(refused(size).at(span).help(help));
             }
             Batch::Samples(_) => {}
         }

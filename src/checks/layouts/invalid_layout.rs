@@ -18,20 +18,35 @@
 //! To replace a stock rule, `del` its key first. In PyTorch, the code covers styles, keys and
 //! config values that the library refuses.
 
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
 use crate::input::Span;
 use crate::placement::spec::Spec;
 use crate::placement::{Layout, Mesh, Rule};
-use crate::python::{Call, Kind, Value};
-use crate::setup::Setup;
+use crate::python::{Kind, Value};
+use crate::run::layouts::BadRule;
 use crate::words;
 
 fn finding(message: String) -> Finding {
     Finding::error(Code::INVALID_LAYOUT, message)
 }
 
-/// `value` is neither a tuple nor a `TensorLayout`; `axes` is what it holds.
-pub(crate) fn wrong_value(value: &Value, axes: &Value, setup: &Setup) -> Finding {
+pub(super) fn explain(rule: &BadRule, span: Span, analysis: &Analysis) -> Finding {
+    match rule {
+        BadRule::Value { value, axes } => wrong_value(value, axes, analysis),
+        BadRule::Key(key) => {
+            finding(format!("a key must be a string or a compiled pattern, not {}", words::code(key.repr())))
+                .at(span)
+                .raises("TypeError: first argument must be string or compiled pattern")
+        }
+        BadRule::Repeated { key, earlier, spec, mesh, assignment } => {
+            repeated_key(key, span, *earlier, spec, mesh.as_ref())
+                .propose(assignment.and_then(|(target, statement)| delete_first(target, statement, analysis)))
+        }
+    }
+}
+
+fn wrong_value(value: &Value, axes: &Value, analysis: &Analysis) -> Finding {
     let (what, class) = match value.kind {
         Kind::External(_) if axes.items().is_some() => ("a `PartitionSpec`".to_owned(), "jax.sharding.PartitionSpec"),
         Kind::External(_) => (format!("a `TensorLayout` of {}", words::code(axes.repr())), "object"),
@@ -48,12 +63,12 @@ pub(crate) fn wrong_value(value: &Value, axes: &Value, setup: &Setup) -> Finding
         Kind::None => refused.help("`()` keeps a variable whole, as does having no rule"),
         _ => refused,
     };
-    refused.propose(as_tuple(value, axes, setup))
+    refused.propose(as_tuple(value, axes, analysis))
 }
 
 /// Rewrites the expression of a list, a `PartitionSpec`, a lone item or `None` as a tuple.
-pub(crate) fn as_tuple(value: &Value, axes: &Value, setup: &Setup) -> Option<Fix> {
-    let (span, text) = (value.span, setup.text(value.span));
+pub(super) fn as_tuple(value: &Value, axes: &Value, analysis: &Analysis) -> Option<Fix> {
+    let (span, text) = (value.span, analysis.text(value.span));
     let comma = |inner: &str| {
         if axes.items().is_some_and(|items| items.len() == 1) && !inner.trim_end().ends_with(',') { "," } else { "" }
     };
@@ -73,7 +88,7 @@ pub(crate) fn as_tuple(value: &Value, axes: &Value, setup: &Setup) -> Option<Fix
             edit(last, &format!("{})", comma(text.strip_suffix(')')?))),
         ],
         _ => {
-            let source = &span.source(setup.sources)?.text;
+            let source = &span.source(analysis.sources)?.text;
             let (before, after) =
                 (source.get(..span.start as usize)?.trim_end(), source.get(span.end as usize..)?.trim_start());
             let grouped = after.starts_with(')')
@@ -86,13 +101,7 @@ pub(crate) fn as_tuple(value: &Value, axes: &Value, setup: &Setup) -> Option<Fix
     Some(Fix::new("write it as a tuple", Safety::Safe, edits))
 }
 
-pub(crate) fn key_is_no_text(key: &Value, span: Span) -> Finding {
-    finding(format!("a key must be a string or a compiled pattern, not {}", words::code(key.repr())))
-        .at(span)
-        .raises("TypeError: first argument must be string or compiled pattern")
-}
-
-pub(crate) fn repeated_key(key: &str, span: Span, earlier: Span, spec: &Spec, mesh: Option<&Mesh>) -> Finding {
+fn repeated_key(key: &str, span: Span, earlier: Span, spec: &Spec, mesh: Option<&Mesh>) -> Finding {
     let value = mesh.map_or("…".to_owned(), |mesh| {
         let (shape, names) = (
             words::tuple(mesh.axes().iter().map(|axis| axis.size)),
@@ -109,16 +118,23 @@ pub(crate) fn repeated_key(key: &str, span: Span, earlier: Span, spec: &Spec, me
 }
 
 /// Puts `del map[key]` before an assignment.
-pub(crate) fn delete_first(call: &Call, key: &Value, setup: &Setup) -> Option<Fix> {
-    let (statement, source) = (call.at.statement, key.span.source(setup.sources)?);
-    let margin = source.text.get(source.lines(statement).start as usize..statement.start as usize)?;
-    let text = format!("del {}{}{margin}", setup.text(call.span), source.newline());
-    (call.name() == "__setitem__" && margin.trim().is_empty())
-        .then(|| Fix::replace("delete the earlier rule first", Safety::Unsafe, statement.start(), text))
+fn delete_first(target: Span, statement: Span, analysis: &Analysis) -> Option<Fix> {
+    let source = statement.source(analysis.sources)?;
+    let text = format!("del {}{}{}", analysis.text(target), source.newline(), super::margin(source, statement)?);
+    Some(Fix::replace("delete the earlier rule first", Safety::Unsafe, statement.start(), text))
 }
 
-/// A key that `re` refuses, which Keras learns only at its first lookup.
-pub(crate) fn bad_regex(rule: &Rule, error: &str) -> Finding {
+/// The keys that `re` refuses, which Keras learns only at its first lookup.
+pub(super) fn bad_regexes(analysis: &Analysis, findings: &mut Findings) {
+    let (placing, Some(placement)) = (analysis.placing, analysis.placement()) else { return };
+    let of_map = placing.lookups.iter().flat_map(|lookups| &lookups.invalid);
+    let invalid = of_map.chain(placing.matches.iter().flat_map(|matches| &matches.invalid));
+    for (index, error) in invalid.filter(|(index, _)| !placing.written[*index].is_removed) {
+        findings.report(bad_regex(&placement.rules[*index], error).of_rule(*index));
+    }
+}
+
+fn bad_regex(rule: &Rule, error: &str) -> Finding {
     let refused = finding(format!("the key {} is not a valid regex: {error}", words::code(&rule.key)))
         .at(rule.span)
         .raises(format!("re.error: {error}"));

@@ -9,13 +9,14 @@ use crate::model::keras::layers;
 use crate::python::{Call, CallId, Value};
 use crate::words;
 
-impl Replay<'_, '_> {
+impl Replay<'_> {
     /// A tensor made from these arguments.
     pub(super) fn joined<'v>(&self, values: impl Iterator<Item = &'v Value>, what: &str) -> Tensor {
         let mut tensor = Tensor::default();
         for value in values.flat_map(flatten) {
             let root = value.as_external().and_then(|external| external.root);
-            let is_models_input = value.as_external().is_some_and(|external| external.path.starts_with("input"));
+            let is_models_input =
+                value.as_external().is_some_and(|external| matches!(&*external.path, "input" | "inputs"));
             match value.result_of().filter(|id| self.graph.tensors.contains_key(id)) {
                 Some(id) => tensor.inputs.push(id),
                 None if is_models_input && root.is_some_and(|id| self.graph.nodes.contains_key(&id)) => {}

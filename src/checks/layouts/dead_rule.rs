@@ -18,18 +18,57 @@
 //! A rule is also dead when it is added after the model is built, or, among JAX rules, when an
 //! earlier rule takes everything that it matches.
 
+use super::keras;
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding};
 use crate::maps::{HashSet, IndexMap};
 use crate::pattern::Pattern;
-use crate::placement::{Dialect, Matching, Placement, Rule, fold};
-use crate::setup::Setup;
+use crate::placement::{Dialect, Matching, Placement, fold};
 use crate::{place, words};
 
 /// Past this many, the nearest miss is not looked for: it costs a pass over the model for each.
 const EXPLAINED: usize = 30;
 
+pub(super) fn in_layout_map(analysis: &Analysis, findings: &mut Findings) {
+    let (Some(keras), Some(placement), Some(lookups)) =
+        (keras(analysis), analysis.placement(), &analysis.placing.lookups)
+    else {
+        return;
+    };
+    // Where not every variable meets the map, "matches nothing" would mislead.
+    let last = keras.times.iter().try_fold(0, |last, time| Some(last.max((*time)?)));
+    let Some((last, entries)) = last.filter(|_| !keras.times.is_empty()).zip(keras.rules.as_ref()) else { return };
+    let reached: HashSet<_> = lookups.others.iter().flat_map(|other| &other.claims).collect();
+    let idle = idle(analysis, placement, &lookups.invalid).into_iter();
+    let idle = idle.filter(|index| !reached.contains(index) && entries[*index].removed.is_none());
+    let (late, dead): (Vec<_>, Vec<_>) = idle.partition(|index| entries[*index].added > last);
+    report(placement, &dead, findings);
+    findings.extend(late.into_iter().take(20).map(|index| too_late(placement, index)));
+}
+
+pub(super) fn in_jax_rules(analysis: &Analysis, findings: &mut Findings) {
+    let Some((placement, matches)) = analysis.placement().zip(analysis.placing.matches.as_ref()) else { return };
+    let is_fallback = |index: usize| {
+        index + 1 == placement.rules.len() && matches!(placement.rules[index].key.as_str(), ".*" | "" | ".+")
+    };
+    let idle = idle(analysis, placement, &matches.invalid).into_iter().filter(|index| !is_fallback(*index));
+    let (hidden, dead): (Vec<_>, Vec<_>) = idle.partition(|index| matches.shadowed[*index].is_some());
+    report(placement, &dead, findings);
+    findings
+        .extend(hidden.into_iter().take(20).filter_map(|index| shadowed(placement, index, matches.shadowed[index]?)));
+}
+
+/// The valid rules that reach no variable, neither of this model nor of another.
+fn idle(analysis: &Analysis, placement: &Placement, invalid: &[(usize, String)]) -> Vec<usize> {
+    let all = analysis.placings.iter().flat_map(|placing| &placing.placement).flat_map(|placement| &placement.rules);
+    let alive: HashSet<_> = all.filter(|rule| rule.matches > 0).map(|rule| (rule.span, &rule.key)).collect();
+    let invalid: HashSet<_> = invalid.iter().map(|(index, _)| *index).collect();
+    let rules = placement.rules.iter().enumerate().filter(|(index, _)| !invalid.contains(index));
+    rules.filter(|(_, rule)| !alive.contains(&(rule.span, &rule.key))).map(|(index, _)| index).collect()
+}
+
 /// Reports these rules, which match nothing.
-pub(crate) fn check(placement: &Placement, dead: &[usize], setup: &mut Setup) {
+fn report(placement: &Placement, dead: &[usize], findings: &mut Findings) {
     let (stock, own): (Vec<usize>, Vec<usize>) = dead.iter().partition(|index| placement.rules[**index].stock);
     // A stock map serves a whole family, so a few of its rules may be idle; most of them means the wrong family.
     let in_stock = placement.rules.iter().filter(|rule| rule.stock).count();
@@ -40,7 +79,7 @@ pub(crate) fn check(placement: &Placement, dead: &[usize], setup: &mut Setup) {
             stock.len(),
             words::code(&first.key)
         );
-        setup.report(
+        findings.report(
             Finding::warning(Code::DEAD_RULE, message)
                 .at(first.span)
                 .help("this stock layout belongs to another family; `shardlens suggest` writes one for this model"),
@@ -50,16 +89,8 @@ pub(crate) fn check(placement: &Placement, dead: &[usize], setup: &mut Setup) {
     let mut lines = IndexMap::<_, Vec<usize>>::default();
     own.into_iter().for_each(|index| lines.entry(placement.rules[index].span).or_default().push(index));
     for (count, rules) in lines.values().enumerate() {
-        setup.report(finding(placement, rules, count < EXPLAINED));
+        findings.report(finding(placement, rules, count < EXPLAINED));
     }
-}
-
-/// Takes back the findings on rules that are idle in one model but reach another. `rules` are those of all.
-pub(crate) fn spare_shared(rules: &[Rule], setup: &mut Setup) {
-    let alive: HashSet<_> = rules.iter().filter(|rule| rule.matches > 0).map(|rule| (rule.span, &rule.key)).collect();
-    let dead: HashSet<_> =
-        rules.iter().filter(|rule| !alive.contains(&(rule.span, &rule.key))).map(|rule| rule.span).collect();
-    setup.findings.retain(|finding| finding.code != Code::DEAD_RULE || dead.contains(&finding.span));
 }
 
 fn finding(placement: &Placement, rules: &[usize], explain: bool) -> Finding {
@@ -88,7 +119,7 @@ fn finding(placement: &Placement, rules: &[usize], explain: bool) -> Finding {
 }
 
 /// A rule that joins the map when every variable already has its layout.
-pub(crate) fn too_late(placement: &Placement, index: usize) -> Finding {
+fn too_late(placement: &Placement, index: usize) -> Finding {
     let rule = &placement.rules[index];
     let message = format!("{} is added after the model is built, so it reaches no variable", words::code(&rule.key));
     Finding::warning(Code::DEAD_RULE, message)
@@ -98,7 +129,7 @@ pub(crate) fn too_late(placement: &Placement, index: usize) -> Finding {
 }
 
 /// A JAX rule that matches `variable`, and others perhaps, only after an earlier rule has taken them.
-pub(crate) fn shadowed(placement: &Placement, index: usize, variable: usize) -> Option<Finding> {
+fn shadowed(placement: &Placement, index: usize, variable: usize) -> Option<Finding> {
     let (rule, earlier) = (&placement.rules[index], &placement.rules[placement.placed[variable].rule?]);
     let path = words::code(fold::template(&placement.model.variables[variable].path));
     let message = format!(

@@ -1,0 +1,91 @@
+//! Checks of Keras distributions and JAX partition rules.
+
+mod ambiguous_rule;
+mod batch_mismatch;
+mod dead_rule;
+mod duplicate_axis;
+mod faults;
+mod idle_devices;
+mod indivisible;
+mod invalid_call;
+mod invalid_layout;
+mod mixed_placement;
+mod rank_mismatch;
+mod unknown_axis;
+mod unmatched_variable;
+mod unused_plan;
+mod version_dependent;
+
+use super::lora::no_lora_target;
+use super::{Analysis, Check, Findings, check};
+use crate::basis::Aspects;
+use crate::finding::{Finding, Severity};
+use crate::input::{Source, Span};
+use crate::maps::IndexSet;
+use crate::placement::fold;
+use crate::run::Parallelism;
+use crate::run::layouts::{Certainty, KerasRun, Reason, Refusal};
+use crate::words;
+
+/// A variable meets its rule as it is made, so what fails then fails whatever else is unknown.
+pub(super) static CHECKS: &[Check] = &[
+    check!(Aspects::NONE, refusals),
+    check!(Aspects::NONE, unused_plan::check),
+    check!(Aspects::PLACEMENT, idle_devices::check),
+    check!(Aspects::NONE, no_lora_target::check),
+    check!(Aspects::NONE, invalid_call::batch_axis),
+    check!(Aspects::NONE, batch_mismatch::check),
+    check!(Aspects::NONE, mixed_placement::check),
+    check!(Aspects::NONE, invalid_layout::bad_regexes),
+    check!(Aspects::NONE, faults::of_weights),
+    check!(Aspects::NONE, faults::of_idle_rules),
+    check!(Aspects::NONE, faults::of_other_tensors),
+    check!(Aspects::NONE, unmatched_variable::check),
+    check!(Aspects::MODEL, dead_rule::in_layout_map),
+    check!(Aspects::MODEL, dead_rule::in_jax_rules),
+    check!(Aspects::NONE, version_dependent::check),
+];
+
+fn keras<'a>(analysis: &Analysis<'a>) -> Option<&'a KerasRun> {
+    if let Parallelism::Keras(keras) = &analysis.run.parallelism { Some(keras) } else { None }
+}
+
+fn refusals(analysis: &Analysis, findings: &mut Findings) {
+    let refusals = match &analysis.run.parallelism {
+        Parallelism::Keras(keras) => &keras.refusals,
+        Parallelism::Jax(jax) => &jax.refusals,
+        _ => return,
+    };
+    for Refusal { span, reason, certainty } in refusals {
+        let finding = match reason {
+            Reason::Call(call) => invalid_call::explain(call, *span, analysis),
+            Reason::Rule(rule) => invalid_layout::explain(rule, *span, analysis),
+            Reason::Outdated(call) => version_dependent::positional_call(call, *span, analysis),
+        };
+        findings.report(match certainty {
+            Certainty::Certain => finding,
+            Certainty::Uncalled => Finding { severity: Severity::Warning, ..finding },
+            Certainty::Avoidable => faults::qualified(
+                finding,
+                Some("this matters only if its branch is taken, which the text does not decide"),
+            ),
+        });
+    }
+}
+
+/// "`a/*/query` and `a/*/value` (56 variables in 28 blocks)", or just the path of one variable.
+pub(super) fn subject<S: AsRef<str>>(paths: &[S]) -> String {
+    if let [only] = paths {
+        return words::code(only.as_ref());
+    }
+    let templates: IndexSet<_> = paths.iter().map(|path| fold::Template::of_variable(path.as_ref())).collect();
+    let names = templates.iter().take(if templates.len() > 2 { 1 } else { 2 }).map(words::code);
+    let others = (templates.len() > 2).then(|| "others".to_owned());
+    format!("{} ({})", words::list(names.chain(others), "and"), fold::count_in_blocks(paths))
+}
+
+/// The indentation of a statement that starts its line.
+fn margin(source: &Source, statement: Span) -> Option<&str> {
+    let before = source.text.get(source.lines(statement).start as usize..statement.start as usize);
+    before.filter(|margin| margin.trim().is_empty())
+}
