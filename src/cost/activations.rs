@@ -28,6 +28,8 @@ pub(super) struct Activations {
     logits: f64,
     /// Whether the logits are freed before the blocks' gradients are made.
     frees_logits: bool,
+    /// For each token: the keys and values of all blocks, which is all that a step without a backward pass keeps.
+    cached: f64,
 }
 
 impl Activations {
@@ -51,6 +53,7 @@ impl Activations {
             working: element * 10.0 * widths.mlp / widths.blocks,
             logits: FLOAT32 * (2.2 + soft_caps(model)) * widths.logits,
             frees_logits: false,
+            cached: element * widths.cached,
         }
     }
 
@@ -75,6 +78,7 @@ impl Activations {
             working: element * 2.0 * widths.mlp / widths.blocks,
             logits: (FLOAT32 * 3.0 + element * soft_caps(model)) * widths.logits,
             frees_logits: true,
+            cached: element * widths.cached,
         }
     }
 
@@ -85,18 +89,29 @@ impl Activations {
 
     /// The same in a dtype of half the width. Scores and logits stay in float32.
     pub fn halved(self) -> Self {
-        Self { block_input: self.block_input / 2.0, kept: self.kept / 2.0, working: self.working / 2.0, ..self }
+        Self {
+            block_input: self.block_input / 2.0,
+            kept: self.kept / 2.0,
+            working: self.working / 2.0,
+            cached: self.cached / 2.0,
+            ..self
+        }
     }
 
     /// Bytes of activations and of logits at the step's peak.
     pub fn bytes(&self, step: &Step) -> (u64, u64) {
+        let tokens = step.local_batch() as f64 * step.sequence as f64;
+        if !step.trains {
+            // One block works at a time, and only the last token of each sequence gets logits.
+            let one_block = (self.kept + self.scores * step.sequence as f64) / self.blocks;
+            return ((tokens * (self.cached + one_block)) as u64, (step.local_batch() as f64 * self.logits) as u64);
+        }
         let all_blocks = self.kept + self.scores * step.sequence as f64;
         let (kept, working) = match step.checkpointing {
             true => (self.block_input * self.blocks, self.working + all_blocks / self.blocks),
             false => (all_blocks, self.working),
         };
         let working = if self.frees_logits { (working - self.logits).max(0.0) } else { working };
-        let tokens = step.local_batch() as f64 * step.sequence as f64;
         ((tokens * (kept + working)) as u64, (tokens * self.logits) as u64)
     }
 }

@@ -62,7 +62,7 @@ impl Memory {
     /// [`Self::least`], resting on nothing that the user did not say. The default batch is already the smallest.
     pub fn certain(&self) -> u64 {
         match self.step.given {
-            given if !given.training => self.weights(),
+            given if !given.training && (self.step.trains || !given.sequence) => self.weights(),
             given if !given.sequence => self.with(|step| step.sequence = SHORTEST_SEQUENCE.min(step.sequence)).least(),
             _ => self.least(),
         }

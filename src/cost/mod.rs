@@ -63,9 +63,12 @@ pub(crate) struct Cost {
 }
 
 impl Cost {
-    /// The communication of one step of the placement that this is the cost of. It is worked out when asked for,
-    /// so that no verdict waits for it.
+    /// The communication of one training step of the placement that this is the cost of. It is worked out when
+    /// asked for, so that no verdict waits for it.
     pub fn traffic(&self, placement: &Placement) -> Vec<communication::Traffic> {
+        if !self.step.trains {
+            return Vec::new();
+        }
         communication::step(placement, self.step.tokens(), self.step.activation_bytes())
     }
 

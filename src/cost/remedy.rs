@@ -87,15 +87,16 @@ fn shrink_batch(trial: &mut Trial) -> Option<String> {
     let step = &trial.memory.step;
     let batch = fit::largest_batch(&trial.memory, trial.limit).unwrap_or(step.batch_unit());
     let accumulation = step.batch.div_ceil(batch).saturating_mul(step.accumulation);
+    let rest = if step.trains { format!(" with {accumulation} steps of gradient accumulation") } else { String::new() };
     (batch < step.batch).then(|| {
         trial.memory.step.batch = batch;
-        format!("use a batch of {batch} with {accumulation} steps of gradient accumulation")
+        format!("use a batch of {batch}{rest}")
     })
 }
 
 fn checkpoint(trial: &mut Trial) -> Option<String> {
     let step = &mut trial.memory.step;
-    (!step.checkpointing).then(|| {
+    (step.trains && !step.checkpointing).then(|| {
         step.checkpointing = true;
         let name = if step.runtime == Runtime::Xla { "rematerialization" } else { "gradient checkpointing" };
         format!("turn on {name}")

@@ -24,6 +24,8 @@ pub(super) struct Widths {
     /// Inputs of the layers whose own weight is trained.
     pub trained: f64,
     pub logits: f64,
+    /// Keys and values, which generation keeps for every token.
+    pub cached: f64,
 }
 
 impl Widths {
@@ -58,6 +60,12 @@ impl Widths {
                     attentions += 1.0;
                     widths.attention += weight.input();
                     widths.heads += architecture.query_heads.unwrap_or(1) as f64 / weight.head_pieces();
+                }
+                (_, Job::Key | Job::Value) => widths.cached += weight.output(),
+                (_, Job::FusedQkv) => {
+                    let queries = architecture.query_heads.unwrap_or(1) as f64;
+                    let pairs = 2.0 * architecture.kv_heads.map_or(queries, |heads| heads as f64);
+                    widths.cached += weight.output() * pairs / (queries + pairs).max(1.0);
                 }
                 (_, Job::Down) => widths.mlp += share * weight.input(),
                 (_, Job::Gate | Job::FusedGateUp) => widths.is_gated = true,
@@ -138,6 +146,11 @@ impl Weight<'_> {
     fn whole_input(&self) -> f64 {
         let sizes = self.layer.contracts.iter().filter_map(|dimension| self.variable.shape.get(*dimension));
         sizes.map(|size| *size as f64).product::<f64>().max(1.0)
+    }
+
+    /// The width of the layer's output on one device.
+    fn output(&self) -> f64 {
+        self.variable.elements() as f64 / self.whole_input() / self.pieces(|d| !self.layer.contracts.contains(&d))
     }
 
     /// The width of the layer's input on one device.

@@ -40,7 +40,7 @@ fn the_machines_of_a_hostfile_are_not_known() {
     };
     for flags in ["--hostfile hosts --num_gpus 8", "-H hosts --num_gpus=8", "--include a@b", "--num_gpus 8 $NODES"] {
         let report = run(flags);
-        assert!(report.status == 0 && leaves_unchecked(&report, "device count"), "{flags}");
+        assert!(report.status == 0 && leaves_unchecked(&report, "the number of devices"), "{flags}");
     }
     assert_eq!(run("--hostfile hosts --num_gpus 8 --num_nodes 2").codes("error"), NONE);
     for flags in ["--num_gpus 8", "--hostfile hosts --num_gpus 8 --num_nodes 3"] {
@@ -61,7 +61,7 @@ fn variables_are_expanded_where_they_are_certain() {
     }
     for change in ["if big; then N=8; fi", "if big; then\n  N=8\nfi", "for N in 1 2; do :; done", "N=$(nproc --all)"] {
         let report = shell(&format!("N=4\n{change}\ntorchrun --nproc_per_node $N train.py"));
-        assert!(leaves_unchecked(&report, "device count"), "{change}");
+        assert!(leaves_unchecked(&report, "the number of devices"), "{change}");
     }
     assert!(leaves_unchecked(&shell("torchrun --nproc_per_node 2 train.py --bf16 true $MORE"), "$MORE"));
     let pasted = common::check(&[("run.sh", "N=4\ntorchrun --nproc_per_node $N train.py\n")], &["--model", "gpt2"]);

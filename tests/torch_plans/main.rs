@@ -11,6 +11,7 @@ mod recorded;
 mod refusals;
 mod scripts;
 mod tensor_parallel;
+mod verdicts;
 mod zero;
 mod zero_traps;
 

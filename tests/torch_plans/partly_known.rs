@@ -63,19 +63,19 @@ fn a_device_map_for_runs_without_deepspeed_is_left_alone() {
         under_zero_3(&format!("path = {path}\nTrainingArguments('out', deepspeed=path)\n{load}\n"))
     };
     let unset = run("None", "None if path else 'auto'");
-    assert!(!unset.has("device-map-conflict") && leaves_unchecked(&unset, "deepspeed=None"));
+    assert!(!unset.has("device-map-conflict") && unset.has("unused-plan"));
     let set = run("'zero.json'", "'auto'");
     assert!(set.finding("device-map-conflict")["fixes"].to_string().contains("unsafe"));
 }
 
 #[test]
-fn an_unknown_condition_is_not_an_unknown_plan() {
+fn a_plan_under_an_unknown_condition_is_asked_for() {
     let asked = |lines: &str| {
         let text = format!("more = {{}}\n{lines}\nAutoModel.from_pretrained('Qwen/Qwen2.5-7B', **more)\n");
         script(&text, &[]).finding("needs-input").to_string()
     };
     let condition = asked("if cluster.is_large():\n    more['tp_plan'] = 'auto'");
-    assert!(condition.contains("this condition") && !condition.contains("dict of styles"), "{condition}");
+    assert!(condition.contains("`is_large()`") && condition.contains("condition"), "{condition}");
     assert!(asked("more['tp_plan'] = cluster.plan()").contains("dict of styles"));
 }
 

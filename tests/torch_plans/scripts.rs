@@ -88,7 +88,7 @@ fn launch_lines_give_the_device_count() {
         assert_eq!(value(&report, "devices"), devices, "{line}");
     }
     let unknown = script("AutoModel.from_pretrained('gpt2')\n!torchrun --nproc_per_node $GPUS train.py\n", &[]);
-    assert!(leaves_unchecked(&unknown, "device count"));
+    assert!(leaves_unchecked(&unknown, "the number of devices"));
 }
 
 #[test]

@@ -50,7 +50,8 @@ pub(super) fn find(run: &Run, plans: &mut Plans, basis: &Basis) -> Option<Reques
         given,
     };
     if let Some(unknown) = request.unknown() {
-        let help = "write the plan out, as `\"auto\"` or a dict of styles, under no condition";
+        let help =
+            "write the plan out, as `\"auto\"` or a dict of styles, with `True` or `False` in place of any condition";
         basis.open(needed(Aspects::PLACEMENT, "the `tp_plan`", &unknown, run.trace, help));
     }
     Some(request)

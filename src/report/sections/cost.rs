@@ -16,6 +16,9 @@ pub(super) fn memory(cost: &Cost) -> Section {
     let is_partial = !cost.shares.iter().any(|share| share.name == "activations");
     Section::new(Topic::Memory, &[Left("kind"), Right("size"), Left("basis")], rows.into_iter())
         .remark(is_partial.then(|| "The total leaves out activations, which could not be estimated.".to_owned()))
+        .remark(
+            (!cost.step.trains).then(|| "The script trains nothing, so this is the memory of generating.".to_owned()),
+        )
         .remark(fit.map(verdict))
         .remark(fit.and_then(room))
         .remark(fit.and_then(|fit| Some(format!("To make it fit: {}.", fit.remedy.as_ref()?.trim_end_matches('.')))))
