@@ -130,3 +130,16 @@ fn a_key_in_curly_quotes_is_mended_inside_them() {
     check(&scratch, &["--fix", "--unsafe-fixes"]);
     assert_eq!(scratch.read("plan.py"), PLAN.replace("\".*dense/kernel\"", "“.*dense/kernel”"));
 }
+
+#[test]
+fn hundreds_of_faults_are_all_mended() {
+    let plan = |spec: &str| {
+        let rules: String = (0..260).map(|layer| format!("plan['dense_{layer}/kernel'] = {spec}\n")).collect();
+        format!("plan = LayoutMap(DeviceMesh((1, 8), ('batch', 'model')))\n{rules}")
+    };
+    let scratch = folder(&plan("[None, 'model']"));
+    scratch.write("model.txt", (0..260).map(|layer| format!("dense_{layer}/kernel (8, 64)\n")).collect::<String>());
+    let run = check(&scratch, &["--fix"]);
+    assert_eq!((run.status, run.stderr.matches("Fixed: ").count()), (0, 260), "{}", run.stdout);
+    assert_eq!(scratch.read("plan.py"), plan("(None, 'model')"));
+}
