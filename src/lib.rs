@@ -89,5 +89,6 @@ pub use web::start as __start_page;
 pub fn check(inputs: &[Input], options: &Options) -> Result<Report, Error> {
     let mut report = pipeline::analyse(inputs, options)?;
     advice::fixes::attach(&mut report, inputs, options);
+    report::privacy::conceal(&mut report, inputs, options);
     Ok(report)
 }

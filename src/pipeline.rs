@@ -42,7 +42,8 @@ pub(crate) fn analyse(inputs: &[Input], options: &Options) -> Result<Report> {
     let place::Placing { placement, written, .. } = placings.swap_remove(shown);
     // What bears on the verdict comes first.
     unchecked.sort_by_key(|gap| gap.affects.without(Aspects::MEMORY) == Aspects::NONE);
-    let mut report = Report { sources, placement, cost: main_cost, findings, assumptions, unchecked, written, steps };
+    let (cost, hidden) = (main_cost, Vec::new());
+    let mut report = Report { sources, placement, cost, findings, assumptions, unchecked, written, steps, hidden };
     withhold_fit(&mut report, main.basis.in_doubt());
     Ok(report)
 }

@@ -20,8 +20,9 @@ LARGEST_FILE = 1 << 20
 def inline(job: Job, verdict: str, text: str) -> str:
     """The playground in a frame, above the text, which is all that a host without scripts keeps."""
     static = f'<pre style="overflow-x:auto;white-space:pre">{html.escape(text)}</pre>'
-    page, state = _standalone(), _state(job)
-    if page is None or state is None:
+    page = _standalone()
+    state = page and _concealed(_state(job))
+    if page is None or not state:
         return static
     # No `<` is left that could close the script element.
     script = json.dumps(state).replace("<", "\\u003c")
@@ -43,8 +44,16 @@ def _standalone() -> str | None:
         return None
 
 
+def _concealed(state: dict[str, object] | None) -> object:
+    """Only what the verdict rests on, since notebooks are passed on. None if that would give another verdict."""
+    try:
+        return state and json.loads(run(["conceal"], given=json.dumps(state, ensure_ascii=False)))
+    except InputError:
+        return None
+
+
 def _state(job: Job) -> dict[str, object] | None:
-    """What the playground opens on, or None if it could not be given all that the check was."""
+    """All that the check was given, or None if a playground cannot take it."""
     files = [{"name": name, "text": text} for name, text in job.texts.items()]
     for path in job.paths:
         text = _small_text(path)

@@ -33,11 +33,11 @@ def _installed() -> str | None:
     return next((str(path) for path in candidates if path.is_file()), None)
 
 
-def run(arguments: Sequence[str], folder: str | None = None) -> str:
-    """What the program prints. Findings are no failure; a refusal raises `InputError`."""
+def run(arguments: Sequence[str], folder: str | None = None, given: str = "") -> str:
+    """What the program prints, with `given` as its input. Findings are no failure; a refusal raises `InputError`."""
     environment = {**os.environ, "NO_COLOR": "1"}
     done = subprocess.run(
-        [program(), *arguments], cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True
+        [program(), *arguments], cwd=folder, env=environment, input=given.encode(errors="replace"), capture_output=True
     )
     complaint = done.stderr.decode(errors="replace").strip().removeprefix("error: ")
     if done.returncode == 2:

@@ -1,5 +1,6 @@
 """The cell magic in a real kernel, and what it displays in a real browser."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,16 @@ from shardlens import _display
 CELL = """%%shardlens --model gemma_2b_en --mesh batch=1,model=8
 # </script><script>document.title = "escaped"</script> "><b id=escaped>
 {".*/key/kernel": ("model", None, None)}
+"""
+SECRETS = ["plumdoc", "plumname", "plumrule", "plumnote", "plumdoor"]
+SCRIPT = """"Call enable_lora( as plumdoc."
+import os, keras, keras_hub
+NAME, DOOR = "plumname", os.getenv("DOOR")
+mesh = keras.distribution.DeviceMesh((1, int(os.environ["WAYS"])), ["batch", "model"])
+layout_map = keras.distribution.LayoutMap(mesh)
+layout_map[".*/key/kernel"] = ("model", None, None)  # plumrule
+keras.distribution.set_distribution(keras.distribution.ModelParallel(layout_map=layout_map))
+keras_hub.models.GemmaCausalLM.from_preset("gemma_2b_en", note="plumnote")
 """
 
 
@@ -54,6 +65,27 @@ def test_the_output_is_the_playground_and_needs_no_server(run, browser):
     expect(frame.get_by_text("1 KV head").first).to_be_visible(timeout=60_000)
     assert frame.locator("#escaped").count() == page.locator("#escaped").count() == 0
     assert [url for url in requests if not url.startswith(("data:", "blob:"))] == []
+
+
+def test_the_output_holds_only_what_the_verdict_rests_on(tmp_path, browser):
+    script = tmp_path / "train.py"
+    script.write_text(SCRIPT)
+    report = shardlens.check(script, values={"WAYS": "8", "DOOR": "plumdoor"})
+    shown = report._repr_html_()
+    assert [word for word in SECRETS if word in shown + repr(report) + json.dumps(report.data)] == []
+
+    page = browser.new_page()
+    page.set_content(shown)
+    frame = page.frame_locator("iframe")
+    expect(frame.locator(".verdict")).to_contain_text(report.verdict.split(".")[0], timeout=60_000)
+    expect(frame.get_by_text("1 KV head").first).to_be_visible()
+    assert 'from_preset("gemma_2b_en", note="REDACTED")' in frame.locator("textarea").input_value()
+
+
+def test_a_plan_that_needs_a_known_kind_of_secret_is_shown_as_text():
+    key = "0f1e" * 8
+    shown = shardlens.check({f"{key}/kernel": ("model", None)}, "gemma_2b_en", mesh="batch=1,model=8")._repr_html_()
+    assert shown.startswith("<pre")
 
 
 def test_without_scripts_the_text_remains(run, browser):

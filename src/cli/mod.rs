@@ -2,6 +2,7 @@
 
 mod blocks;
 mod check;
+mod conceal;
 mod embed;
 mod explain;
 mod files;
@@ -63,6 +64,9 @@ enum Command {
     Serve(serve::Arguments),
     /// Write out the playground, to embed in a documentation site
     Embed(embed::Arguments),
+    /// Cut a playground's state, on standard input, down to what its verdict rests on
+    #[command(hide = true)]
+    Conceal,
     /// Write the manual's reference pages
     #[command(hide = true)]
     Reference(reference::Arguments),
@@ -94,6 +98,7 @@ impl Command {
             Self::Explain(arguments) => explain::run(&arguments),
             Self::Serve(arguments) => serve::run(&arguments),
             Self::Embed(arguments) => embed::run(&arguments),
+            Self::Conceal => conceal::run(),
             Self::Reference(arguments) => reference::run(&arguments),
         }
     }

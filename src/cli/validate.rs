@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::native::{self, Cpu, Gpu, Settings, Validation, render};
 use crate::placement::Placement;
 use crate::report::escape;
+use crate::report::privacy;
 use crate::report::terminal::Detail;
 use crate::{Report, pipeline};
 
@@ -73,7 +74,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     let (inputs, options) = arguments.shared.read()?;
     let paths: Vec<_> = arguments.shared.paths().collect();
     let dump = arguments.dump.as_ref().map(|path| Target::output(path, &paths, arguments.force)).transpose()?;
-    let report = pipeline::analyse(&inputs, &options)?;
+    let mut report = pipeline::analyse(&inputs, &options)?;
+    privacy::conceal(&mut report, &inputs, &options);
     let Some(placement) = &report.placement else { return without_placement(&report, as_json) };
     let validation = arguments.validate(placement)?;
     if let Some((target, file)) = dump.zip(validation.dump.as_ref()) {

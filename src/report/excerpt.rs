@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Locator, Place};
+use super::privacy::{BLANK, blank};
+use super::{Locator, Place, Report};
 use crate::finding::Fix;
 use crate::input::{Source, Span};
 use crate::words;
@@ -13,6 +14,8 @@ const MARGIN: usize = 240;
 const LONGEST: usize = 2000;
 /// The most spans shown of one finding or fix.
 pub(super) const MOST_SPANS: usize = 12;
+/// The most bytes between two places that share an excerpt.
+pub(super) const WIDEST_GAP: u32 = 4000;
 
 pub(super) struct Excerpt<'a> {
     /// Where `text` starts.
@@ -23,12 +26,18 @@ pub(super) struct Excerpt<'a> {
 }
 
 /// Excerpts in the order of the text. Spans share one when at most `gap` bytes lie between their lines.
-pub(super) fn cover<'a>(locator: &Locator<'a>, spans: &[Span], gap: u32) -> Vec<Excerpt<'a>> {
+pub(super) fn cover<'a>(report: &Report, locator: &Locator<'a>, spans: &[Span], gap: u32) -> Vec<Excerpt<'a>> {
+    let windows = windows(&report.sources, spans, gap).into_iter();
+    windows.filter_map(|(window, marks)| Excerpt::new(report, locator, window, &marks)).collect()
+}
+
+/// The text of each excerpt, with the spans that lie in it and their indices.
+pub(super) fn windows(sources: &[Source], spans: &[Span], gap: u32) -> Vec<(Span, Vec<(usize, Span)>)> {
     let mut spans: Vec<_> = spans.iter().copied().enumerate().take(MOST_SPANS).collect();
     spans.sort_by_key(|(_, span)| *span);
     let mut windows: Vec<(Span, Vec<(usize, Span)>)> = Vec::new();
     for (index, span) in spans {
-        let Some(source) = span.source(locator.sources()) else { continue };
+        let Some(source) = span.source(sources) else { continue };
         let Some(lines) = window(source, span) else { continue };
         let cell = |span: Span| source.cell(span.start as usize).map(|cell| cell.number);
         match windows.last_mut() {
@@ -41,7 +50,7 @@ pub(super) fn cover<'a>(locator: &Locator<'a>, spans: &[Span], gap: u32) -> Vec<
             _ => windows.push((lines, vec![(index, span)])),
         }
     }
-    windows.into_iter().filter_map(|(window, marks)| Excerpt::new(locator, window, &marks)).collect()
+    windows
 }
 
 /// The lines that a span touches, within its cell and the bounds above. A checkpoint has none.
@@ -58,19 +67,39 @@ fn window(source: &Source, span: Span) -> Option<Span> {
 }
 
 impl<'a> Excerpt<'a> {
-    fn new(locator: &Locator<'a>, window: Span, marks: &[(usize, Span)]) -> Option<Self> {
-        let original = window.text(locator.sources());
-        let offset = |at: u32| visible(&original[..original.floor_char_boundary((at - window.start) as usize)]).len();
+    fn new(report: &Report, locator: &Locator<'a>, window: Span, marks: &[(usize, Span)]) -> Option<Self> {
+        let original = window.text(&report.sources);
+        let within = |at: u32| original.floor_char_boundary(at.saturating_sub(window.start) as usize);
+        let hidden = report.hidden.iter().filter(|span| span.file == window.file);
+        let mut hidden: Vec<_> = hidden.map(|span| within(span.start)..within(span.end)).collect();
+        hidden.retain(|range| !range.is_empty());
+        // A row of hidden words reads better as one blank.
+        hidden.dedup_by(|next, last| {
+            let is_next_word = original.get(last.end..next.start) == Some(" ");
+            last.end = if is_next_word { next.end } else { last.end };
+            is_next_word
+        });
+        let shown = |end: usize| {
+            let ranges = hidden.iter().filter(|range| range.start < end).map(|range| range.start..range.end.min(end));
+            visible(&blank(&original[..end], ranges))
+        };
+        let offset = |at: u32| shown(within(at)).len();
         let marks = marks.iter().map(|(index, span)| (*index, offset(span.start)..offset(span.end.max(span.start))));
-        Some(Self { place: locator.place(window)?, text: visible(original), marks: marks.collect() })
+        Some(Self { place: locator.place(window)?, text: shown(original.len()), marks: marks.collect() })
+    }
+
+    /// Whether a column counted in `text` at `offset` is the column in the file.
+    pub fn keeps_column(&self, offset: usize) -> bool {
+        let line = self.text[..offset].rsplit('\n').next().unwrap_or_default();
+        self.place.column == 1 && !line.contains(BLANK)
     }
 
     /// The text once the edits of `fix`, whose spans it was made from, are applied.
-    pub fn edited(&self, fix: &Fix) -> String {
+    fn edited(&self, report: &Report, fix: &Fix) -> String {
         let (mut text, mut done) = (String::new(), 0);
         for (index, range) in &self.marks {
             text += self.text.get(done..range.start).unwrap_or_default();
-            text += &visible(&fix.edits[*index].text);
+            text += &visible(&report.previewed(fix, *index));
             done = done.max(range.end);
         }
         text + &self.text[done..]
@@ -78,11 +107,11 @@ impl<'a> Excerpt<'a> {
 }
 
 /// What a fix changes, as the lines of a diff.
-pub(super) fn diff(locator: &Locator, fix: &Fix) -> Vec<(char, String)> {
+pub(super) fn diff(report: &Report, locator: &Locator, fix: &Fix) -> Vec<(char, String)> {
     let spans: Vec<_> = fix.edits.iter().map(|edit| edit.span).collect();
     let mut lines = Vec::new();
-    for excerpt in cover(locator, &spans, 0) {
-        let edited = excerpt.edited(fix);
+    for excerpt in cover(report, locator, &spans, 0) {
+        let edited = excerpt.edited(report, fix);
         let (old, new): (Vec<_>, Vec<_>) = (excerpt.text.lines().collect(), edited.lines().collect());
         let head = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
         let tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(old, new)| old == new).count();

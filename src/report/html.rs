@@ -66,7 +66,7 @@ fn finding(report: &Report, finding: &Finding, locator: &Locator) -> String {
     parts.extend(
         locator.place(finding.span).map(|place| format!("<p class=\"place\">{}</p>", text(&place.to_string()))),
     );
-    parts.extend(excerpt::cover(locator, finding.span.as_slice(), 0).iter().map(marked));
+    parts.extend(excerpt::cover(report, locator, finding.span.as_slice(), 0).iter().map(marked));
 
     let related = finding.related.iter().take(excerpt::MOST_SPANS);
     let mut notes: Vec<_> =
@@ -75,7 +75,10 @@ fn finding(report: &Report, finding: &Finding, locator: &Locator) -> String {
     notes.extend(finding.raises.iter().map(|error| ("Raises".to_owned(), code(error))));
     notes.extend(finding.help.iter().map(|help| ("Help".to_owned(), prose(&help.with_flags()))));
     notes.extend(
-        finding.fixes.iter().map(|fix| ("Fix".to_owned(), prose(&report.describe_fix(fix)) + &diff(fix, locator))),
+        finding
+            .fixes
+            .iter()
+            .map(|fix| ("Fix".to_owned(), prose(&report.describe_fix(fix)) + &diff(report, fix, locator))),
     );
     if !notes.is_empty() {
         let notes = notes.iter().map(|(name, note)| format!("<dt>{name}</dt><dd>{note}</dd>"));
@@ -85,18 +88,14 @@ fn finding(report: &Report, finding: &Finding, locator: &Locator) -> String {
 }
 
 fn marked(excerpt: &Excerpt) -> String {
-    // A mark could part a secret from the name that gives it away.
-    if redact(&excerpt.text) != excerpt.text {
-        return format!("<pre>{}</pre>", text(&excerpt.text));
-    }
     let range = excerpt.marks.first().map_or(0..0, |(_, range)| range.clone());
     let [before, marked, after] =
         [0..range.start, range.clone(), range.end..excerpt.text.len()].map(|part| text(&excerpt.text[part]));
     format!("<pre>{before}<mark>{marked}</mark>{after}</pre>")
 }
 
-fn diff(fix: &Fix, locator: &Locator) -> String {
-    let lines = excerpt::diff(locator, fix).into_iter().map(|(sign, line)| match sign {
+fn diff(report: &Report, fix: &Fix, locator: &Locator) -> String {
+    let lines = excerpt::diff(report, locator, fix).into_iter().map(|(sign, line)| match sign {
         '-' => format!("<del>- {}</del>", text(&line)),
         '+' => format!("<ins>+ {}</ins>", text(&line)),
         _ => format!("  {}", text(&line)),

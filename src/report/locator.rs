@@ -75,10 +75,6 @@ impl<'a> Locator<'a> {
         Self { sources, indices: sources.iter().map(|_| OnceCell::new()).collect() }
     }
 
-    pub fn sources(&self) -> &'a [Source] {
-        self.sources
-    }
-
     pub fn place(&self, span: impl Into<Option<Span>>) -> Option<Place<'a>> {
         let span = span.into()?;
         let source = span.source(self.sources)?;

@@ -28,7 +28,9 @@ fn finding(report: &Report, finding: &Finding, locator: &Locator) -> Vec<String>
         Some(place) => format!("{}: {}", code(&place.to_string()), prose(&finding.message)),
         None => prose(&finding.message),
     });
-    blocks.extend(excerpt::cover(locator, finding.span.as_slice(), 0).iter().map(|lines| fenced("text", &lines.text)));
+    blocks.extend(
+        excerpt::cover(report, locator, finding.span.as_slice(), 0).iter().map(|lines| fenced("text", &lines.text)),
+    );
 
     let related = finding.related.iter().take(excerpt::MOST_SPANS);
     let mut notes: Vec<_> = related
@@ -41,7 +43,7 @@ fn finding(report: &Report, finding: &Finding, locator: &Locator) -> Vec<String>
 
     for fix in &finding.fixes {
         blocks.push(format!("Fix: {}", prose(&report.describe_fix(fix))));
-        let lines = excerpt::diff(locator, fix).into_iter().map(|(sign, line)| format!("{sign}{line}"));
+        let lines = excerpt::diff(report, locator, fix).into_iter().map(|(sign, line)| format!("{sign}{line}"));
         blocks.push(fenced("diff", &words::join(lines, "\n")));
     }
     blocks

@@ -7,6 +7,7 @@ pub(crate) mod html;
 pub(crate) mod json;
 mod locator;
 pub(crate) mod markdown;
+pub(crate) mod privacy;
 pub(crate) mod secrets;
 mod sections;
 mod status;
@@ -21,7 +22,7 @@ use crate::basis::{Assumption, Gap};
 use crate::cost::Cost;
 use crate::cost::communication::Traffic;
 use crate::finding::Finding;
-use crate::input::Source;
+use crate::input::{Source, Span};
 use crate::placement::Placement;
 
 /// Everything that a check found.
@@ -41,6 +42,8 @@ pub struct Report {
     pub(crate) written: Vec<crate::placement::spec::Written>,
     /// The steps that evaluating the scripts took, which tells what checking them again would cost.
     pub(crate) steps: u64,
+    /// The text that excerpts blank, rising. [`privacy::conceal`] fills it in, before a report is shown.
+    pub(crate) hidden: Vec<Span>,
 }
 
 impl Report {
@@ -59,12 +62,12 @@ impl Report {
         self.cost.iter().zip(&self.placement).flat_map(|(cost, placement)| cost.traffic(placement)).collect()
     }
 
-    /// The report for a bug tracker, without the secrets in the lines that it quotes.
+    /// The report for a bug tracker.
     pub(crate) fn to_markdown(&self) -> String {
         markdown::render(self)
     }
 
-    /// The report as a static page, likewise without secrets.
+    /// The report as a static page.
     pub(crate) fn to_html(&self) -> String {
         html::render(self)
     }

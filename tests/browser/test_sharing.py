@@ -1,7 +1,9 @@
 """Drafts and share links."""
 
+import json
+
 import pytest
-from harness import FIXTURES, GEMMA, Lens, fragment, state, unpack
+from harness import FIXTURES, GEMMA, ROOT, Lens, fragment, state, unpack
 from playwright.sync_api import expect
 
 # Made up here, in the shapes that real ones have.
@@ -53,6 +55,60 @@ def test_a_secret_on_a_line_that_must_stay_is_blanked(visit, form):
     held = unpack(lens.share())
     assert "REDACTED" in held
     assert PASSWORD not in held
+
+
+CASES = json.loads((ROOT / "tests/reports/secrets.json").read_text())
+"""Their secrets all start with `plum`, and look like any other word."""
+
+
+def messages(lens):
+    lens.settle()
+    return [
+        (found.get_attribute("data-code"), lens.verdict.inner_text()) for found in lens.root.locator(".finding").all()
+    ]
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
+def test_a_link_holds_only_what_its_verdict_rests_on(visit, context, case):
+    lens = visit({name: "\n".join(lines) + "\n" for name, lines in case["files"].items()}, **case["options"])
+    expect(lens.finding(case["code"]).first).to_be_visible()
+    seen, link = messages(lens), lens.share()
+    assert "plum" not in unpack(link).lower()
+    expect(lens.dialog.get_by_role("alert")).to_have_count(0)
+
+    other = Lens(context.new_page())
+    other.page.goto(link)
+    expect(other.finding(case["code"]).first).to_be_visible()
+    assert messages(other) == seen
+
+
+def test_the_reports_that_the_page_writes_hold_no_secret(visit):
+    lens = visit(
+        {"plan.py": GEMMA.replace("None, None)\n", 'None, None); door = "plumcake"  # plumpie\n')}, keras="3.13.2"
+    )
+    lens.button("Copy as Markdown").click()
+    for report in [lens.clipboard("the report"), lens.download("Download HTML")]:
+        assert "# REDACTED" in report
+        assert "plum" not in report
+
+
+def test_a_link_to_a_notebook_holds_none_of_its_prose_outputs_or_metadata(lens):
+    printed = {"output_type": "stream", "name": "stdout", "text": ["plumprinted"]}
+    cells = [
+        {"cell_type": "markdown", "source": "Log in with plumprose."},
+        {
+            "cell_type": "code",
+            "source": "%env CODE=plumenv\n!pip install keras==3.13.2  # plumpip",
+            "outputs": [printed],
+        },
+        {"cell_type": "code", "source": GEMMA.replace("rank=4)", "rank=4)  # plumcomment"), "outputs": []},
+    ]
+    lens.drop({"tune.ipynb": json.dumps({"nbformat": 4, "metadata": {"by": "plummeta"}, "cells": cells}).encode()})
+    expect(lens.finding("rank-mismatch")).to_be_visible()
+    held = unpack(lens.share())
+    assert "plum" not in held
+    assert "# %% cell 2\\n!pip install keras==3.13.2\\n# %% cell 3" in held
+    expect(lens.dialog.get_by_role("alert")).to_have_count(0)
 
 
 @pytest.mark.parametrize(

@@ -71,13 +71,3 @@ fn markdown_renders_no_tag_image_or_heading_of_the_user() {
         }
     }
 }
-
-#[test]
-fn a_report_for_others_has_no_secrets() {
-    let secrets = "  # token=\"hunter2\" hf_abcdefghijklmnopqrstuvwx\n";
-    let plan = PLAN.replace("None)\n", &format!("None){secrets}")).replace("\",)\n", &format!("\",){secrets}"));
-    for format in ["--format=html", "--format=markdown"] {
-        let report = crate::render(&plan, crate::MODEL, &[format]);
-        assert!(report.contains("REDACTED") && !report.contains("hunter2") && !report.contains("abcdefgh"), "{report}");
-    }
-}

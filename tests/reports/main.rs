@@ -6,6 +6,7 @@ mod common;
 mod escaping;
 mod json;
 mod layout;
+mod privacy;
 
 use common::Scratch;
 

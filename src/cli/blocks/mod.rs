@@ -96,6 +96,7 @@ pub(super) fn check(pages: &[Page], inputs: &[Input], defaults: &Options) -> Res
         unchecked: Vec::new(),
         written: Vec::new(),
         steps: 0,
+        hidden: Vec::new(),
     };
     for (file, page) in (0..).zip(pages) {
         for block in &page.blocks {
@@ -105,6 +106,7 @@ pub(super) fn check(pages: &[Page], inputs: &[Input], defaults: &Options) -> Res
         }
     }
     whole.findings.sort_by_key(|finding| finding.severity);
+    whole.hidden.sort();
     let blocks = words::count(pages.iter().map(|page| page.blocks.len() as u64).sum(), "marked block");
     let files = words::count(files().count() as u64, "file");
     Ok((whole, format!("Checked {blocks} in {files}.")))
@@ -151,6 +153,7 @@ fn absorb(whole: &mut Report, report: Report, expected: &[&str], file: u32, bloc
         rule: None,
         ..finding
     }));
+    whole.hidden.extend(report.hidden.into_iter().map(moved).filter(|span| *span != marker));
     let unchecked = report.unchecked.into_iter();
     whole.unchecked.extend(unchecked.map(|item| Gap { span: Some(item.span.map_or(marker, moved)), ..item }));
     whole.sources.extend(report.sources.into_iter().skip(block.files.len()));

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::finding::{self, Code, Safety, Severity};
 use crate::help::Help;
-use crate::report::{Locator, Place};
+use crate::report::{Locator, Place, Report};
 
 #[derive(Serialize)]
 pub(super) struct Finding<'a> {
@@ -32,16 +32,19 @@ struct Fix<'a> {
     safety: Safety,
     weights: Option<u64>,
     edits: Vec<Edit<'a>>,
+    /// Its edits are left out, since they would move a string or comment that the report does not quote.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    withheld: bool,
 }
 
 #[derive(Serialize)]
 struct Edit<'a> {
     location: Option<Place<'a>>,
-    text: &'a str,
+    text: String,
 }
 
 impl<'a> Finding<'a> {
-    pub fn new(finding: &'a finding::Finding, locator: &Locator<'a>) -> Self {
+    pub fn new(report: &Report, finding: &'a finding::Finding, locator: &Locator<'a>) -> Self {
         let related = finding.related.iter().map(|(span, label)| Related { label, location: locator.place(*span) });
         Self {
             code: finding.code,
@@ -53,14 +56,17 @@ impl<'a> Finding<'a> {
             raises: finding.raises.as_deref(),
             help: finding.help.iter().map(Help::with_flags).collect(),
             variables: &finding.variables,
-            fixes: finding.fixes.iter().map(|fix| Fix::new(fix, locator)).collect(),
+            fixes: finding.fixes.iter().map(|fix| Fix::new(report, fix, locator)).collect(),
         }
     }
 }
 
 impl<'a> Fix<'a> {
-    fn new(fix: &'a finding::Fix, locator: &Locator<'a>) -> Self {
-        let edits = fix.edits.iter().map(|edit| Edit { location: locator.place(edit.span), text: &edit.text });
-        Self { title: &fix.title, safety: fix.safety, weights: fix.weights, edits: edits.collect() }
+    fn new(report: &Report, fix: &'a finding::Fix, locator: &Locator<'a>) -> Self {
+        let edits = report.discreet_edits(fix);
+        let withheld = edits.is_none();
+        let edits =
+            edits.into_iter().flatten().map(|edit| Edit { location: locator.place(edit.span), text: edit.text });
+        Self { title: &fix.title, safety: fix.safety, weights: fix.weights, edits: edits.collect(), withheld }
     }
 }

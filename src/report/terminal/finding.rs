@@ -1,14 +1,12 @@
 //! One finding, laid out as rustc lays out its errors.
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Patch, Renderer, Snippet};
+use anstream::adapter::strip_str;
 
 use crate::finding::{Finding, Fix, Severity};
 use crate::input::Span;
-use crate::report::excerpt::{self, Excerpt, MOST_SPANS};
+use crate::report::excerpt::{self, Excerpt, MOST_SPANS, WIDEST_GAP};
 use crate::report::{Locator, Place, Report, escape, wording};
-
-/// Places this many bytes apart still share a snippet, which folds the lines between them.
-const GAP: u32 = 4000;
 
 pub(super) fn render(report: &Report, finding: &Finding, locator: &Locator) -> String {
     let level = match finding.severity {
@@ -19,25 +17,29 @@ pub(super) fn render(report: &Report, finding: &Finding, locator: &Locator) -> S
     let title = level.primary_title(escape::line(&finding.message)).id(finding.code.0);
     let note = |name: &'static str, text: &str| Level::NOTE.with_name(name).message(escape::lines(text).into_owned());
     let main = Group::with_title(title)
-        .elements(snippets(finding, locator))
+        .elements(snippets(report, finding, locator))
         .elements(wording::affected(finding).map(|variables| note("affects", &variables)))
         .elements(finding.raises.iter().map(|error| note("raises", error)))
         .elements(finding.help.iter().map(|help| note("help", &help.with_flags())));
     let fixes = finding.fixes.iter().map(|fix| {
         let title = Level::HELP.secondary_title(escape::line(&report.describe_fix(fix)).into_owned());
-        Group::with_title(title).elements(patches(fix, locator))
+        Group::with_title(title).elements(patches(report, finding, fix, locator))
     });
-    Renderer::styled().render(&[main].into_iter().chain(fixes).collect::<Vec<_>>()) + "\n"
+    let rendered = Renderer::styled().render(&[main].into_iter().chain(fixes).collect::<Vec<_>>()) + "\n";
+    // A snippet whose place is given above it gets a heading with nothing in it.
+    let is_bare_heading = |line: &str| line.contains(":::") && strip_str(line).to_string().trim() == ":::";
+    rendered.split_inclusive('\n').filter(|line| !is_bare_heading(line)).collect()
 }
 
 /// The finding's own place, then the related ones.
-fn snippets<'a>(finding: &'a Finding, locator: &Locator<'a>) -> Vec<Element<'a>> {
+fn snippets<'a>(report: &Report, finding: &'a Finding, locator: &Locator<'a>) -> Vec<Element<'a>> {
     let primary = finding.span.map(|span| (span, AnnotationKind::Primary, None));
     let related =
         finding.related.iter().map(|(span, label)| (*span, AnnotationKind::Context, Some(escape::line(label))));
     let places: Vec<_> = primary.into_iter().chain(related).take(MOST_SPANS).collect();
     let spans: Vec<Span> = places.iter().map(|(span, ..)| *span).collect();
-    let mut excerpts = excerpt::cover(locator, &spans, GAP);
+    // A snippet folds the lines between its places.
+    let mut excerpts = excerpt::cover(report, locator, &spans, WIDEST_GAP);
     let first_mark = |excerpt: &Excerpt| excerpt.marks.iter().map(|(index, _)| *index).min();
     excerpts.sort_by_key(first_mark);
 
@@ -51,10 +53,11 @@ fn snippets<'a>(finding: &'a Finding, locator: &Locator<'a>) -> Vec<Element<'a>>
             kind.span(range.clone()).label(label.clone())
         });
         let snippet = snippet(&excerpt).annotations(annotations);
-        if excerpt.place.column == 1 {
+        let leading = excerpt.marks.iter().min_by_key(|(index, _)| *index);
+        if leading.is_none_or(|(_, range)| excerpt.keeps_column(range.start)) {
             elements.push(snippet.path(escape::line(excerpt.place.file)).section(section(&excerpt.place)).into());
         } else {
-            // The line was cut short, so the snippet's own count of columns would be wrong.
+            // The line was cut short or blanked, so the snippet's own count of columns would be wrong.
             let place = first_mark(&excerpt).and_then(|index| locator.place(spans[index]));
             elements.extend(place.map(|place| origin(&place).line(place.line).char_column(place.column).into()));
             elements.push(snippet.into());
@@ -63,16 +66,27 @@ fn snippets<'a>(finding: &'a Finding, locator: &Locator<'a>) -> Vec<Element<'a>>
     elements
 }
 
-fn patches<'a>(fix: &Fix, locator: &Locator<'a>) -> Vec<Snippet<'a, Patch<'a>>> {
+fn patches<'a>(report: &Report, finding: &Finding, fix: &Fix, locator: &Locator<'a>) -> Vec<Element<'a>> {
     let spans: Vec<_> = fix.edits.iter().map(|edit| edit.span).collect();
-    let patched = excerpt::cover(locator, &spans, 0).into_iter().map(|excerpt| {
+    let home = locator.place(finding.span).map(|place| place.origin());
+    let mut elements = Vec::new();
+    for excerpt in excerpt::cover(report, locator, &spans, 0) {
         let patch = |(index, range): &(usize, std::ops::Range<usize>)| {
-            Patch::new(range.clone(), excerpt::visible(&fix.edits[*index].text))
+            Patch::new(range.clone(), excerpt::visible(&report.previewed(fix, *index)))
         };
-        let snippet = snippet(&excerpt).path(escape::line(excerpt.place.file)).section(section(&excerpt.place));
-        snippet.patches(excerpt.marks.iter().map(patch))
-    });
-    patched.collect()
+        let snippet = snippet(&excerpt).patches(excerpt.marks.iter().map(patch));
+        match excerpt.marks.first().filter(|(_, range)| !excerpt.keeps_column(range.start)) {
+            None => {
+                elements.push(snippet.path(escape::line(excerpt.place.file)).section(section(&excerpt.place)).into())
+            }
+            Some((index, _)) => {
+                let place = locator.place(spans[*index]).filter(|place| Some(place.origin()) != home);
+                elements.extend(place.map(|place| origin(&place).line(place.line).char_column(place.column).into()));
+                elements.push(snippet.into());
+            }
+        }
+    }
+    elements
 }
 
 fn snippet<'a, T: Clone>(excerpt: &Excerpt) -> Snippet<'a, T> {

@@ -24,7 +24,7 @@ use crate::cost::communication;
 use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::model::{keras, torch};
-use crate::report::charts;
+use crate::report::{charts, privacy};
 use crate::{Input, Options, Report, advice, pipeline, words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,6 +98,8 @@ impl Question {
     }
 }
 
+type Stage = fn(&mut Report, &[Input], &Options);
+
 /// A workspace and its report.
 pub(super) struct Session {
     workspace: Workspace,
@@ -130,15 +132,20 @@ impl Session {
     }
 
     fn with_fixes(&self) -> Report {
+        self.finished(&[advice::fixes::attach])
+    }
+
+    /// The report after further stages, which see only what the engine itself found.
+    fn finished(&self, stages: &[Stage]) -> Report {
         let mut report = self.report.clone();
         let absences: Vec<_> = report.findings.drain(..absences(&self.workspace).len()).collect();
-        advice::fixes::attach(&mut report, &self.inputs, &self.options);
+        stages.iter().for_each(|stage| stage(&mut report, &self.inputs, &self.options));
         report.findings.splice(0..0, absences);
         report
     }
 
     fn export(&self, format: Format) -> String {
-        let report = self.with_fixes();
+        let report = self.finished(&[advice::fixes::attach, privacy::conceal]);
         match format {
             Format::Json => report.to_json(),
             Format::Html => report.to_html(),

@@ -58,7 +58,7 @@ fn description(link: &Link) -> String {
         (link.lines_left_out > 0)
             .then(|| format!("{} that the verdict does not need", words::count(link.lines_left_out as u64, "line"))),
         (link.checkpoints_left_out > 0).then(|| words::count(link.checkpoints_left_out as u64, "checkpoint")),
-        link.redacted.then(|| "secrets, which read REDACTED".to_owned()),
+        link.redacted.then(|| "unneeded strings and known secrets, which read REDACTED".to_owned()),
     ];
     let held = "The link itself holds the text below and nothing else. No server sees it.";
     match words::list(left_out.into_iter().flatten(), "and") {
