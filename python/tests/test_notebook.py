@@ -77,8 +77,9 @@ def test_the_output_holds_only_what_the_verdict_rests_on(tmp_path, browser):
     page = browser.new_page()
     page.set_content(shown)
     frame = page.frame_locator("iframe")
-    expect(frame.locator(".verdict")).to_contain_text(report.verdict.split(".")[0], timeout=60_000)
-    expect(frame.get_by_text("1 KV head").first).to_be_visible()
+    expect(frame.get_by_text("1 KV head").first).to_be_visible(timeout=60_000)
+    codes = [finding.get_attribute("data-code") for finding in frame.locator(".finding").all()]
+    assert codes == [finding.code for finding in report.findings]
     assert 'from_preset("gemma_2b_en", note="REDACTED")' in frame.locator("textarea").input_value()
 
 
