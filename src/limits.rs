@@ -50,8 +50,8 @@ limits! {
     DATA_VALUES: "data size", 2_000_000, "values";
     STEPS: "evaluation step", 5_000_000, "steps";
     CALL_DEPTH: "call depth", 50, "calls";
-    STRING_LENGTH: "string length", 4 << 20, "bytes";
-    LIST_LENGTH: "list length", 1_000_000, "items";
+    FOLDER_FILES: "folder", 1_000, "scripts and configs";
+    RUNS: "run", 100, "runs";
     REGEX_SIZE: "regex size", 100_000, "characters";
     BACKTRACKING: "regex backtracking", 1_000_000, "steps";
     RULES: "rule", 20_000, "rules";

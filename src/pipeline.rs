@@ -5,13 +5,29 @@ use crate::checks::Analysis;
 use crate::cost::Verdict;
 use crate::error::{Error, Result};
 use crate::finding::Code;
+use crate::input::{Documents, Source};
 use crate::maps::HashSet;
 use crate::{Input, Options, Report, Status, checks, cost, input, place, read};
 
 /// Everything but fixes, which cost several more analyses and can come later.
 pub(crate) fn analyse(inputs: &[Input], options: &Options) -> Result<Report> {
     let (sources, documents) = input::read(inputs, options)?;
-    let read::Reading { runs, steps } = read::runs(&documents, &sources, options)?;
+    let read = |heeds_comments| read::runs(&documents, &sources, options, heeds_comments);
+    let judge = |reading| judge(reading, sources.clone(), &documents, options);
+    let reading = read(true)?;
+    let (rests_on_comment, report) = (reading.rests_on_comment, judge(reading)?);
+    if !rests_on_comment || !report.has_errors() {
+        return Ok(report);
+    }
+    // A launch line in a comment may be out of date, so it does not fail a script that passes without it.
+    let Some(plain) = read(false).and_then(judge).ok().filter(|plain| !plain.has_errors()) else { return Ok(report) };
+    let mut hinted = read(true)?;
+    hinted.runs.iter_mut().for_each(|run| run.is_hinted = true);
+    Ok(Some(judge(hinted)?).filter(|report| !report.has_errors()).unwrap_or(plain))
+}
+
+fn judge(reading: read::Reading, sources: Vec<Source>, documents: &Documents, options: &Options) -> Result<Report> {
+    let read::Reading { runs, steps, .. } = reading;
     let shown = options.plan;
     let main = runs.get(shown).ok_or_else(|| Error::new("the inputs no longer hold this plan"))?;
 
@@ -20,7 +36,7 @@ pub(crate) fn analyse(inputs: &[Input], options: &Options) -> Result<Report> {
     for plan in std::iter::once(shown).chain((0..runs.len()).filter(|plan| *plan != shown)) {
         let (run, placing, is_main) = (&runs[plan], &placings[plan], plan == shown);
         let cost = placing.placement.as_ref().map(|placement| cost::estimate(placement, run));
-        let (sources, documents, placings) = (&sources[..], &documents, &placings[..]);
+        let (sources, placings) = (&sources[..], &placings[..]);
         let analysis = Analysis { sources, documents, options, run, placing, cost: cost.as_ref(), placings, is_main };
         findings.extend(checks::run(analysis, plan)?);
         for gap in run.basis.gaps().iter().filter(|gap| !gap.is_needed) {

@@ -63,6 +63,8 @@ impl<'a> Findings<'a> {
             None
         } else if run.is_spare && !matches!(finding.code, Code::UNKNOWN_AXIS | Code::NEEDS_INPUT) {
             Some("the script builds this plan but does not use it, so it would fail only if used")
+        } else if run.is_hinted && finding.code != Code::NEEDS_INPUT {
+            Some("this happens only if the script is started as its comment says")
         } else if self.analysis.placement().is_some() && finding.span.is_some_and(|span| span.is_saved_output(sources))
         {
             Some("this is the cell's saved output, which may be older than its code")

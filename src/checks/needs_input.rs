@@ -37,19 +37,3 @@ pub(crate) fn unknown(what: &str, value: &Value, trace: &Trace, remedy: impl Int
 pub(crate) fn missing(message: impl Into<String>, remedy: impl Into<Help>) -> Finding {
     Finding::error(Code::NEEDS_INPUT, message).help(remedy)
 }
-
-/// The text is code or a config, but there is nothing in it to check.
-pub(crate) fn nothing_found() -> Finding {
-    missing("no model was found, so nothing was checked", Ask::MODEL).help("or paste the lines that load it")
-}
-
-/// The model was given, and the file beside it has no bearing on it.
-pub(crate) fn nothing_used(file: &str) -> Finding {
-    missing(
-        format!(
-            "nothing in {} was used: it has no plan, training config or error that shardlens knows",
-            words::code(file)
-        ),
-        "give the script, the layout rules, or the DeepSpeed, accelerate or adapter config; to see the model alone, give no file",
-    )
-}

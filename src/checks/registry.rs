@@ -1,6 +1,6 @@
 //! Every check, in the order in which a run would meet its faults.
 
-use super::{Analysis, Findings, checkpoint, cost, large_replica, layouts, needs_input, torch};
+use super::{Analysis, Findings, checkpoint, cost, large_replica, layouts, needs_input, syntax_error, torch};
 use crate::basis::Aspects;
 use crate::error::Result;
 use crate::finding::Finding;
@@ -28,6 +28,7 @@ macro_rules! check {
 pub(crate) use check;
 
 static REGISTRY: &[&[Check]] = &[
+    &[check!(Aspects::NONE, syntax_error::check)],
     &[check!(Aspects::NONE, lowered)],
     torch::CHECKS,
     layouts::CHECKS,

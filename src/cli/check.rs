@@ -45,7 +45,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
         let report = fix::show(&inputs, &options, allowed)?;
         return Ok(Status::failed_if(report.has_errors()));
     } else if arguments.fix {
-        fix::apply(arguments.shared.paths(), &inputs, &options, allowed)?
+        fix::apply(arguments.shared.paths_of(&inputs), &inputs, &options, allowed)?
     } else {
         (crate::check(&inputs, &options)?, Stream::Output)
     };

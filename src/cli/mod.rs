@@ -7,6 +7,7 @@ mod embed;
 mod explain;
 mod files;
 mod fix;
+mod folder;
 mod output;
 #[cfg(feature = "native")]
 mod probe;

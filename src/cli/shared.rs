@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Format, files};
+use super::{Format, files, folder};
 use crate::error::{Error, Result};
+use crate::python::path_parts;
 use crate::{Input, Options};
 
 /// Endings that make a `--model` which does not exist a missing file, not an unknown preset.
@@ -11,7 +12,7 @@ const FILE_ENDINGS: [&str; 6] = [".json", ".txt", ".tsv", ".csv", ".py", ".ipynb
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Shared {
-    /// Plans, notebooks, configs, checkpoints or logs, each recognised by its content; - is standard input
+    /// Plans, notebooks, configs, checkpoints, logs or folders, each recognised by its content; - is standard input
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// How to write the result
@@ -73,7 +74,7 @@ struct Overrides {
 }
 
 impl Shared {
-    /// The inputs, in the order of [`Self::paths`], and the options.
+    /// The inputs, with the model last, and the options.
     pub fn read(&self) -> Result<(Vec<Input>, Options)> {
         let options = self.options()?;
         if self.files.is_empty() && !self.has_model() {
@@ -87,7 +88,20 @@ impl Shared {
             return Err(Error::new("standard input (-) can be read only once"));
         }
         let model = self.model_file().map(|path| files::read(path).map(Input::into_model));
-        self.files.iter().map(|path| files::read(path)).chain(model).collect()
+        let mut inputs: Vec<Input> = Vec::new();
+        for path in &self.files {
+            if !path.is_dir() {
+                inputs.push(files::read(path)?);
+                continue;
+            }
+            let same = |a: &Path, b: &str| path_parts(&a.to_string_lossy()) == path_parts(b);
+            let is_new = |found: &Input| {
+                !self.paths().chain(inputs.iter().map(|it| Path::new(&it.name))).any(|known| same(known, &found.name))
+            };
+            inputs.extend(folder::read(path)?.into_iter().filter(is_new).collect::<Vec<_>>());
+        }
+        inputs.extend(model.transpose()?);
+        Ok(inputs)
     }
 
     pub(super) fn has_model(&self) -> bool {
@@ -103,7 +117,13 @@ impl Shared {
         self
     }
 
-    /// Where each input comes from: the files, then the model if it is one.
+    /// Where each of the inputs that [`Self::read`] gave comes from.
+    pub fn paths_of<'a>(&'a self, inputs: &'a [Input]) -> impl Iterator<Item = &'a Path> {
+        let mut named = self.paths().filter(|path| !path.is_dir());
+        inputs.iter().filter_map(move |input| if input.is_found { Some(Path::new(&input.name)) } else { named.next() })
+    }
+
+    /// The files and folders, then the model if it is a file.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.files.iter().map(PathBuf::as_path).chain(self.model_file())
     }

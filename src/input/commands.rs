@@ -3,7 +3,7 @@
 use super::lines::Piece;
 use super::statements::Continued;
 use super::variables::Variables;
-use super::{Span, shell, slurm};
+use super::{Span, launchers, shell, slurm};
 
 /// A line for the shell, with its continuation lines joined, its variables expanded and its comments left out.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,8 +14,6 @@ pub(crate) struct Command {
     pub in_comment: bool,
 }
 
-const LAUNCHERS: [&str; 5] =
-    ["torchrun ", "accelerate launch", "deepspeed --", "python -m torch.distributed", "neuron_parallel_compile "];
 /// How many lines an open quote or array is followed for.
 const LONGEST_ASSIGNMENT: u32 = 200;
 const PROGRAMS: [&str; 9] = [
@@ -73,12 +71,10 @@ fn starts_command(line: &str) -> bool {
         && (is_option(first) || first.starts_with(char::is_alphabetic))
         && !line.contains('(')
         && ((line.ends_with('\\') && program != "else")
-            || LAUNCHERS
-                .iter()
-                .chain(&[" python ", " deepspeed -", " pip install "])
-                .any(|known| line.contains(known)));
-    first != "="
-        && (runs_script || is_wrapped || LAUNCHERS.iter().chain(&PROGRAMS).any(|known| start.starts_with(known)))
+            || launchers::find(line).is_some()
+            || [" python ", " deepspeed -", " pip install "].iter().any(|known| line.contains(known)));
+    let is_launch = launchers::find(&start) == Some(0) || program == "neuron_parallel_compile";
+    first != "=" && (runs_script || is_wrapped || is_launch || PROGRAMS.iter().any(|known| start.starts_with(known)))
 }
 
 /// Whether a line, without its indentation, is for the shell and not for Python.
@@ -104,7 +100,7 @@ fn command_in(line: &str, shell: bool) -> Option<&str> {
     };
     // A comment may say how the script is started. `# !pip …` is a line that someone turned off.
     let comment = comment.trim_start();
-    let launcher = LAUNCHERS.iter().filter_map(|launcher| comment.find(launcher)).min();
+    let launcher = launchers::find(comment);
     (!shell).then_some(())?;
     if starts_command(comment) { Some(comment) } else { comment.get(launcher?..) }
 }

@@ -19,6 +19,8 @@ pub struct Input {
     parts: Vec<(u64, Arc<Vec<u8>>)>,
     /// Whether the user said that this is the model, which then outranks any other.
     pub(crate) is_model: bool,
+    /// Whether it lies in a folder that the user gave, and was not named itself.
+    pub(crate) is_found: bool,
 }
 
 impl Input {
@@ -32,11 +34,15 @@ impl Input {
 
     /// A file to be read piece by piece: call [`Self::supply`] for as long as [`Self::wanted`] asks.
     pub(crate) fn unread(name: impl Into<String>, length: u64) -> Self {
-        Self { name: name.into(), length, parts: Vec::new(), is_model: false }
+        Self { name: name.into(), length, parts: Vec::new(), is_model: false, is_found: false }
     }
 
     pub(crate) fn into_model(self) -> Self {
         Self { is_model: true, ..self }
+    }
+
+    pub(crate) fn into_found(self) -> Self {
+        Self { is_found: true, ..self }
     }
 
     /// The next range to read, which lies within the file. Of a checkpoint only the header is asked for.

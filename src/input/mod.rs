@@ -5,6 +5,7 @@ mod data;
 mod edit;
 mod encoding;
 mod file;
+mod launchers;
 mod lines;
 mod markdown;
 mod notebook;
@@ -25,6 +26,7 @@ pub(crate) use commands::{Command, runs_its_arguments};
 pub(crate) use edit::apply;
 pub(crate) use encoding::{decode, splice};
 pub use file::Input;
+pub(crate) use launchers::Launcher;
 pub(crate) use notebook::edit_source;
 pub(crate) use pins::pins;
 pub(crate) use source::{Cell, Source, Span};
@@ -47,6 +49,8 @@ pub(crate) struct Documents {
     pub model: Option<ModelSource>,
     /// The inputs that hold a model, chosen or not.
     pub model_files: Vec<u32>,
+    /// The inputs that lie in a given folder, and were not named themselves.
+    pub found_files: Vec<u32>,
     /// Shell commands, from `!` lines, shell fences and scripts, and comments.
     pub commands: Vec<Command>,
     /// Error logs, and a notebook's error outputs.
@@ -67,6 +71,10 @@ pub(crate) fn read(inputs: &[Input], options: &Options) -> Result<(Vec<Source>, 
     let mut model_files = Vec::new();
     for (file, input) in (0..).zip(inputs) {
         sources.push(read_one(input, file, options, &mut documents).map_err(|error| error.in_file(&input.name))?);
+        if input.is_found {
+            documents.found_files.push(file);
+            documents.logs.retain(|log| log.file != file);
+        }
         documents.model_files.extend(documents.models.first().map(|_| file));
         model_files.extend(documents.models.drain(..).map(|model| (input, model)));
     }
@@ -96,7 +104,9 @@ fn read_one(input: &Input, file: u32, options: &Options, documents: &mut Documen
         return Ok(source);
     }
     let text = input.text()?;
-    if text.trim().is_empty() {
+    // It makes its folder a package, and need hold nothing.
+    let may_be_blank = input.name.ends_with("__init__.py");
+    if text.trim().is_empty() && !may_be_blank {
         return Err(Error::new("this is empty: paste a plan, a model config, a notebook or an error log"));
     }
     let mut reader = recognise::Reader { documents, name: &input.name, file, text: &text, variables: &options.values };
@@ -110,7 +120,7 @@ fn read_one(input: &Input, file: u32, options: &Options, documents: &mut Documen
             source.text = text.into();
         }
         None => {
-            reader.file(&text)?;
+            reader.file(&text).or_else(|error| if may_be_blank && !error.is_limit() { Ok(()) } else { Err(error) })?;
             source.text = text.into();
         }
     }

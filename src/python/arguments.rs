@@ -5,6 +5,8 @@ use std::rc::Rc;
 use ruff_python_ast::{self as ast, Expr};
 
 use super::Value;
+use super::command_line::typed;
+use super::effort::long_list;
 use super::machine::{Machine, Outcome};
 use super::scope::{Function, Scope};
 use crate::input::Span;
@@ -54,10 +56,10 @@ impl Machine<'_> {
             };
             let iterable = self.expression(&starred.value)?;
             match self.collect(&iterable)? {
+                Some(_) if self.is_too_long(values.len() as u64) => hidden = Some(long_list(iterable.span)),
                 Some(items) => values.extend(items),
                 None => hidden = Some(self.why_unknown(&iterable)),
             }
-            crate::limits::LIST_LENGTH.check(values.len() as u64, "a list")?;
         }
         Ok((values, hidden))
     }
@@ -118,11 +120,9 @@ impl Machine<'_> {
     }
 
     fn missing(&mut self, function: &Function, name: &str, span: Span) -> Value {
-        // Code that imports a library late passes the module around under its own name.
-        if matches!(name, "keras" | "keras_hub" | "keras_nlp" | "jax" | "torch" | "np") {
-            return Value::external(None, name, span);
-        }
-        self.host.setting(name, span).map(super::stdlib::typed).unwrap_or_else(|| {
+        let given = self.host.parameter(name, span).map(typed);
+        let module = || self.module_parameter(function, name, span);
+        given.or_else(module).unwrap_or_else(|| {
             Value::unknown(format!("the argument {} of {}", words::code(name), words::code(&function.name)), span)
         })
     }

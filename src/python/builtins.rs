@@ -5,8 +5,9 @@ use std::cmp::Ordering;
 use ruff_python_ast::Operator;
 
 use super::arguments::Arguments;
+use super::effort::{Watch, long_loop};
 use super::format::display;
-use super::machine::{Machine, Outcome, boolean, none};
+use super::machine::{Flow, Machine, Outcome, boolean, none};
 use super::operators::order;
 use super::parse::{BROKEN, SET_ENVIRONMENT};
 use super::{Kind, Value, containers};
@@ -71,6 +72,9 @@ impl Machine<'_> {
         match (name, arguments.positional.as_slice()) {
             ("print" | "display", _) => {}
             ("exit" | "quit" | "sys.exit", _) => self.raise("SystemExit")?,
+            ("setattr", [owner, Value { kind: Kind::Str(name), .. }, value]) => {
+                self.set_attribute(owner, name, value.clone())?;
+            }
             ("super", _) => return Ok(Some(self.superclass(span))),
             (SET_ENVIRONMENT, [name, value]) => self.setenv(name, value.clone()),
             (BROKEN, [start]) => return Ok(Some(self.reach_broken(start, span))),
@@ -112,6 +116,9 @@ impl Machine<'_> {
     fn scalar_builtin(&mut self, name: &str, arguments: &Arguments, span: Span) -> Outcome<Option<Value>> {
         let values = arguments.positional.as_slice();
         self.spend(values.first().and_then(Value::as_str).map_or(0, str::len) / 64)?;
+        if let ("len", [Value { kind: Kind::Range { .. }, span: made }]) = (name, values) {
+            self.trace.lengths.insert(span, *made);
+        }
         Ok(match (name, values) {
             ("len", [value]) => self.length(value).and_then(|length| Some(Value::int(length.try_into().ok()?, span))),
             ("bool", [value]) => self.truth(value).map(|truth| boolean(truth, span)),
@@ -142,6 +149,9 @@ impl Machine<'_> {
                 let value = self.attribute(owner, name, span)?;
                 let absent = value.is_unknown() && value.span == span && matches!(owner.kind, Kind::Object(_));
                 Some(default.first().filter(|_| absent).cloned().unwrap_or(value))
+            }
+            ("hasattr", [Value { kind: Kind::Object(object), .. }, Value { kind: Kind::Str(name), .. }]) => {
+                object.ancestry().any(|holder| holder.attributes.own(name).is_some()).then(|| boolean(true, span))
             }
             ("range", _) => match values.iter().map(Value::as_int).collect::<Option<Vec<_>>>().as_deref() {
                 Some(&[stop]) => Some((0, stop, 1)),
@@ -176,7 +186,9 @@ impl Machine<'_> {
             _ => {}
         }
         let Some(iterable) = values.first() else { return Ok(None) };
-        let Some(items) = self.collect(iterable)? else { return Ok(None) };
+        let Some(items) = self.collect(iterable)? else {
+            return Ok(matches!(iterable.kind, Kind::Range { .. }).then(|| self.why_unknown(iterable)));
+        };
         Ok(match name {
             "list" => Some(Value::list(items, span)),
             "tuple" => Some(Value::tuple(items, span)),
@@ -218,8 +230,15 @@ impl Machine<'_> {
     /// `map`, or else `filter`.
     fn apply(&mut self, map: bool, function: &Value, iterable: &Value, span: Span) -> Outcome<Option<Value>> {
         let Some(items) = self.collect(iterable)? else { return Ok(None) };
-        let mut made = Vec::new();
-        for item in items {
+        let (mut made, mut watch) = (Vec::new(), Watch::new(self.tally, items.first()));
+        for (left, item) in (0..items.len() as u64).rev().zip(items) {
+            if watch.is_enough(self.tally, Some(left)) {
+                let skipped = long_loop(span);
+                self.maybe(&skipped, span, &mut |machine| {
+                    machine.call(function, vec![skipped.clone()].into(), span).map(|_| Flow::Next)
+                })?;
+                return Ok(Some(skipped));
+            }
             let result = if function.is_none() {
                 item.clone()
             } else {

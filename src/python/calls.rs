@@ -6,6 +6,7 @@ use std::rc::Rc;
 use ruff_python_ast::{self as ast, Expr};
 
 use super::arguments::Arguments;
+use super::entries::calls_back;
 use super::machine::{Flow, Frame, Machine, Outcome, Stop, catches, none};
 use super::scope::{Binding, Body, Function};
 use super::statements::last_name;
@@ -15,6 +16,10 @@ use crate::limits;
 
 /// What recording a call costs, in steps: about its share of memory.
 const CALL_COST: usize = 8;
+/// How many calls deep a recursion is followed, and how deep in expressions and blocks.
+const DEEPEST_RECURSION: (usize, usize) = (40, 300);
+/// How many calls deep the names of a function may count as the script's own, and of how many calls.
+const MAINS: (usize, usize) = (2, 32);
 
 impl Machine<'_> {
     fn function(
@@ -37,7 +42,6 @@ impl Machine<'_> {
         Ok(Rc::new(Function { name: name.into(), parameters, defaults, body, closure, map, binding, class, called }))
     }
 
-    /// Decorators other than Python's own are taken to leave a function as it is, as `jax.jit` does.
     pub fn define_function(&mut self, definition: &ast::StmtFunctionDef) -> Outcome<()> {
         let binding = definition.decorator_list.iter().find_map(|decorator| match last_name(&decorator.expression) {
             "staticmethod" => Some(Binding::Static),
@@ -57,6 +61,7 @@ impl Machine<'_> {
         if let (Kind::Function(function, _), 0) = (&value.kind, self.active.len()) {
             self.functions.push(function.clone());
         }
+        let value = self.decorate(definition, value)?;
         self.bind(&definition.name, value);
         Ok(())
     }
@@ -97,10 +102,12 @@ impl Machine<'_> {
                         return Ok(value);
                     }
                 }
-                let follows = matches!(external.path.rsplit('.').next(), Some("spawn" | "parse_args_into_dataclasses"));
-                let kept = follows.then(|| arguments.clone());
+                if let Some(value) = self.enter_through(external, &arguments, span)? {
+                    return Ok(value);
+                }
+                let kept = calls_back(external).then(|| arguments.clone());
                 let result = self.call_library((**external).clone(), arguments, span)?;
-                kept.map_or(Ok(result.clone()), |arguments| self.call_back(result, &arguments, span))
+                kept.map_or(Ok(result.clone()), |arguments| self.call_back(external, result, &arguments, span))
             }
             _ => Ok(self.blame([callee], span)),
         }
@@ -108,21 +115,37 @@ impl Machine<'_> {
 
     pub fn call_function(&mut self, function: &Rc<Function>, arguments: Arguments, span: Span) -> Outcome {
         function.called.set(true);
-        if let Some(doubt) =
-            self.at.doubts.last().filter(|_| self.active.iter().any(|active| Rc::ptr_eq(active, function)))
-        {
+        let Some((_, start)) = self.active.iter().find(|(active, _)| Rc::ptr_eq(active, function)) else {
+            return self.enter(function, arguments, span);
+        };
+        if let Some(doubt) = self.at.doubts.last() {
             // Recursion that an unknown condition would end, such as walking a tree of layers.
             return Ok(self.blame([&doubt.value], span));
         }
-        limits::CALL_DEPTH.check(self.active.len() as u64 + 1, "recursion")?;
+        if self.active.len() < DEEPEST_RECURSION.0
+            && self.depth < DEEPEST_RECURSION.1
+            && !self.tally.ends_recursion(*start)
+        {
+            return self.enter(function, arguments, span);
+        }
+        // One call with unknown arguments stands for all that are left.
+        let skipped = Value::unknown("a long recursion, which was skipped", span);
+        let any = Arguments { hidden: Some(skipped.clone()), ..Arguments::default() };
+        self.maybe(&skipped, span, &mut |machine| machine.enter(function, any.clone(), span).map(|_| Flow::Next))?;
+        Ok(skipped)
+    }
+
+    fn enter(&mut self, function: &Rc<Function>, arguments: Arguments, span: Span) -> Outcome {
+        limits::CALL_DEPTH.check(self.active.len() as u64 + 1, "this call")?;
         let scope = self.trace.heap.scope(Some(function.closure.clone()));
         let frame = Frame { receiver: arguments.positional.first().cloned(), ..Frame::default() };
         self.pass(function, arguments, &scope)?;
         let (caller, map) =
             (std::mem::replace(&mut self.frame, frame), std::mem::replace(&mut self.map, function.map.clone()));
-        self.active.push(function.clone());
+        self.active.push((function.clone(), self.tally));
+        let mains = self.mains.len();
         let (name, doubts) = (self.at.function.replace(function.name.clone()), self.at.doubts.clone());
-        let flow = self.inside(scope, |machine| match &function.body {
+        let flow = self.inside(scope.clone(), |machine| match &function.body {
             Body::Block(statements) => machine.block(statements),
             Body::Lambda(body) => machine.expression(body).map(Flow::Return),
         });
@@ -135,6 +158,14 @@ impl Machine<'_> {
             result = self.either(when, &unless, &doubt.value)?;
         }
         let result = frame.yielded.unwrap_or(result);
+        // A function that gives nothing, or an exit status, is there for what it does.
+        let is_plain = function.class.borrow().is_none() && matches!(function.body, Body::Block(_));
+        if !is_plain || !matches!(result.kind, Kind::None | Kind::Int(_)) {
+            self.mains.truncate(mains);
+        } else if self.active.len() < MAINS.0 {
+            self.mains.push(scope);
+            self.mains.drain(..self.mains.len().saturating_sub(MAINS.1));
+        }
         if matches!(result.kind, Kind::Tuple(_) | Kind::List(_) | Kind::Dict(_)) && self.trace.returned.len() < 200 {
             self.trace.returned.retain(|(_, earlier)| earlier.span != result.span);
             self.trace.returned.push((function.name.clone(), result.clone()));
@@ -156,6 +187,8 @@ impl Machine<'_> {
             span,
             at: self.at.clone(),
         });
+        let matters = self.host.matters(&self.trace.calls[id]);
+        *(if matters { &mut self.tally.mattered } else { &mut self.tally.chores }) += 1;
         match self.host.call(id, &self.trace, &|class| catches(&self.handlers, class))? {
             Reply::Opaque => Ok(Value::external(Some(id), "", span)),
             Reply::Value(value) => {
@@ -167,7 +200,7 @@ impl Machine<'_> {
         }
     }
 
-    /// Evaluates the functions that nothing called: `main` under `app.run`, or a function pasted alone.
+    /// Evaluates the functions that nothing called: a callback, or a function pasted alone.
     ///
     /// The last comes first, since it tends to call the others with real arguments.
     pub fn call_uncalled(&mut self) {
@@ -178,9 +211,11 @@ impl Machine<'_> {
             }
             let span = function.map.span(function.parameters.range);
             self.at.entry += 1;
-            let receiver = self.stand_in(&function, span);
+            let (receiver, mains) = (self.stand_in(&function, span), self.mains.len());
             match self.call_function(&function, Vec::from_iter(receiver).into(), span) {
-                Ok(_) | Err(Stop::Raised(_)) => {}
+                // The last function is the main one if the script leaves it to a library, or to the reader, to call it.
+                Ok(_) if self.at.entry == 1 && self.mains.len() > mains && mains == 0 => self.note_globals(),
+                Ok(_) | Err(Stop::Raised(_) | Stop::Skipped(_)) => {}
                 // The script itself is not at fault: it never runs this.
                 Err(Stop::Refused(error)) => {
                     self.skip(&format!("a function that is never called: {error}"), span);

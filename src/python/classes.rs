@@ -27,7 +27,7 @@ impl Machine<'_> {
             scope.define(name, value.clone());
         }
         self.adopt(Value::new(
-            Kind::Object(Rc::new(Object { sort, attributes: scope, class, fields: Vec::new() })),
+            Kind::Object(Rc::new(Object { sort, attributes: scope, class, ..Object::default() })),
             span,
         ))
     }
@@ -55,7 +55,7 @@ impl Machine<'_> {
             let annotated = definition.body.iter().filter_map(Stmt::as_ann_assign_stmt);
             fields.extend(annotated.map(|field| Rc::from(last_name(&field.target))));
         }
-        let class = Rc::new(Object { sort: Sort::Class, attributes, class: base, fields });
+        let class = Rc::new(Object { sort: Sort::Class, attributes, class: base, fields, ..Object::default() });
         for value in class.attributes.names.borrow().values() {
             if let Kind::Function(function, _) = &value.kind {
                 function.class.replace(Some(class.clone()));
@@ -72,6 +72,10 @@ impl Machine<'_> {
         }
         let found = object.ancestry().find_map(|holder| Some((holder.sort, holder.attributes.own(name)?)));
         let Some((holder, value)) = found else {
+            // Not all of a package need be given.
+            if let Some(module) = object.attributes.own("__name__").filter(|_| object.sort == Sort::Module) {
+                return Ok(Value::external(None, format!("{}.{name}", module.as_str().unwrap_or_default()), span));
+            }
             let unset = || Value::unknown(format!("the attribute {}, which is not set here", words::code(name)), span);
             return Ok(self.host.any_attribute(name, span).unwrap_or_else(unset));
         };
@@ -139,7 +143,7 @@ impl Machine<'_> {
 
     /// `super()` in the function being evaluated.
     pub fn superclass(&mut self, span: Span) -> Value {
-        let base = self.active.last().and_then(|function| function.class.borrow().as_ref()?.class.clone());
+        let base = self.active.last().and_then(|(function, _)| function.class.borrow().as_ref()?.class.clone());
         let receiver: Vec<_> = self.frame.receiver.iter().map(|receiver| ("self".into(), receiver.clone())).collect();
         self.object(Sort::Super, base, &receiver, span)
     }

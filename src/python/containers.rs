@@ -3,11 +3,11 @@
 use ruff_python_ast::{self as ast, Expr};
 
 use super::branches::address;
+use super::effort::long_list;
 use super::machine::{Machine, Outcome, none};
 use super::operators::like;
 use super::{Dict, External, Kind, Value};
 use crate::input::Span;
-use crate::limits;
 
 /// A list without repeats, which stands for a set.
 pub(super) fn set(items: Vec<Value>, span: Span) -> Value {
@@ -59,7 +59,10 @@ impl Machine<'_> {
 
     /// An unknown value that says why the items of `iterable` are not known.
     pub fn why_unknown(&self, iterable: &Value) -> Value {
-        self.openness(iterable).unwrap_or_else(|| self.blame([iterable], iterable.span))
+        self.openness(iterable).unwrap_or_else(|| match iterable.kind {
+            Kind::Range { .. } | Kind::Str(_) | Kind::List(_) => long_list(iterable.span),
+            _ => self.blame([iterable], iterable.span),
+        })
     }
 
     pub fn length(&mut self, value: &Value) -> Option<u64> {
@@ -105,7 +108,7 @@ impl Machine<'_> {
             };
             return Ok(range().map_or_else(|| self.blame([], span), |range| Value::new(range, span)));
         }
-        let items = self.collect(container)?.unwrap_or_default();
+        let Some(items) = self.collect(container)? else { return Ok(self.why_unknown(container)) };
         let picked = (0..count.cast_signed()).filter_map(|i| items.get(usize::try_from(first + i * stride).ok()?));
         Ok(match container.kind {
             Kind::Str(_) => Value::str(picked.filter_map(Value::as_str).collect::<String>(), span),
@@ -164,10 +167,10 @@ impl Machine<'_> {
                 vec![key, value, container.clone()].into(),
                 span,
             )?),
-            Kind::Dict(dict) => {
-                limits::LIST_LENGTH.check(dict.borrow().len() as u64, "a dict")?;
-                dict.borrow_mut().insert(key, value);
+            Kind::Dict(dict) if self.is_too_long(dict.borrow().len() as u64) && dict.borrow().get(&key).is_none() => {
+                self.open(container, long_list(span));
             }
+            Kind::Dict(dict) => dict.borrow_mut().insert(key, value),
             Kind::List(items) => {
                 match key.as_int().zip(self.length(container)).and_then(|(index, length)| position(index, length)) {
                     Some(position) => items.borrow_mut()[position as usize] = value,

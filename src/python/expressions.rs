@@ -4,13 +4,15 @@ use std::rc::Rc;
 
 use ruff_python_ast::{self as ast, BoolOp, Expr, UnaryOp};
 
+use super::command_line::typed;
+use super::effort::or_unknown;
 use super::machine::{Flow, Machine, Outcome, boolean, none};
 use super::{Kind, Value, parse};
 use crate::input::Span;
 
 impl Machine<'_> {
     pub fn expression(&mut self, expression: &Expr) -> Outcome {
-        let value = self.nested(|machine| machine.compute(expression))?;
+        let value = or_unknown(self.nested(|machine| machine.compute(expression)))?;
         Ok(self.adopt(value))
     }
 
@@ -86,10 +88,12 @@ impl Machine<'_> {
                 "__name__" => Value::str("__main__", span),
                 "true" | "false" => boolean(name == "true", span),
                 "null" => none(span),
-                _ => self
-                    .host
-                    .undefined(name, span)
-                    .map_or_else(|| Value::external(None, name, span), super::stdlib::typed),
+                _ => {
+                    if !self.trace.undefined.contains(name) {
+                        self.trace.undefined.insert(name.into());
+                    }
+                    self.host.undefined(name, span).map_or_else(|| Value::external(None, name, span), typed)
+                }
             },
         }
     }
@@ -100,7 +104,7 @@ impl Machine<'_> {
             Kind::External(external) => {
                 self.spend(external.path.len() / 16)?;
                 let known =
-                    self.library_attribute(external, name).or_else(|| self.host.attribute(external, name, span));
+                    self.library_attribute(external, name, span).or_else(|| self.host.attribute(external, name, span));
                 Ok(known.unwrap_or_else(|| external.member(name).at(span)))
             }
             // A member of an `Enum` stands for its value.

@@ -34,7 +34,7 @@ struct Builder(Result<String, Value>);
 impl Machine<'_> {
     fn push(&mut self, builder: &mut Builder, piece: &str) -> Outcome<()> {
         if let Ok(text) = &mut builder.0 {
-            crate::limits::STRING_LENGTH.check((text.len() + piece.len()) as u64, "a string")?;
+            self.allow_string((text.len() + piece.len()) as u64)?;
             text.push_str(piece);
         }
         self.spend(piece.len() / 16)

@@ -42,6 +42,27 @@ pub(crate) trait Host {
     /// Whether a call can bear on the result. A long loop of calls that do not is cut short.
     fn matters(&self, call: &Call) -> bool;
 
-    /// An environment variable, command-line argument or parameter that is given from outside.
-    fn setting(&mut self, name: &str, span: Span) -> Option<Value>;
+    /// The same, for an assignment to an attribute of this name.
+    fn attribute_matters(&self, name: &str) -> bool;
+
+    /// Whether a call surely returns something other than `None`.
+    fn makes_object(&self, call: &Call) -> bool;
+
+    /// The module that a dotted name can only be a member of.
+    fn owner_of(&self, member: &str) -> Option<&'static str>;
+
+    /// The text of an environment variable that is set from outside.
+    fn variable(&mut self, name: &str, span: Span) -> Option<Value>;
+
+    /// The text of a command-line flag. One without a value has `True`.
+    fn flag(&mut self, name: &str, span: Span) -> Option<Value>;
+
+    /// The names of the flags that are given, without dashes.
+    fn flags(&self) -> Vec<String>;
+
+    /// The script's name and its arguments, if they are known, and the reason if there may be more.
+    fn command_line(&self) -> Option<(Vec<Value>, Option<Value>)>;
+
+    /// The text that the user gives for a parameter that nobody passes.
+    fn parameter(&mut self, name: &str, span: Span) -> Option<Value>;
 }

@@ -1,46 +1,12 @@
-//! Loops and comprehensions. A long one that only drives a library, as training does, is cut short.
+//! Loops and comprehensions. One that is not worth following is cut short, and its last round stands for the rest.
 
-use ruff_python_ast::{self as ast, Comprehension};
+use std::rc::Rc;
 
+use ruff_python_ast::{self as ast, Comprehension, Expr, Stmt};
+
+use super::effort::{Watch, long_loop};
 use super::machine::{Flow, Machine, Outcome};
-use super::{Kind, Value};
-use crate::input::Span;
-
-/// Steps after which a loop is cut, if it calls a library and none of those calls matters.
-const ROUTINE_STEPS: u64 = 3_000;
-/// The same, if its latest round made no call that matters.
-const PATIENT_STEPS: u64 = 100_000;
-
-/// Watches a loop to tell when going on would teach us nothing.
-struct Watch {
-    steps: u64,
-    /// How much of the trace has been looked at.
-    seen: usize,
-    calls_library: bool,
-    mattered: bool,
-}
-
-impl Watch {
-    fn new(machine: &Machine) -> Self {
-        Self { steps: machine.steps, seen: machine.trace.calls.len(), calls_library: false, mattered: false }
-    }
-
-    /// After a round: why the remaining rounds should be passed over, if they should.
-    fn verdict(&mut self, machine: &mut Machine, span: Span) -> Option<Value> {
-        let calls = machine.trace.calls.get(self.seen..).unwrap_or_default();
-        let matters = calls.iter().any(|call| machine.host.matters(call));
-        self.calls_library |= !calls.is_empty();
-        self.mattered |= matters;
-        self.seen = machine.trace.calls.len();
-        let allowed = if self.mattered { PATIENT_STEPS } else { ROUTINE_STEPS };
-        let cut = self.calls_library && !matters && machine.steps - self.steps > allowed;
-        machine
-            .frame
-            .doubtful_break
-            .take()
-            .or_else(|| cut.then(|| Value::unknown("a long loop, which was skipped", span)))
-    }
-}
+use super::{Kind, Value, outline};
 
 type Round<'r, 'a> = dyn FnMut(&mut Machine<'a>) -> Outcome<Flow> + 'r;
 
@@ -50,6 +16,7 @@ impl<'a> Machine<'a> {
         &mut self,
         target: &ast::Expr,
         iterable: &ast::Expr,
+        body: &[Stmt],
         round: &mut Round<'_, 'a>,
     ) -> Outcome<(Flow, Option<Value>)> {
         let (value, span) = (self.expression(iterable)?, self.span(iterable));
@@ -57,9 +24,12 @@ impl<'a> Machine<'a> {
         let mut doubt = self.openness(&value);
         let mut flow = Flow::Next;
         match self.iterate(&value)? {
-            None => doubt = Some(self.blame([&value], span)),
+            None if value.is_opaque() => doubt = Some(self.blame([&value], span)),
+            None => doubt = Some(self.why_unknown(&value)),
             Some(items) => {
-                let (mut items, mut watch) = (items.peekable(), Watch::new(self));
+                let mut items = items.peekable();
+                let mut watch = Watch::new(self.tally, items.peek());
+                let mut left = self.length(&value).filter(|_| matches!(value.kind, Kind::Range { .. }));
                 while let Some(item) = items.next() {
                     self.spend(1)?;
                     self.assign(target, item)?;
@@ -67,7 +37,10 @@ impl<'a> Machine<'a> {
                         (flow, doubt) = (ended, None);
                         break;
                     }
-                    if let Some(reason) = watch.verdict(self, span).filter(|_| items.peek().is_some()) {
+                    left = left.map(|left| left - 1);
+                    let is_enough = watch.is_enough(self.tally, left.or(Some(items.size_hint().0 as u64)));
+                    let reason = self.frame.doubtful_break.take().or_else(|| is_enough.then(|| long_loop(span)));
+                    if let Some(reason) = reason.filter(|_| items.peek().is_some()) {
                         doubt = Some(reason);
                         break;
                     }
@@ -77,15 +50,56 @@ impl<'a> Machine<'a> {
         if let Some(reason) = &doubt {
             self.maybe(reason, span, &mut |machine| {
                 machine.assign(target, machine.blame([reason], span))?;
-                round(machine)
+                machine.any_round(body, reason, round)
             })?;
         }
         self.frame.doubtful_break = outer_break;
         Ok((flow, doubt))
     }
 
+    /// Evaluates a round that could be any, so the counters and switches that `body` sets are unknown as it starts.
+    fn any_round(&mut self, body: &[Stmt], reason: &Value, round: &mut Round<'_, 'a>) -> Outcome<Flow> {
+        let mut before = Vec::new();
+        for target in outline::assigned(body) {
+            if let Some(value) = self.peek(target).filter(|it| it.as_f64().is_some() || it.as_str().is_some()) {
+                let marker = Value::unknown(self.trace.cause(reason), reason.span);
+                self.assign(target, marker.clone())?;
+                before.push((target, marker, value));
+            }
+        }
+        let flow = round(self)?;
+        // One that the round does not assign, with the values assumed, stays what it was.
+        for (target, marker, value) in before {
+            if let (Some(Kind::Unknown(now)), Kind::Unknown(marker)) =
+                (self.peek(target).map(|it| it.kind), &marker.kind)
+                && Rc::ptr_eq(&now, marker)
+            {
+                self.assign(target, value)?;
+            }
+        }
+        Ok(flow)
+    }
+
+    /// The value of a name, or of an attribute of one of the script's objects, without evaluating anything.
+    fn peek(&self, target: &Expr) -> Option<Value> {
+        match target {
+            Expr::Name(name) if self.scope.outer.borrow().iter().any(|outer| **outer == *name.id) => {
+                self.scope.lookup(&name.id)
+            }
+            Expr::Name(name) => self.scope.own(&name.id),
+            Expr::Attribute(attribute) => match self.scope.lookup(&attribute.value.as_name_expr()?.id)?.kind {
+                Kind::Object(object) => object.attributes.own(&attribute.attr),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
     pub fn for_loop(&mut self, statement: &ast::StmtFor) -> Outcome<Flow> {
-        match self.each(&statement.target, &statement.iter, &mut |machine| machine.block(&statement.body))?.0 {
+        match self
+            .each(&statement.target, &statement.iter, &statement.body, &mut |machine| machine.block(&statement.body))?
+            .0
+        {
             Flow::Break => Ok(Flow::Next),
             Flow::Return(value) => Ok(Flow::Return(value)),
             Flow::Next | Flow::Continue => self.block(&statement.orelse),
@@ -95,7 +109,7 @@ impl<'a> Machine<'a> {
     pub fn while_loop(&mut self, statement: &ast::StmtWhile) -> Outcome<Flow> {
         let span = self.span(&*statement.test);
         let outer_break = self.frame.doubtful_break.take();
-        let mut watch = Watch::new(self);
+        let mut watch = Watch::new(self.tally, None);
         let flow = loop {
             let condition = self.expression(&statement.test)?;
             let doubt = match self.truth(&condition) {
@@ -104,11 +118,16 @@ impl<'a> Machine<'a> {
                 Some(true) => match self.block(&statement.body)? {
                     Flow::Break => break Flow::Next,
                     Flow::Return(value) => break Flow::Return(value),
-                    Flow::Next | Flow::Continue => watch.verdict(self, span),
+                    Flow::Next | Flow::Continue => {
+                        let is_enough = watch.is_enough(self.tally, None);
+                        self.frame.doubtful_break.take().or_else(|| is_enough.then(|| long_loop(span)))
+                    }
                 },
             };
             if let Some(reason) = doubt {
-                self.maybe(&reason, span, &mut |machine| machine.block(&statement.body))?;
+                self.maybe(&reason, span, &mut |machine| {
+                    machine.any_round(&statement.body, &reason, &mut |machine| machine.block(&statement.body))
+                })?;
                 break Flow::Next;
             }
         };
@@ -138,13 +157,12 @@ impl<'a> Machine<'a> {
             for part in element {
                 let value = self.expression(part)?;
                 if let Ok(values) = made {
-                    crate::limits::LIST_LENGTH.check(values.len() as u64 + 1, "a comprehension")?;
                     values.push(value);
                 }
             }
             return Ok(());
         };
-        let (_, doubt) = self.each(&generator.target, &generator.iter, &mut |machine| {
+        let (_, doubt) = self.each(&generator.target, &generator.iter, &[], &mut |machine| {
             for filter in &generator.ifs {
                 let condition = machine.expression(filter)?;
                 match machine.truth(&condition) {
@@ -169,10 +187,9 @@ impl<'a> Machine<'a> {
                 let item = move |i: u64| Value::int(start.wrapping_add(step.wrapping_mul(i.cast_signed())), span);
                 return Ok(Some(Box::new((0..self.length(value).unwrap_or(0)).map(item))));
             }
-            Kind::Str(text) => {
-                self.reserve_list(text.len() as u64)?;
-                Some(text.chars().map(|c| Value::str(c.to_string(), span)).collect())
-            }
+            Kind::Str(text) if self.is_too_long(text.len() as u64) => None,
+            Kind::List(items) if self.is_too_long(items.borrow().len() as u64) => None,
+            Kind::Str(text) => Some(text.chars().map(|c| Value::str(c.to_string(), span)).collect()),
             Kind::Dict(dict) => Some(dict.borrow().iter().map(|(key, _)| key.clone()).collect()),
             Kind::External(external) => self.host.items(external),
             _ => value.items(),
@@ -188,7 +205,10 @@ impl<'a> Machine<'a> {
         }
         if let Kind::Range { .. } = value.kind {
             let length = self.length(value).unwrap_or(0);
-            self.reserve_list(length)?;
+            if self.is_too_long(length) {
+                return Ok(None);
+            }
+            self.spend(length as usize)?;
         }
         Ok(self.iterate(value)?.map(Iterator::collect))
     }

@@ -5,12 +5,14 @@ use std::rc::Rc;
 use ruff_text_size::Ranged;
 
 use super::branches::Branch;
-use super::scope::{Function, Scope};
-use super::{Broken, Doubt, Host, Kind, Program, SourceMap, Surroundings, Trace, Value};
+use super::effort::Tally;
+use super::project::ModulePath;
+use super::scope::{Function, Object, Scope};
+use super::{Broken, Doubt, External, Host, Kind, Project, SourceMap, Surroundings, Trace, Value};
 use crate::error::Error;
 use crate::input::Span;
 use crate::limits;
-use crate::maps::HashMap;
+use crate::maps::{HashMap, HashSet, IndexMap};
 
 /// How deep expressions, blocks and calls may go together. It bounds our own stack.
 const DEEPEST: usize = 500;
@@ -20,6 +22,8 @@ pub(super) enum Stop {
     Refused(Error),
     /// An exception of this class, on its way to a handler or out of a doubtful branch.
     Raised(Rc<str>),
+    /// Work that is not worth following. The expression has this unknown value.
+    Skipped(Value),
 }
 
 impl From<Error> for Stop {
@@ -51,6 +55,10 @@ pub(super) struct Frame {
 
 pub(super) struct Machine<'a> {
     pub host: &'a mut dyn Host,
+    pub project: &'a Project<'a>,
+    /// The file that is run as the script.
+    pub main: u32,
+    pub modules: IndexMap<ModulePath, Rc<Object>>,
     pub trace: Trace,
     pub map: Rc<SourceMap>,
     pub scope: Rc<Scope>,
@@ -65,20 +73,37 @@ pub(super) struct Machine<'a> {
     pub flags: Rc<Scope>,
     /// Every function defined outside another.
     pub functions: Vec<Rc<Function>>,
-    /// The functions being evaluated, outermost first.
-    pub active: Vec<Rc<Function>>,
+    /// The functions being evaluated, outermost first, each with the tally at its call.
+    pub active: Vec<(Rc<Function>, Tally)>,
+    /// The scopes of the calls that do the script's work, as against working out a value for it.
+    pub mains: Vec<Rc<Scope>>,
+    /// marimo's cells in the file being evaluated, and typer's commands.
+    pub cells: Vec<Rc<Function>>,
+    pub commands: Vec<Rc<Function>>,
+    pub argv: Option<Value>,
+    /// The assignments that mattered. To make one again changes nothing.
+    pub stored: HashSet<(Span, External)>,
+    /// The innermost statement that was refused.
+    pub refused: Option<Span>,
     /// Statements that are not Python and have not been reached, by file and start.
     pub broken: HashMap<(u32, u64), Broken>,
-    pub steps: u64,
+    pub tally: Tally,
     pub depth: usize,
 }
 
-/// Evaluates `programs` in order, as cells of one notebook. Fails only past a limit.
-pub(crate) fn evaluate(programs: &[Program], host: &mut dyn Host) -> Result<Trace, Error> {
+/// Evaluates the files `scripts` in order, as cells of one notebook. Fails only past a limit, and says where.
+pub(crate) fn evaluate<'a>(
+    project: &'a Project,
+    scripts: &[u32],
+    host: &'a mut dyn Host,
+) -> Result<Trace, (Error, Option<Span>)> {
     let trace = Trace::default();
     let (scope, flags) = (trace.heap.scope(None), trace.heap.scope(None));
     let mut machine = Machine {
         host,
+        project,
+        main: 0,
+        modules: IndexMap::default(),
         trace,
         map: Rc::default(),
         scope,
@@ -90,38 +115,50 @@ pub(crate) fn evaluate(programs: &[Program], host: &mut dyn Host) -> Result<Trac
         flags,
         functions: Vec::new(),
         active: Vec::new(),
-        broken: programs
-            .iter()
-            .flat_map(|program| &program.broken)
-            .map(|b| ((b.span.file, b.span.start.into()), b.clone()))
-            .collect(),
-        steps: 0,
+        mains: Vec::new(),
+        cells: Vec::new(),
+        commands: Vec::new(),
+        argv: None,
+        stored: HashSet::default(),
+        refused: None,
+        broken: HashMap::default(),
+        tally: Tally::default(),
         depth: 0,
     };
-    for program in programs {
-        machine.map = program.map.clone();
-        if let Err(Stop::Refused(error)) = machine.block(&program.body) {
-            return Err(error);
+    for file in scripts.iter().filter_map(|id| project.file(*id)) {
+        machine.main = file.id;
+        if let Err(Stop::Refused(error)) = machine.run_file(file) {
+            return Err((error, machine.refused));
         }
     }
-    machine.trace.globals =
-        machine.scope.names.borrow().iter().map(|(name, value)| (name.clone(), value.clone())).collect();
+    machine.note_globals();
     machine.call_uncalled();
     machine.trace.broken.extend(machine.broken.drain().map(|(_, broken)| (broken, None)));
     machine.trace.broken.sort_by_key(|(broken, _)| broken.span);
-    machine.trace.steps = machine.steps;
+    machine.trace.steps = machine.tally.steps;
     Ok(std::mem::take(&mut machine.trace))
 }
 
 impl Machine<'_> {
+    /// Adds the names that are new to the trace's top-level ones.
+    pub fn note_globals(&mut self) {
+        let mut known: HashSet<_> = self.trace.globals.iter().map(|(name, _)| name.clone()).collect();
+        let modules = self.modules.values().map(|module| &module.attributes);
+        for scope in [&self.scope].into_iter().chain(self.mains.iter().rev()).chain(modules) {
+            let names = scope.names.borrow();
+            let new = names.iter().filter(|(name, _)| known.insert((*name).clone()));
+            self.trace.globals.extend(new.map(|(name, value)| (name.clone(), value.clone())));
+        }
+    }
+
     pub fn span(&self, node: &impl Ranged) -> Span {
         self.map.span(node.range())
     }
 
     /// Takes `steps` from the budget. Making or scanning a container costs a step for each item.
     pub fn spend(&mut self, steps: usize) -> Outcome<()> {
-        self.steps = self.steps.saturating_add(steps as u64);
-        Ok(limits::STEPS.check(self.steps, "evaluating the script")?)
+        self.tally.steps = self.tally.steps.saturating_add(steps as u64);
+        Ok(limits::STEPS.check(self.tally.steps, "evaluating the script")?)
     }
 
     /// Runs one level deeper.
@@ -152,33 +189,16 @@ impl Machine<'_> {
         Ok(Value::unknown(format!("an expression that raises {class}"), span))
     }
 
-    /// An unknown value that has the cause of the first opaque one among `values`.
+    /// A new unknown value that has the cause of the first opaque one among `values`.
     pub fn blame<'v>(&self, values: impl IntoIterator<Item = &'v Value>, span: Span) -> Value {
         let culprit = |value: &Value| {
             if value.is_opaque() { Some(value.clone()) } else { value.items()?.into_iter().find(Value::is_opaque) }
         };
         match values.into_iter().find_map(culprit) {
-            Some(value) if value.is_unknown() && value.on_ranks().is_none() => value,
+            Some(Value { kind: Kind::Unknown(unknown), span }) => Value::unknown(unknown.cause.clone(), span),
             Some(value) => Value::unknown(self.trace.cause(&value), value.span),
             None => Value::unknown("an operation that shardlens does not evaluate", span),
         }
-    }
-
-    pub fn string(&mut self, text: String, span: Span) -> Outcome {
-        self.reserve_string(text.len() as u64)?;
-        Ok(Value::str(text, span))
-    }
-
-    /// Pays for a string of `length` bytes before it is made.
-    pub fn reserve_string(&mut self, length: u64) -> Outcome<()> {
-        limits::STRING_LENGTH.check(length, "a string")?;
-        self.spend(length as usize / 16)
-    }
-
-    /// Pays for a list of `length` items before it is made.
-    pub fn reserve_list(&mut self, length: u64) -> Outcome<()> {
-        limits::LIST_LENGTH.check(length, "a list")?;
-        self.spend(length as usize)
     }
 
     pub fn skip(&mut self, what: &str, span: Span) {

@@ -2,11 +2,11 @@
 
 use super::arguments::Arguments;
 use super::containers::position;
+use super::effort::long_list;
 use super::machine::{Machine, Outcome, none};
 use super::scope::Sort;
 use super::{Kind, Value};
 use crate::input::Span;
-use crate::limits;
 
 impl Machine<'_> {
     pub fn call_method(
@@ -127,7 +127,10 @@ impl Machine<'_> {
     fn change_list(&mut self, list: &Value, name: &str, arguments: &Arguments, span: Span) -> Outcome<Option<Value>> {
         let Kind::List(items) = &list.kind else { return Ok(None) };
         let length = items.borrow().len();
-        limits::LIST_LENGTH.check(length as u64, "a list")?;
+        if self.is_too_long(length as u64) {
+            self.open(list, long_list(span));
+            return Ok(None);
+        }
         if !matches!(name, "append" | "extend") {
             self.spend(length / 16)?;
         }

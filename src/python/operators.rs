@@ -180,8 +180,7 @@ impl Machine<'_> {
     }
 
     fn identical(&mut self, a: &Value, b: &Value) -> Outcome<Option<bool>> {
-        // A constructor never returns None, and neither does what the host knows to be an object.
-        let constructed = |call: &super::Call| call.name().starts_with(char::is_uppercase) || self.host.matters(call);
+        let constructed = |call: &super::Call| self.host.makes_object(call);
         if b.is_none() && (self.trace.call_of(a).is_some_and(constructed) || address(a).is_some()) {
             return Ok(Some(false));
         }

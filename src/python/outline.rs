@@ -2,9 +2,11 @@
 
 use std::rc::Rc;
 
+use ruff_python_ast::statement_visitor::{self, StatementVisitor};
 use ruff_python_ast::visitor::{self, Visitor};
 use ruff_python_ast::{Expr, ExprContext, Stmt};
 
+use super::project::dotted;
 use super::scope::Scope;
 use crate::maps::IndexSet;
 
@@ -15,6 +17,12 @@ pub(crate) struct Outline {
     pub calls: IndexSet<String>,
     /// The keywords of its calls, the string keys of its dicts, and the keys and attributes that it assigns.
     pub keywords: IndexSet<String>,
+    /// The modules that it may import, each with the number of its leading dots.
+    pub imports: IndexSet<(u32, Vec<String>)>,
+    /// Whether it compares `__name__`, as a file does that can be run.
+    pub asks_if_main: bool,
+    /// Its strings that could be the path of a file.
+    pub paths: IndexSet<String>,
 }
 
 impl Outline {
@@ -49,6 +57,18 @@ impl Reader<'_> {
 }
 
 impl<'a> Visitor<'a> for Reader<'_> {
+    fn visit_stmt(&mut self, statement: &'a Stmt) {
+        match statement {
+            Stmt::Import(import) => self.outline.imports.extend(import.names.iter().map(|it| (0, dotted(&it.name)))),
+            Stmt::ImportFrom(import) => {
+                let module = dotted(import.module.as_ref().map_or("", |module| module));
+                let members = import.names.iter().map(|alias| [module.clone(), vec![alias.name.to_string()]].concat());
+                self.outline.imports.extend(members.chain([module.clone()]).map(|path| (import.level, path)));
+            }
+            _ => visitor::walk_stmt(self, statement),
+        }
+    }
+
     fn visit_expr(&mut self, expression: &'a Expr) {
         let text = |key: &Expr| Some(key.as_string_literal_expr()?.value.to_str().to_owned());
         match expression {
@@ -56,6 +76,12 @@ impl<'a> Visitor<'a> for Reader<'_> {
                 self.outline.calls.insert(self.path(&call.func));
                 let names = call.arguments.keywords.iter().filter_map(|keyword| keyword.arg.as_ref());
                 self.outline.keywords.extend(names.map(ToString::to_string));
+            }
+            Expr::StringLiteral(_) => {
+                self.outline.paths.extend(text(expression).filter(|it| it.contains('.') && !it.contains([' ', '\n'])));
+            }
+            Expr::Compare(test) => {
+                self.outline.asks_if_main |= test.left.as_name_expr().is_some_and(|it| it.id == "__name__")
             }
             Expr::Dict(dict) => self.outline.keywords.extend(dict.iter_keys().flatten().filter_map(text)),
             Expr::Subscript(item) if item.ctx == ExprContext::Store => self.outline.keywords.extend(text(&item.slice)),
@@ -66,4 +92,27 @@ impl<'a> Visitor<'a> for Reader<'_> {
         }
         visitor::walk_expr(self, expression);
     }
+}
+
+/// The targets of a block's assignments, but for those of the functions and classes that it defines.
+pub(super) fn assigned(block: &[Stmt]) -> Vec<&Expr> {
+    struct Targets<'a>(Vec<&'a Expr>);
+
+    impl<'a> StatementVisitor<'a> for Targets<'a> {
+        fn visit_stmt(&mut self, statement: &'a Stmt) {
+            match statement {
+                Stmt::Assign(statement) => self.0.extend(statement.targets.iter().flat_map(|target| match target {
+                    Expr::Tuple(tuple) => &tuple.elts[..],
+                    _ => std::slice::from_ref(target),
+                })),
+                Stmt::AugAssign(statement) => self.0.push(&statement.target),
+                Stmt::FunctionDef(_) | Stmt::ClassDef(_) => {}
+                _ => statement_visitor::walk_stmt(self, statement),
+            }
+        }
+    }
+
+    let mut targets = Targets(Vec::new());
+    targets.visit_body(block);
+    targets.0
 }

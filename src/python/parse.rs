@@ -87,6 +87,15 @@ impl Program {
         })
     }
 
+    /// Where its first statement starts that is neither an import nor a docstring.
+    pub fn start_of_work(&self) -> Option<u32> {
+        let is_heading = |statement: &&Stmt| match statement {
+            Stmt::Expr(statement) => statement.value.is_string_literal_expr(),
+            other => matches!(other, Stmt::Import(_) | Stmt::ImportFrom(_)),
+        };
+        self.body.iter().find(|statement| !is_heading(statement)).map(|first| self.map.span(first.range()).start)
+    }
+
     /// Its value, if it starts with a literal. JSON's `true`, `false` and `null` count.
     pub fn literal(&self) -> Option<Value> {
         match self.body.as_slice() {
@@ -99,6 +108,27 @@ impl Program {
 /// Nothing if `code` is valid Python, else the parser's complaint.
 pub(crate) fn is_valid(code: &str) -> Result<std::result::Result<(), String>> {
     Ok(Program::parse(code, SourceMap::default())?.error.map_or(Ok(()), |(_, message)| Err(message)))
+}
+
+/// The names that `code` calls or passes as keywords, as far as its tokens tell. It need not be valid.
+pub(crate) fn names_in(code: &str) -> Vec<&str> {
+    if check_depth(code).is_err() {
+        return Vec::new();
+    }
+    let (parsed, mut depth) = (parse_unchecked_source(code, PySourceType::Python), 0);
+    let mut names = Vec::new();
+    for pair in parsed.tokens().windows(2) {
+        match (pair[0].kind(), pair[1].kind()) {
+            (TokenKind::Lpar, _) => depth += 1,
+            (TokenKind::Rpar, _) => depth -= 1,
+            (TokenKind::Name, TokenKind::Lpar) => names.extend(code.get(std::ops::Range::from(pair[0].range()))),
+            (TokenKind::Name, TokenKind::Equal) if depth > 0 => {
+                names.extend(code.get(std::ops::Range::from(pair[0].range())));
+            }
+            _ => {}
+        }
+    }
+    names
 }
 
 /// Refuses code whose tree would be deep enough to overflow a stack when parsed, copied or dropped.

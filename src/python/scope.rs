@@ -81,6 +81,8 @@ pub(super) enum Sort {
     Partial,
     /// `super()`: its class is the base, and its attribute `self` the instance.
     Super,
+    /// A given file or folder that is imported.
+    Module,
 }
 
 #[derive(Default)]
@@ -91,6 +93,8 @@ pub(crate) struct Object {
     pub(super) class: Option<Rc<Object>>,
     /// The annotated names of a dataclass, which its constructor takes.
     pub(super) fields: Vec<Rc<str>>,
+    /// How many positional arguments a parser has been given.
+    pub(super) positionals: Cell<usize>,
 }
 
 impl Object {

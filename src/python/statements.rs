@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use ruff_python_ast::{self as ast, Expr, Operator, Pattern, Stmt};
 
+use super::effort::or_unknown;
 use super::machine::{Flow, Machine, Outcome, Stop, catches, none};
-use super::{Import, Kind, Store, Value};
+use super::{Kind, Store, Value};
 
 /// Whether this is `if …: return`, `break` or `continue`, with no other branch.
 fn leaves_early(statement: &ast::StmtIf) -> bool {
@@ -36,8 +37,13 @@ impl Machine<'_> {
                 _ => (self.nested(|machine| machine.statement(statement)), false),
             };
             self.at.statement = outer;
-            if finished || !matches!(flow, Ok(Flow::Next)) {
-                return flow;
+            match flow {
+                Ok(Flow::Next) | Err(Stop::Skipped(_)) if !finished => {}
+                Err(Stop::Refused(_)) => {
+                    self.refused.get_or_insert(span);
+                    return flow;
+                }
+                _ => return flow,
             }
         }
         Ok(Flow::Next)
@@ -70,10 +76,8 @@ impl Machine<'_> {
                     self.delete_item(&container, key, self.span(target))?;
                 }
             }
-            Stmt::Import(statement) => self.import(None, &statement.names)?,
-            Stmt::ImportFrom(statement) => {
-                self.import(Some(statement.module.as_ref().map_or("", |module| module)), &statement.names)?
-            }
+            Stmt::Import(statement) => self.import(statement)?,
+            Stmt::ImportFrom(statement) => self.import_from(statement)?,
             Stmt::Global(ast::StmtGlobal { names, .. }) | Stmt::Nonlocal(ast::StmtNonlocal { names, .. }) => {
                 self.scope.outer.borrow_mut().extend(names.iter().map(|name| name.as_str().into()));
             }
@@ -160,12 +164,21 @@ impl Machine<'_> {
                 let (container, key) = (self.expression(&target.value)?, self.expression(&target.slice)?);
                 self.set_item(&container, key, value, self.span(target))?;
             }
-            Expr::Attribute(target) => match self.expression(&target.value)?.kind {
-                Kind::Object(object) => self.write(&object.attributes, &target.attr, value),
-                Kind::External(owner) => self.store(owner.member(&target.attr), value)?,
-                Kind::Unknown(_) => self.store(super::External::unknown_member(&target.attr), value)?,
-                _ => {}
-            },
+            Expr::Attribute(target) => {
+                let owner = self.expression(&target.value)?;
+                self.set_attribute(&owner, &target.attr, value)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn set_attribute(&mut self, owner: &Value, name: &str, value: Value) -> Outcome<()> {
+        match &owner.kind {
+            Kind::Object(object) => self.write(&object.attributes, name, value),
+            Kind::External(owner) if owner.is("sys") && name == "argv" => self.argv = Some(value),
+            Kind::External(owner) => self.store(owner.member(name), value)?,
+            Kind::Unknown(_) => self.store(super::External::unknown_member(name), value)?,
             _ => {}
         }
         Ok(())
@@ -173,6 +186,9 @@ impl Machine<'_> {
 
     fn store(&mut self, target: super::External, value: Value) -> Outcome<()> {
         self.spend(8)?;
+        if self.host.attribute_matters(target.name()) && self.stored.insert((self.at.statement, target.clone())) {
+            self.tally.mattered += 1;
+        }
         self.trace.stores.push(Store { target, value, before: self.trace.calls.len(), at: self.at.clone() });
         Ok(self.trace.stores.last().map_or(Ok(()), |store| self.host.store(store, &self.trace))?)
     }
@@ -203,33 +219,11 @@ impl Machine<'_> {
             (Kind::List(_), Operator::Add) => self.call_method(&left, "extend", vec![right], span).map(drop),
             (Kind::Dict(_), Operator::BitOr) => self.call_method(&left, "update", vec![right], span).map(drop),
             _ => {
-                let value = self.binary(statement.op, &left, &right, span)?;
+                let value = or_unknown(self.binary(statement.op, &left, &right, span))?;
                 let value = self.adopt(value);
                 self.assign(&statement.target, value)
             }
         }
-    }
-
-    fn import(&mut self, module: Option<&str>, aliases: &[ast::Alias]) -> Outcome<()> {
-        for alias in aliases {
-            let full = module.map_or_else(|| alias.name.to_string(), |module| format!("{module}.{}", alias.name));
-            let top = alias.name.split('.').next().unwrap_or_default();
-            let (name, path) = match (&alias.asname, module) {
-                (Some(name), _) => (name.as_str(), full.as_str()),
-                (None, Some(_)) => (top, full.as_str()),
-                (None, None) => (top, top),
-            };
-            let span = self.span(alias);
-            self.bind(name, Value::external(None, path, span));
-            // A function that imports may be called many times, and only the first does anything.
-            if !self.trace.imports.iter().rev().take(64).any(|import| import.span == span) {
-                self.spend(8)?;
-                let import = Import { name: full, span, before: self.trace.calls.len(), at: self.at.clone() };
-                self.trace.imports.push(import.clone());
-                self.host.import(&import, &self.trace)?;
-            }
-        }
-        Ok(())
     }
 
     fn with(&mut self, statement: &ast::StmtWith) -> Outcome<Flow> {

@@ -1,27 +1,15 @@
-//! The parts of the standard library that plans lean on: the environment, arguments, a little maths.
-
-use std::rc::Rc;
+//! The parts of the standard library that plans lean on: the environment, paths, a little maths.
 
 use ruff_python_ast::Operator;
 
 use super::arguments::Arguments;
 use super::builtins::whole;
-use super::machine::{Machine, Outcome, boolean, none};
-use super::scope::{Object, Sort};
+use super::command_line::typed;
+use super::machine::{Machine, Outcome, none};
+use super::scope::Sort;
 use super::{Export, External, Kind, Value};
 use crate::input::Span;
 use crate::words;
-
-/// Text given from outside, as the number or constant that it spells.
-pub(super) fn typed(value: Value) -> Value {
-    let kind = match value.as_str() {
-        Some("None") => Some(Kind::None),
-        Some("True" | "true") => Some(Kind::Bool(true)),
-        Some("False" | "false") => Some(Kind::Bool(false)),
-        text => text.and_then(|text| text.parse().ok()).map(Kind::Int),
-    };
-    Value::new(kind.unwrap_or(value.kind), value.span)
-}
 
 impl Machine<'_> {
     /// `None` if `path` is none of the functions that we follow, or an argument is unknown.
@@ -54,21 +42,19 @@ impl Machine<'_> {
             ("absl.flags", _, [Value { kind: Kind::Str(flag), .. }, ..]) if name.starts_with("DEFINE_") => {
                 let value = self
                     .host
-                    .setting(flag, span)
+                    .flag(flag, span)
                     .map(typed)
                     .or_else(|| arguments.get(1, "default").cloned())
                     .unwrap_or(none(span));
                 self.flags.define(flag, value.clone());
                 Some(self.object(Sort::Instance, None, &[("value".into(), value)], span))
             }
-            ("functools" | "", "partial", [function, given @ ..]) => {
-                let parts = [
-                    ("func", function.clone()),
-                    ("args", Value::tuple(given.to_vec(), span)),
-                    ("keywords", arguments.keyword_dict(span)),
-                ];
-                Some(self.object(Sort::Partial, None, &parts.map(|(name, value)| (name.into(), value)), span))
-            }
+            ("functools" | "", "partial", [function, given @ ..]) => Some(self.partial(
+                function.clone(),
+                &Arguments { positional: given.to_vec(), ..arguments.clone() },
+                span,
+            )),
+            ("typer", "Option" | "Argument", _) => arguments.get(0, "default").cloned(),
             ("dataclasses" | "", "field", []) => match arguments.keyword("default_factory") {
                 Some(factory) => Some(self.nested(|machine| machine.call(factory, Arguments::default(), span))?),
                 None => arguments.keyword("default").cloned(),
@@ -107,7 +93,20 @@ impl Machine<'_> {
         })
     }
 
-    pub fn library_attribute(&mut self, owner: &External, name: &str) -> Option<Value> {
+    /// `function`, with some of its arguments given.
+    pub fn partial(&mut self, function: Value, given: &Arguments, span: Span) -> Value {
+        let parts = [
+            ("func", function),
+            ("args", Value::tuple(given.positional.clone(), span)),
+            ("keywords", given.keyword_dict(span)),
+        ];
+        self.object(Sort::Partial, None, &parts.map(|(name, value)| (name.into(), value)), span)
+    }
+
+    pub fn library_attribute(&mut self, owner: &External, name: &str, span: Span) -> Option<Value> {
+        if owner.is("sys") && name == "argv" {
+            return self.argv(span);
+        }
         let value = self.flags.own(name).filter(|_| owner.is("absl.flags.FLAGS"))?;
         self.note_setting(format!("--{name}"), &value);
         Some(value)
@@ -135,7 +134,7 @@ impl Machine<'_> {
     }
 
     pub fn environment_variable(&mut self, name: &str, span: Span) -> Option<Value> {
-        self.trace.environment.get(name).cloned().or_else(|| self.host.setting(name, span))
+        self.trace.environment.get(name).cloned().or_else(|| self.host.variable(name, span))
     }
 
     pub fn setenv(&mut self, name: &Value, value: Value) {
@@ -156,78 +155,5 @@ impl Machine<'_> {
             self.note_setting(format!("${text}"), &value);
         }
         Ok(value)
-    }
-
-    /// A method of an `ArgumentParser`, whose attributes hold the arguments' values.
-    pub fn parser_method(
-        &mut self,
-        parser: &Rc<Object>,
-        receiver: &Value,
-        name: &str,
-        arguments: &Arguments,
-        span: Span,
-    ) -> Outcome {
-        match name {
-            "add_argument" => self.add_argument(parser, arguments, span)?,
-            "set_defaults" => {
-                arguments.keywords.iter().for_each(|(name, value)| drop(parser.attributes.define(name, value.clone())))
-            }
-            "parse_args" | "parse_known_args" => {
-                let values: Vec<_> = parser
-                    .attributes
-                    .names
-                    .borrow()
-                    .iter()
-                    .map(|(name, value)| (name.clone(), value.clone()))
-                    .collect();
-                self.spend(values.len())?;
-                let parsed = self.object(Sort::Arguments, None, &values, span);
-                return Ok(if name == "parse_args" {
-                    parsed
-                } else {
-                    Value::tuple(vec![parsed, Value::list(Vec::new(), span)], span)
-                });
-            }
-            "error" => self.raise("SystemExit")?,
-            _ => {}
-        }
-        // Groups and subparsers add to the same namespace.
-        Ok(receiver.clone())
-    }
-
-    fn add_argument(&mut self, parser: &Object, arguments: &Arguments, span: Span) -> Outcome<()> {
-        let flags = || arguments.positional.iter().filter_map(Value::as_str);
-        let Some(flag) = flags().find(|flag| flag.starts_with("--")).or(flags().next()) else { return Ok(()) };
-        let plain = flag.trim_start_matches('-').replace('-', "_");
-        let name = arguments.keyword("dest").and_then(Value::as_str).unwrap_or(&plain);
-        let action = arguments.keyword("action").and_then(Value::as_str).filter(|action| action.starts_with("store_"));
-        let required =
-            !flag.starts_with('-') || arguments.keyword("required").is_some_and(|flag| flag.truth() == Some(true));
-        let given = self.host.setting(&plain, span).or_else(|| self.host.setting(name, span));
-        let value = match (given, action, arguments.keyword("default")) {
-            (Some(given), Some(action), _) => {
-                boolean((typed(given).truth() != Some(false)) == (action == "store_true"), span)
-            }
-            (Some(given), None, _) if arguments.keyword("nargs").is_some() => Value::list(
-                given.as_str().unwrap_or_default().split(' ').map(|item| typed(Value::str(item, given.span))).collect(),
-                given.span,
-            ),
-            (Some(given), None, _) => given,
-            (None, _, Some(default)) => default.clone(),
-            (None, Some(action), None) => boolean(action == "store_false", span),
-            (None, None, None) if required => {
-                Value::unknown(format!("the command-line argument {}", words::code(flag)), span)
-            }
-            (None, None, None) => none(span),
-        };
-        let value = match arguments.keyword("type").filter(|_| value.as_str().is_some()) {
-            Some(convert) => Value {
-                span: value.span,
-                ..self.nested(|machine| machine.call(convert, vec![value.clone()].into(), span))?
-            },
-            None => value,
-        };
-        parser.attributes.define(name, value);
-        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::heap::Heap;
 use super::{Broken, External, Outline, Value};
 use crate::input::Span;
-use crate::maps::{HashMap, IndexMap};
+use crate::maps::{HashMap, IndexMap, IndexSet};
 
 /// Index into [`Trace::calls`], and so also a point in time.
 pub(crate) type CallId = usize;
@@ -81,7 +81,7 @@ pub(crate) struct Call {
 impl Call {
     /// The last part of the callee: `from_pretrained`, `LoraConfig`. Empty when a result itself is called.
     pub fn name(&self) -> &str {
-        self.callee.path.rsplit('.').next().unwrap_or_default()
+        self.callee.name()
     }
 
     /// The part before the name: the `AutoModel` of `AutoModel.from_pretrained`.
@@ -156,11 +156,11 @@ pub(crate) struct Instance {
 impl Instance {
     /// Whether the library's class has this name.
     pub fn is_a(&self, class: &str) -> bool {
-        self.base.path.rsplit('.').next() == Some(class)
+        self.base.name() == class
     }
 }
 
-/// The record of evaluating all scripts, one after another.
+/// The record of evaluating one script.
 ///
 /// A name that was never defined counts as imported, so `LoraConfig(...)` is found without its import.
 /// `argparse` yields its defaults, and `os.environ` what the script or the options put there.
@@ -171,7 +171,13 @@ pub(crate) struct Trace {
     pub instances: Vec<Instance>,
     /// The two sides of each `assert a == b` that is certain to run.
     pub asserted: Vec<(Value, Value)>,
-    /// The final value of each top-level name.
+    /// For each `len` of a range, where the range was made.
+    pub lengths: HashMap<Span, Span>,
+    /// The inputs that were evaluated, imported ones too.
+    pub files: IndexSet<u32>,
+    /// The names that were used and not defined.
+    pub undefined: IndexSet<Rc<str>>,
+    /// The final value of each top-level name of the script, then of its main function, then of its modules.
     pub globals: Vec<(Rc<str>, Value)>,
     /// Dicts that stand alone as a statement, as when a plan is pasted without a name.
     pub bare: Vec<Value>,

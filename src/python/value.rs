@@ -73,6 +73,11 @@ impl External {
         }
     }
 
+    /// The last part of its path.
+    pub fn name(&self) -> &str {
+        self.path.rsplit('.').next().unwrap_or_default()
+    }
+
     /// Whether this is the imported name `path`.
     pub fn is(&self, path: &str) -> bool {
         self.root.is_none() && self.path == path
@@ -301,7 +306,7 @@ impl Value {
 
     /// The first part of it, at any depth, that could not be worked out.
     pub fn first_unknown(&self) -> Option<Self> {
-        let (mut pending, mut budget) = (vec![self.clone()], limits::LIST_LENGTH.most);
+        let (mut pending, mut budget) = (vec![self.clone()], limits::DATA_VALUES.most);
         while let Some(value) = pending.pop().filter(|_| budget > 0) {
             let before = pending.len();
             match &value.kind {

@@ -1,11 +1,13 @@
 //! How many devices a script sees.
 
+use super::job::Job;
 use super::torch;
 use crate::basis::{Basis, Origin};
 use crate::error::{Error, Result};
-use crate::input::{Documents, Span};
+use crate::input::Span;
+use crate::maps::HashSet;
+use crate::options::Options;
 use crate::python::{Kind, Trace, Value};
-use crate::setup::Setup;
 use crate::{cost, limits};
 
 /// What a notebook on a TPU or a GPU node most often has.
@@ -19,12 +21,13 @@ pub(super) struct Devices {
     pub known: bool,
     /// That mesh, with the count that it needs.
     wanted: Option<(u64, Span)>,
+    /// The calls that have asked for the devices, or for their number.
+    asked: HashSet<Span>,
 }
 
 impl Devices {
     /// From the options or a launch line; else the usual count, until a mesh says otherwise.
-    pub fn given(documents: &Documents, setup: &Setup) -> Result<Self> {
-        let options = setup.options;
+    pub fn given(job: &Job, options: &Options) -> Result<Self> {
         if let (Some(devices), Some(mesh)) = (options.devices, &options.mesh)
             && mesh.devices() > devices
         {
@@ -35,18 +38,18 @@ impl Devices {
         }
         let accelerator = crate::run::accelerator::devices(options)?;
         let option = options.devices.or(options.mesh.as_ref().map(|mesh| mesh.devices())).or(accelerator);
-        let launched = torch::launched_devices(documents).map(|found| (found.value, Origin::Text(found.span)));
+        let launched = torch::launched_devices(job).map(|found| (found.value, Origin::Text(found.span)));
         let known = option.map(|count| (count, Origin::Option)).or(launched);
         let (count, origin) = known.unwrap_or((USUAL, Origin::Assumed));
         limits::DEVICES.check(count, "the number of devices")?;
-        Ok(Self { count, origin, known: known.is_some(), wanted: None })
+        Ok(Self { count, origin, known: known.is_some(), wanted: None, asked: HashSet::default() })
     }
 
     /// Takes a count that the script sets, of simulated or visible devices.
     pub fn simulate(&mut self, count: Option<u64>, span: Span) -> Result<()> {
         if let Some(count) = count.filter(|count| !self.known && *count > 0) {
             limits::DEVICES.check(count, "the number of devices")?;
-            *self = Self { count, origin: Origin::Text(span), known: true, wanted: None };
+            (self.count, self.origin, self.known, self.wanted) = (count, Origin::Text(span), true, None);
         }
         Ok(())
     }
@@ -61,6 +64,7 @@ impl Devices {
             let ids = visible.as_str().filter(|ids| ids.split(',').all(|id| id.trim().parse::<u16>().is_ok()));
             self.simulate(ids.map(|ids| ids.split(',').count() as u64), visible.span)?;
         }
+        self.asked.insert(span);
         Ok(Value::new(Kind::Range { start: 0, stop: self.count.cast_signed(), step: 1 }, span))
     }
 
@@ -74,14 +78,15 @@ impl Devices {
     }
 
     /// The count to evaluate the script with once more, if an `assert` or a mesh asked for one.
-    pub fn retry(&self, trace: &Trace, setup: &Setup) -> Option<Self> {
+    pub fn retry(&self, trace: &Trace) -> Option<Self> {
         let asserted = trace.asserted.iter().find_map(|(found, wanted)| {
-            let is_count = found.as_u64() == Some(self.count) && setup.text(found.span).contains("device");
+            let source = trace.lengths.get(&found.span).unwrap_or(&found.span);
+            let is_count = found.as_u64() == Some(self.count) && self.asked.contains(source);
             let count = wanted.as_u64().filter(|count| (1..=limits::DEVICES.most).contains(count))?;
             (is_count && count != self.count).then_some((count, wanted.span))
         });
         let (count, span) = asserted.or(self.wanted).filter(|_| !self.known)?;
-        Some(Self { count, origin: Origin::Text(span), known: false, wanted: None })
+        Some(Self { count, origin: Origin::Text(span), known: false, wanted: None, asked: HashSet::default() })
     }
 
     /// Shows the count, which without other word is that of the mesh in use.

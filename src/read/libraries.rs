@@ -1,13 +1,50 @@
 //! The evaluator's host: hands each library call to the dialect that knows it.
 
-use super::{Devices, jax, keras, ranks, settings};
-use crate::basis::{Basis, Found};
+use super::job::Job;
+use super::settings::Settings;
+use super::{Devices, jax, keras, ranks};
+use crate::basis::Basis;
 use crate::error::Result;
-use crate::input::{Documents, Span};
+use crate::input::Span;
 use crate::options::Options;
 use crate::python::{Call, CallId, External, Host, Reply, Trace, Value};
-use crate::setup::Setup;
 use crate::versions::Library;
+
+/// The packages that we follow.
+pub(super) const PACKAGES: [&str; 16] = [
+    "accelerate",
+    "deepspeed",
+    "flax",
+    "jax",
+    "keras",
+    "keras_core",
+    "keras_cv",
+    "keras_hub",
+    "keras_nlp",
+    "optimum",
+    "peft",
+    "tensorflow",
+    "torch",
+    "transformers",
+    "trl",
+    "unsloth",
+];
+
+/// The calls that build, adapt, freeze or shard a model, besides those that make Keras's layers and fill its maps.
+const SET_UP: [&str; 12] = [
+    "FullyShardedDataParallel",
+    "LayoutMap",
+    "enable_lora",
+    "from_preset",
+    "from_pretrained",
+    "fully_shard",
+    "get_layout_map",
+    "get_peft_model",
+    "make_mesh",
+    "parallelize_module",
+    "quantize",
+    "requires_grad_",
+];
 
 /// A library call as a dialect sees it.
 pub(super) struct Event<'a> {
@@ -21,29 +58,34 @@ pub(super) struct Event<'a> {
     pub options: &'a Options,
 }
 
-pub(super) struct Libraries<'a, 's> {
+pub(super) struct Libraries<'a> {
     pub keras: keras::Objects,
     pub jax: jax::Objects,
     pub devices: Devices,
-    launched: Vec<(String, Found<String>)>,
-    setup: &'a mut Setup<'s>,
+    settings: Settings<'a>,
+    /// Whether the launcher may pass `--local_rank`.
+    is_given_its_rank: bool,
+    basis: &'a Basis,
+    options: &'a Options,
 }
 
-impl<'a, 's> Libraries<'a, 's> {
-    pub fn new(documents: &Documents, devices: Devices, setup: &'a mut Setup<'s>) -> Self {
-        let mut launched = settings::for_given_config(documents, setup);
-        launched.extend(settings::launched(&documents.commands));
-        Self { keras: keras::Objects::default(), jax: jax::Objects::default(), devices, launched, setup }
+impl<'a> Libraries<'a> {
+    pub fn new(job: &'a Job, devices: Devices, basis: &'a Basis, options: &'a Options) -> Self {
+        let (settings, is_given_its_rank) = (Settings::new(job, options), job.is_given_its_rank());
+        let (keras, jax) = (keras::Objects::default(), jax::Objects::default());
+        Self { keras, jax, devices, settings, is_given_its_rank, basis, options }
     }
 
     fn version(&mut self, module: &str, span: Span) -> Option<Value> {
-        Some(Value::str(self.setup.version(Library::parse(module).ok()?).to_string(), span))
+        Some(Value::str(self.basis.version(Library::parse(module).ok()?).to_string(), span))
     }
 
     /// Calls that ask about the machine or the libraries.
     fn enquiry(&mut self, call: &Call, trace: &Trace) -> Result<Option<Value>> {
         let (path, span) = (call.callee.path.as_str(), call.span);
-        let is_torch = path.starts_with("torch") || matches!(call.owner(), "cuda" | "dist");
+        let is_torch = path.split('.').next() == Some("torch")
+            || path.starts_with("torch_xla.")
+            || matches!(call.owner(), "cuda" | "dist");
         let count = |devices: &Devices| Value::int(devices.count.cast_signed(), span);
         Ok(match call.name() {
             "get_world_size" | "device_count" if is_torch => self.devices.known.then(|| count(&self.devices)),
@@ -73,14 +115,14 @@ impl<'a, 's> Libraries<'a, 's> {
     }
 }
 
-impl Host for Libraries<'_, '_> {
+impl Host for Libraries<'_> {
     fn call(&mut self, id: CallId, trace: &Trace, caught: &dyn Fn(&str) -> bool) -> Result<Reply> {
         let Some(call) = trace.calls.get(id) else { return Ok(Reply::Opaque) };
         if let Some(value) = self.enquiry(call, trace)? {
             return Ok(Reply::Value(value));
         }
-        let (basis, options) = (&self.setup.basis, self.setup.options);
-        let mut event = Event { id, call, trace, caught, devices: &mut self.devices, basis, options };
+        let mut event =
+            Event { id, call, trace, caught, devices: &mut self.devices, basis: self.basis, options: self.options };
         self.jax.call(&mut event)?;
         self.keras.call(&mut event, &self.jax)
     }
@@ -102,7 +144,7 @@ impl Host for Libraries<'_, '_> {
     }
 
     fn undefined(&mut self, name: &str, span: Span) -> Option<Value> {
-        settings::find(name, &[], span, self.setup).or_else(|| ranks::undefined(name, span))
+        self.settings.option(name, span).or_else(|| ranks::undefined(name, span))
     }
 
     fn items(&mut self, owner: &External) -> Option<Vec<Value>> {
@@ -111,30 +153,60 @@ impl Host for Libraries<'_, '_> {
     }
 
     fn matters(&self, call: &Call) -> bool {
-        const METHODS: [&str; 8] = [
-            "add",
-            "enable_lora",
-            "from_preset",
-            "from_pretrained",
-            "fully_shard",
-            "get_layout_map",
-            "get_peft_model",
-            "make_mesh",
-        ];
-        call.name().starts_with(char::is_uppercase)
-            || METHODS.contains(&call.name())
+        SET_UP.contains(&call.name())
+            || (call.callee.root.is_none() && call.owner() == "layers")
             || call.callee.root.is_some_and(|id| self.keras.is_map(id))
     }
 
-    fn setting(&mut self, name: &str, span: Span) -> Option<Value> {
-        settings::find(name, &self.launched, span, self.setup).or_else(|| match name {
+    fn attribute_matters(&self, name: &str) -> bool {
+        matches!(name, "requires_grad" | "trainable")
+    }
+
+    fn makes_object(&self, call: &Call) -> bool {
+        // A library's classes are capitalised, and a constructor never returns `None`.
+        call.name().starts_with(char::is_uppercase)
+            || matches!(
+                call.name(),
+                "from_preset" | "from_pretrained" | "get_layout_map" | "get_peft_model" | "make_mesh"
+            )
+    }
+
+    fn owner_of(&self, member: &str) -> Option<&'static str> {
+        match member.split('.').collect::<Vec<_>>()[..] {
+            ["distribution", "DeviceMesh" | "LayoutMap" | "ModelParallel" | "DataParallel" | "set_distribution"]
+            | ["layers", "Dense" | "EinsumDense" | "Embedding"]
+            | ["Sequential" | "Input"] => Some("keras"),
+            ["models", _, "from_preset" | "get_layout_map"] => Some("keras_hub"),
+            ["make_mesh" | "device_count"] | ["sharding", "Mesh" | "PartitionSpec" | "NamedSharding"] => Some("jax"),
+            _ => None,
+        }
+    }
+
+    fn variable(&mut self, name: &str, span: Span) -> Option<Value> {
+        self.settings.variable(name, span).or_else(|| match name {
             // A launcher sets these, so the script's own default for them says nothing.
             "WORLD_SIZE" if self.devices.known => Some(Value::str(self.devices.count.to_string(), span)),
             "WORLD_SIZE" | "LOCAL_WORLD_SIZE" => {
                 Some(Value::unknown(format!("the environment variable `{name}`"), span))
             }
-            "local_rank" => Some(ranks::number(span)),
             _ => ranks::variable(name, span),
         })
+    }
+
+    fn flag(&mut self, name: &str, span: Span) -> Option<Value> {
+        let is_rank = self.is_given_its_rank && super::launch::plain(name) == "local_rank";
+        self.settings.flag(name, span).or_else(|| is_rank.then(|| ranks::number(span)))
+    }
+
+    fn flags(&self) -> Vec<String> {
+        self.settings.flags()
+    }
+
+    fn command_line(&self) -> Option<(Vec<Value>, Option<Value>)> {
+        self.settings.launch.filter(|launch| launch.target.is_some()).map(|launch| launch.command_line())
+    }
+
+    fn parameter(&mut self, name: &str, span: Span) -> Option<Value> {
+        self.settings.option(name, span)
     }
 }

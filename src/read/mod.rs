@@ -1,54 +1,41 @@
-//! One module for each dialect, each lowering its plan to a `Placement`.
+//! Fills a [`Run`] for each model and plan in the inputs. Only this layer sees what a script did.
 
 mod devices;
 mod facts;
 mod given;
 mod harmless;
 mod jax;
+mod job;
+mod jobs;
 mod keras;
+mod launch;
 mod libraries;
 mod ranks;
+mod script;
 mod settings;
-
+mod skipped;
 pub(crate) mod torch;
 mod unclaimed;
 mod unused;
 
 use devices::Devices;
-use libraries::Libraries;
+use job::{Job, Workspace};
+use script::Script;
 
-use crate::basis::{Aspects, Basis};
-use crate::checks;
+use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::Result;
-use crate::input::Documents;
-use crate::input::{self, Source};
+use crate::help::Ask;
+use crate::input::{self, Documents, Source, Span};
+use crate::maps::HashSet;
 use crate::model::Framework;
 use crate::options::Options;
-use crate::placement::Placement;
-use crate::python::{self, Trace, Value};
-use crate::run::{Lowered, Parallelism, Run, Voice};
+use crate::python::Value;
+use crate::run::Run;
 use crate::setup::Setup;
-use crate::setup::Trained;
 
 /// Whether a whole-file literal is a plan or a training config.
 pub(crate) fn recognise_data(data: &Value) -> bool {
     torch::recognise_data(data) || keras::recognise_data(data)
-}
-
-/// The scripts once evaluated, with what their library calls built.
-struct Script {
-    trace: Trace,
-    keras: keras::Objects,
-    jax: jax::Objects,
-    devices: Devices,
-}
-
-fn evaluate(documents: &Documents, devices: Devices, setup: &mut Setup) -> Result<Script> {
-    let mut libraries = Libraries::new(documents, devices, setup);
-    let trace = python::evaluate(&documents.programs, &mut libraries)?;
-    let Libraries { keras, jax, devices, .. } = libraries;
-    setup.steps += trace.steps;
-    Ok(Script { trace, keras, jax, devices })
 }
 
 /// What the inputs describe.
@@ -57,125 +44,76 @@ pub(crate) struct Reading {
     pub runs: Vec<Run>,
     /// The steps that evaluating the scripts took.
     pub steps: u64,
+    /// Whether a launch line in a comment was followed.
+    pub rests_on_comment: bool,
 }
 
-pub(crate) fn runs(documents: &Documents, sources: &[Source], options: &Options) -> Result<Reading> {
-    let mut setup = Setup::new(options, sources);
-    setup.basis = Basis::new(&input::pins(&documents.commands, sources), &options.pins);
-    let runs = lower(documents, &mut setup)?;
-    Ok(Reading { runs, steps: setup.steps })
-}
-
-fn lowered(placement: Option<Placement>, setup: &Setup) -> Result<Run> {
-    let Setup { basis, training, findings, written, options, .. } = setup.clone();
-    let mut run = Run::new(basis, options)?;
-    run.step.batch_size.claim(Voice::Script, training.batch_size);
-    run.step.sequence_length.claim(Voice::Script, training.sequence_length);
-    run.step.accumulation.claim(Voice::Script, training.accumulation);
-    run.step.checkpointing.claim(Voice::Script, training.checkpointing);
-    run.step.optimizer.claim(Voice::Script, training.optimizer);
-    run.step.compute_dtype = training.compute_dtype.into();
-    (run.step.offload_optimizer, run.step.offload_parameters) =
-        (training.offload_optimizer, training.offload_parameters);
-    if training.trained != Trained::These {
-        run.basis.doubt(Aspects::TRAINING, "which variables are trained", None);
-    }
-    run.model = placement.as_ref().map(|placement| placement.model.clone());
-    run.parallelism = Parallelism::Lowered(Box::new(Lowered { placement, written, findings }));
-    Ok(run)
-}
-
-/// Finds the model and the plan, and places one by the other. `None` when there is no model.
-fn lower(documents: &Documents, setup: &mut Setup) -> Result<Vec<Run>> {
-    let mut script = evaluate(documents, Devices::given(documents, setup)?, setup)?;
-    if let Some(devices) = script.devices.retry(&script.trace, setup) {
-        script = evaluate(documents, devices, setup)?;
-    }
-    checks::syntax_error::check(documents, &script.trace, setup);
-    settings::show(&script.trace, setup);
-    note_skipped(&script.trace, setup);
-
-    let wanted = framework(documents, &script, setup.options);
-    let given = documents.model.as_ref().map(|source| given::load(source, wanted, setup)).transpose()?;
-    let placement = match wanted.or(given.as_ref().map(|model| model.framework)) {
-        Some(Framework::Torch) => {
-            let mut run = torch::read(documents, &script.trace, given, setup)?;
-            if let Some(placement) = &crate::place::place(&run)?.placement {
-                setup.training.batch_size =
-                    run.step.batch_size.fact().span().map(|span| crate::basis::Found { value: 1, span });
-                unused::check(documents, &script.trace, placement, setup);
+/// `heeds_comments` says whether a launch line in a comment counts.
+pub(crate) fn runs(
+    documents: &Documents,
+    sources: &[Source],
+    options: &Options,
+    heeds_comments: bool,
+) -> Result<Reading> {
+    let (workspace, mut steps) = (Workspace::new(documents, sources, heeds_comments), 0);
+    let jobs = jobs::find(&workspace, &mut |job| {
+        let script = Script::of(job, &Basis::new(&[], &options.pins), options)?;
+        steps += script.trace.steps;
+        Ok(script.survey())
+    })?;
+    let (mut runs, mut used) = (Vec::new(), HashSet::default());
+    for job in &jobs {
+        let commands: Vec<_> = documents.commands.iter().filter(|line| job.heeds(line.span)).cloned().collect();
+        let basis = Basis::new(&input::pins(&commands, sources), &options.pins);
+        let start = job.scripts.last().map(|file| Span::new(*file, 0..0)).filter(|_| jobs.len() > 1);
+        start.iter().for_each(|start| basis.assume("script", workspace.name(start.file), Origin::Text(*start)));
+        match read(job, basis.clone(), options, &mut used) {
+            Ok(reading) => {
+                runs.extend(reading.runs);
+                steps += reading.steps;
             }
-            run.basis = setup.basis.clone();
-            if let Parallelism::Torch(work) = &mut run.parallelism {
-                work.early.append(&mut setup.findings);
+            // One script that cannot be read must not hide what the others show.
+            Err(error) if start.is_some() && !error.is_limit() && job.model.is_none() => {
+                basis.open(Gap::needed(Aspects::ALL, error.to_string(), "check this script by itself").at(start));
+                used.extend(&job.files);
+                runs.push(Run::new(basis, options)?);
             }
-            return Ok(vec![run]);
+            Err(error) => return Err(error),
         }
-        Some(framework) => {
-            let blank = Run { heap: script.trace.heap.clone(), ..Run::new(setup.basis.clone(), setup.options)? };
-            let mut runs = match framework == Framework::Jax && wanted.is_some() {
-                true => jax::runs(&script, given, &blank, setup.options)?,
-                false => keras::runs(documents, &script, given, &blank, setup.options)?,
-            };
-            setup.basis = runs[0].basis.clone();
-            if (documents.model.is_some() || setup.sources.len() > 1)
-                && let Some(placement) = &crate::place::place(&runs[0])?.placement
-            {
-                unused::check(documents, &script.trace, placement, setup);
+    }
+    unused::note(&workspace, used, &mut runs);
+    Ok(Reading { runs, steps, rests_on_comment: jobs.iter().filter_map(Job::launch).any(|launch| launch.in_comment) })
+}
+
+/// The runs of one job. `used` gains the files that they rest on.
+fn read(job: &Job, basis: Basis, options: &Options, used: &mut HashSet<u32>) -> Result<Reading> {
+    let script = Script::of(job, &basis, options)?;
+    settings::show(&script.trace, options, &basis);
+    skipped::note(&script.trace, &basis);
+    job.gaps.iter().for_each(|gap| basis.open(gap.clone()));
+
+    let wanted = script.framework(job, options);
+    let invalid_code = skipped::invalid_code(job, &script.trace, wanted.is_some());
+    let setup = &mut Setup { basis, ..Setup::new(options, job.workspace.sources) };
+    let given = job.model.map(|source| given::load(source, wanted, setup)).transpose()?;
+    let blank = Run { heap: script.trace.heap.clone(), ..Run::new(setup.basis.clone(), options)? };
+    let mut runs = match wanted.or(given.as_ref().map(|model| model.framework)) {
+        Some(Framework::Torch) => vec![torch::read(job, &script.trace, given, setup)?],
+        Some(Framework::Jax) if wanted.is_some() => jax::runs(&script, given, &blank, options)?,
+        Some(_) => keras::runs(job, &script, given, &blank, options)?,
+        None => {
+            let is_broken =
+                invalid_code.iter().any(|code| code.bears_on_plan) || !job.workspace.documents.malformed.is_empty();
+            if job.logs.is_empty() && job.checkpoints.is_empty() && !is_broken {
+                let gap = Gap::needed(Aspects::ALL, "no model was found, so nothing was checked", Ask::MODEL);
+                blank.basis.open(gap.help("or paste the lines that load it"));
             }
-            (runs[0].basis, runs[0].early) = (setup.basis.clone(), std::mem::take(&mut setup.findings));
-            return Ok(runs);
+            vec![blank]
         }
-        None => None,
     };
-    if let Some(placement) = &placement {
-        unused::check(documents, &script.trace, placement, setup);
+    if let Some(main) = runs.first_mut() {
+        main.invalid_code = invalid_code;
+        used.extend(unused::files_used(job, &script.trace, wanted.is_some(), main));
     }
-    let has_subject = placement.is_some() || !documents.logs.is_empty() || !documents.checkpoints.is_empty();
-    if !has_subject && !setup.findings.iter().any(crate::finding::Finding::is_error) {
-        setup.report(checks::needs_input::nothing_found());
-    }
-    Ok(vec![lowered(placement, setup)?])
-}
-
-/// Lists what the evaluator passed over, and plans in branches that the script does not take.
-fn note_skipped(trace: &Trace, setup: &mut Setup) {
-    const PLAN_CALLS: [&str; 7] = [
-        "LayoutMap",
-        "get_layout_map",
-        "set_distribution",
-        "enable_lora",
-        "zero.Init",
-        "fully_shard",
-        "get_peft_model",
-    ];
-    for (what, span) in &trace.skipped {
-        setup.skip(what, Some(*span));
-    }
-    for (span, outline) in trace.untaken.iter().take(1000) {
-        let called = PLAN_CALLS.into_iter().find(|name| outline.calls(name));
-        let name = called.or(outline.keywords.get("tp_plan").map(String::as_str));
-        if let Some(name) = name.filter(|_| !trace.calls.iter().any(|call| span.contains(call.span))) {
-            setup.skip(
-                format!("this branch with `{name}`, which is not taken with the values assumed"),
-                Some(span.start()),
-            );
-        }
-    }
-}
-
-/// Whose plan this is, if the text says. A plan outranks a mere import.
-fn framework(documents: &Documents, script: &Script, options: &Options) -> Option<Framework> {
-    let data = |recognise: fn(&Value) -> bool| documents.data.iter().any(recognise);
-    if script.keras.has_plan() || data(|data| keras::recognise_data(data) && !torch::recognise_data(data)) {
-        Some(Framework::Keras)
-    } else if jax::has_plan(&script.trace) {
-        Some(Framework::Jax)
-    } else if keras::has_model(&script.trace) {
-        Some(Framework::Keras)
-    } else if data(torch::recognise_data) || torch::recognise_script(&script.trace, &documents.commands) {
-        Some(Framework::Torch)
-    } else {
-        keras::named_rules(&script.trace, options.mesh.as_ref()).map(|_| Framework::Keras)
-    }
+    Ok(Reading { runs, steps: script.trace.steps, rests_on_comment: false })
 }

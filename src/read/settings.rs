@@ -1,61 +1,63 @@
 //! Environment variables and command-line arguments that a script reads.
 
-use crate::basis::{Found, Origin};
-use crate::input::{Command, Documents, Span, shell};
+use super::job::Job;
+use super::launch::{Flag, Launch, plain};
+use crate::basis::{Basis, Origin};
+use crate::input::Span;
+use crate::options::Options;
 use crate::python::{Kind, Trace, Value};
-use crate::setup::Setup;
 
-fn same_name(a: &str, b: &str) -> bool {
-    let normal = |name: &str| name.trim_start_matches(['-', '$']).replace('-', "_");
-    normal(a) == normal(b)
+/// The flags by which scripts take the path of a DeepSpeed config.
+const CONFIG_FLAGS: [&str; 6] =
+    ["deepspeed", "deepspeed_config", "deepspeed_config_path", "ds", "ds_config", "ds_config_path"];
+
+/// What a script is given from outside. The options outrank the shell.
+pub(super) struct Settings<'a> {
+    options: &'a Options,
+    pub launch: Option<&'a Launch>,
+    environment: Vec<Flag>,
+    /// The path of a DeepSpeed config that is given as a file. It stands for the flag that would name it.
+    config: Option<Value>,
 }
 
-/// `--name value`, `--name=value` and `NAME=value` on the lines that start a script.
-pub(super) fn launched(commands: &[Command]) -> Vec<(String, Found<String>)> {
-    let mut settings = Vec::new();
-    let lines = commands.iter().filter(|line| line.value.contains(".py") || line.value.starts_with("export "));
-    for (line, words) in lines.flat_map(|line| shell::commands(line, "").into_iter().map(move |words| (line, words))) {
-        let (mut words, mut after_script) = (words.iter().map(|word| word.value.as_str()).peekable(), false);
-        while let Some(word) = words.next() {
-            let setting = match word.split_once('=') {
-                Some((name, value)) if name.starts_with("--") == after_script => Some((name, value.to_owned())),
-                None if after_script && word.starts_with("--") => {
-                    let values: Vec<_> = std::iter::from_fn(|| words.next_if(|next| !next.starts_with('-'))).collect();
-                    Some((word, if values.is_empty() { "True".to_owned() } else { values.join(" ") }))
-                }
-                _ => None,
-            };
-            after_script |= word.ends_with(".py");
-            settings.extend(setting.map(|(name, value)| (name.to_owned(), Found { value, span: line.span })));
-        }
+impl<'a> Settings<'a> {
+    pub fn new(job: &'a Job, options: &'a Options) -> Self {
+        let config = job.data.iter().find(|data| data.get("zero_optimization").is_some());
+        let config = config.map(|data| Value::str(job.workspace.name(data.span.file), data.span.start()));
+        Self { options, launch: job.launch(), environment: job.environment(), config }
     }
-    settings
-}
 
-/// A DeepSpeed config that is given as a file stands for the argument that would name it.
-pub(super) fn for_given_config(documents: &Documents, setup: &Setup) -> Vec<(String, Found<String>)> {
-    let config = documents.data.iter().find(|data| data.get("zero_optimization").is_some());
-    let file = config
-        .and_then(|data| Some(Found { value: data.span.source(setup.sources)?.name.clone(), span: data.span.start() }));
-    let names = ["deepspeed", "deepspeed_config", "deepspeed_config_path", "ds", "ds_config", "ds_config_path"];
-    file.iter().flat_map(|file| names.map(|name| (format!("--{name}"), file.clone()))).collect()
-}
-
-/// The value that the options, or else a launch line, give to a setting that is read at `span`.
-pub(super) fn find(name: &str, launched: &[(String, Found<String>)], span: Span, setup: &Setup) -> Option<Value> {
-    if let Some((_, text)) = setup.options.values.iter().rfind(|(given, _)| same_name(given, name)) {
-        return Some(Value::str(text.as_str(), span));
+    /// The text that the options give to a setting that is read at `span`.
+    pub fn option(&self, name: &str, span: Span) -> Option<Value> {
+        option(self.options, name).map(|text| Value::str(text, span))
     }
-    let (_, found) = launched.iter().rfind(|(given, _)| same_name(given, name))?;
-    Some(if found.value.contains(['$', '{']) {
-        Value::unknown("a shell variable", found.span)
-    } else {
-        Value::str(found.value.as_str(), found.span)
-    })
+
+    pub fn variable(&self, name: &str, span: Span) -> Option<Value> {
+        self.option(name, span).or_else(|| last(&self.environment, name))
+    }
+
+    pub fn flag(&self, name: &str, span: Span) -> Option<Value> {
+        let name = plain(name);
+        let config = || self.config.clone().filter(|_| CONFIG_FLAGS.contains(&&*name));
+        self.option(&name, span).or_else(|| last(&self.launch?.passed, &name)).or_else(config)
+    }
+
+    pub fn flags(&self) -> Vec<String> {
+        let passed = self.launch.into_iter().flat_map(|launch| &launch.passed).map(|flag| flag.name.clone());
+        passed.chain(self.options.values.iter().map(|(name, _)| plain(name))).collect()
+    }
+}
+
+fn last(flags: &[Flag], name: &str) -> Option<Value> {
+    flags.iter().rfind(|flag| flag.name == name).map(Flag::text)
+}
+
+fn option<'a>(options: &'a Options, name: &str) -> Option<&'a str> {
+    options.values.iter().rfind(|(given, _)| plain(given) == plain(name)).map(|(_, text)| text.as_str())
 }
 
 /// Shows the settings that were read as assumptions, but nothing that may be a credential.
-pub(super) fn show(trace: &Trace, setup: &mut Setup) {
+pub(super) fn show(trace: &Trace, options: &Options, basis: &Basis) {
     const SECRET: [&str; 7] = ["token", "key", "secret", "pass", "user", "auth", "credential"];
     for (name, value) in &trace.settings {
         let text = match &value.kind {
@@ -67,7 +69,7 @@ pub(super) fn show(trace: &Trace, setup: &mut Setup) {
             }
             _ => continue,
         };
-        let given = setup.options.values.iter().any(|(given, _)| same_name(given, name));
-        setup.assume(name, text, if given { Origin::Option } else { Origin::Text(value.span) });
+        let given = option(options, name).is_some();
+        basis.assume(name, text, if given { Origin::Option } else { Origin::Text(value.span) });
     }
 }

@@ -18,6 +18,7 @@ pub(crate) use step::{MEMORY_FRACTION, Purpose, Step, memory_fraction};
 use crate::basis::{Basis, Origin};
 use crate::error::Result;
 use crate::finding::Finding;
+use crate::input::Span;
 use crate::model::Model;
 use crate::options::Options;
 use crate::placement::Placement;
@@ -35,10 +36,23 @@ pub(crate) struct Run {
     pub accelerator: Option<Accelerator>,
     /// Whether the script builds this plan and leaves it aside, while it uses another.
     pub is_spare: bool,
+    /// Whether its errors follow only from a launch line in a comment.
+    pub is_hinted: bool,
+    pub invalid_code: Vec<InvalidCode>,
     /// Keeps the lists and dicts of the script's values, which are emptied when it goes.
     pub heap: Rc<Heap>,
     /// What was found through a `Setup`, outside the registry.
     pub early: Vec<Finding>,
+}
+
+/// A statement of the script that is not Python.
+#[derive(Clone, Debug)]
+pub(crate) struct InvalidCode {
+    pub span: Span,
+    /// The parser's complaint.
+    pub reason: String,
+    /// Whether it sets rules, or calls something that the plan or the model depends on.
+    pub bears_on_plan: bool,
 }
 
 /// How the model is spread over the devices, with what else is particular to its framework.
@@ -74,6 +88,8 @@ impl Run {
             step: Step::new(options),
             accelerator,
             is_spare: false,
+            is_hinted: false,
+            invalid_code: Vec::new(),
             heap: Rc::default(),
             early: Vec::new(),
         })

@@ -42,7 +42,9 @@ impl Scratch {
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        fs::write(self.path(name), content).expect("the scratch folder is writable");
+        let path = self.path(name);
+        let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+        folder.and_then(|()| fs::write(&path, content)).expect("the scratch folder is writable");
     }
 
     pub fn read(&self, name: &str) -> String {

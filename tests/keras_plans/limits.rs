@@ -6,13 +6,13 @@ use crate::{HEAD, assert_splits_query, tiny_gemma, with_map};
 #[test]
 fn runaway_input_is_refused_by_name() {
     let cases = [
-        ("while True:\n    pass".to_owned(), "evaluation step limit"),
-        ("for i in range(10**12):\n    n = i".to_owned(), "evaluation step limit"),
-        ("x = list(range(10**12))".to_owned(), "list length limit"),
-        ("x = [0] * 10**9".to_owned(), "list length limit"),
+        ((0..60).map(|n| format!("def f{n}():\n    f{}()\n", n + 1)).collect::<String>() + "f0()", "call depth limit"),
+        (
+            (0..30).map(|n| format!("def f{n}():\n    f{0}()\n    f{0}()\n", n + 1)).collect::<String>()
+                + "f30 = int\nf0()",
+            "evaluation step limit",
+        ),
         ("for i in range(10**12):\n    rules[f'k{i}'] = ()".to_owned(), "rule limit"),
-        ("s = 'ab'\nwhile True:\n    s += s".to_owned(), "string length limit"),
-        ("def f():\n    return f()\nf()".to_owned(), "call depth limit"),
         (format!("x = {}", "(".repeat(100_000)), "nesting limit"),
         (format!("x = {}1", "-".repeat(100_000)), "expression length limit"),
         (format!("x = 1{}", " + 1".repeat(100_000)), "expression length limit"),

@@ -45,6 +45,12 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     if !matches!(shared.format, Format::Text | Format::Json) {
         return Err(Error::new("repair writes its list of changes as text or json"));
     }
+    if let Some(folder) = shared.paths().find(|path| path.is_dir()) {
+        return Err(Error::new(format!(
+            "{} is a folder; name the files in it that are to be repaired",
+            folder.display()
+        )));
+    }
     let (inputs, options) = shared.read()?;
     let mut paths: Vec<&Path> = shared.paths().collect();
     let (mut files, mut setting) = (Vec::new(), Setting { inputs: Vec::new(), options });

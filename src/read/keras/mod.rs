@@ -35,11 +35,12 @@ use timeline::{Active, Timeline};
 use super::{Devices, Script, facts, torch};
 use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::Result;
-use crate::input::{Documents, Span};
+use crate::input::Span;
 use crate::model::Model;
 use crate::options::Options;
 use crate::placement::Mesh;
 use crate::python::{Call, CallId, Trace};
+use crate::read::job::Job;
 use crate::run::layouts::{KerasRun, Optimizer, Refusal};
 use crate::run::{Fact, Parallelism, Run, Unknown};
 use crate::versions::Library;
@@ -59,7 +60,7 @@ struct Context<'a> {
 
 /// A run for each pair of a model and a plan, the main one first. Each starts out as `blank`.
 pub(super) fn runs(
-    documents: &Documents,
+    job: &Job,
     script: &Script,
     given: Option<Model>,
     blank: &Run,
@@ -68,7 +69,7 @@ pub(super) fn runs(
     let (trace, objects, devices) = (&script.trace, &script.keras, &script.devices);
     blank.basis.version(Library::Keras);
     let mut refusals = objects.refusals(trace);
-    let bare = bare_map(documents, script, options, &blank.basis, &mut refusals)?;
+    let bare = bare_map(job, script, options, &blank.basis, &mut refusals)?;
     let (timeline, creations) = (Timeline::new(trace, objects), models::creations(trace));
     let context = Context { trace, objects, devices, options, timeline, creations, given, bare };
 
@@ -95,7 +96,7 @@ pub(super) fn runs(
 }
 
 fn bare_map(
-    documents: &Documents,
+    job: &Job,
     script: &Script,
     options: &Options,
     basis: &Basis,
@@ -104,13 +105,13 @@ fn bare_map(
     let (trace, objects) = (&script.trace, &script.keras);
     let mesh = objects.meshes.values().next_back();
     let mut rules: Vec<_> =
-        documents.data.iter().filter(|data| !torch::recognise_data(data)).map(bare::Rules::Dict).collect();
+        job.data.iter().filter(|data| !torch::recognise_data(data)).map(bare::Rules::Dict).collect();
     if objects.maps.is_empty() && objects.distributions.is_empty() {
         rules.extend(named_rules(trace, mesh.map_or(options.mesh.as_ref(), |own| own.mesh.as_ref())));
     } else if let Some(rules) = rules.drain(..).next() {
         basis.note("these rules, since the script builds a plan of its own", rules.span().start());
     }
-    if let Some(config) = documents.data.iter().find(|data| torch::recognise_data(data)) {
+    if let Some(config) = job.data.iter().find(|data| torch::recognise_data(data)) {
         basis.note("this PyTorch config, which has no bearing on a Keras model", config.span.start());
     }
     (!rules.is_empty()).then(|| bare::map(&rules, mesh.cloned(), trace, options, basis, refusals)).transpose()

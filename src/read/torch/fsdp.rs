@@ -60,7 +60,7 @@ fn of_accelerate(run: &Run) -> Option<Fsdp> {
 }
 
 fn of_trainer(run: &Run, basis: &Basis) -> Option<Fsdp> {
-    let alone = run.documents.data.iter().find(|data| run.trainer.is_none() && Data::of(data) == Some(Data::Fsdp));
+    let alone = run.job.data.iter().find(|data| run.trainer.is_none() && Data::of(data) == Some(Data::Fsdp));
     if let Some(file) = alone {
         let settings = Arguments { span: file.span.start(), ..Arguments::of_mapping(file) };
         return Some(for_trainer(settings, basis));
@@ -197,7 +197,7 @@ pub(super) fn cast(fsdp: &Fsdp, run: &Run, model: &mut Model, step: &Step) {
 /// The trainer's `fsdp_config`: a dict, or the file that is given for its path.
 fn trainers_config(run: &Run) -> Option<Arguments> {
     let given = run.trainer_value("fsdp_config")?;
-    let file = || run.documents.data.iter().find(|data| Data::of(data) == Some(Data::Fsdp));
+    let file = || run.job.data.iter().find(|data| Data::of(data) == Some(Data::Fsdp));
     let config = given.entries().map_or_else(|| Some(changes::items(run, given, file()?)), |_| Some(given.clone()))?;
     Some(Arguments::of_mapping(&config).without_prefix("fsdp_"))
 }

@@ -6,7 +6,6 @@ mod data;
 pub(crate) mod devices;
 mod freezing;
 mod fsdp;
-pub(crate) mod launch;
 pub(crate) mod loading;
 mod lora_config;
 mod plugins;
@@ -24,9 +23,9 @@ use crate::basis::{Aspects, Basis, Found, Gap};
 use crate::checks::torch as checks;
 use crate::error::Result;
 use crate::help::Ask;
-use crate::input::Documents;
 use crate::model::Model;
 use crate::python::{Call, Trace, Value};
+use crate::read::job::Job;
 use crate::run::torch::tensor::{Request, tensor_axis};
 use crate::run::torch::{Plans, Strategy, Workload};
 use crate::run::{Parallelism, Step};
@@ -60,7 +59,7 @@ pub(crate) fn recognise_data(data: &Value) -> bool {
 }
 
 /// Whether the scripts or commands are PyTorch's.
-pub(crate) fn recognise_script(trace: &Trace, commands: &[crate::input::Command]) -> bool {
+pub(crate) fn recognise_script(trace: &Trace, job: &Job) -> bool {
     let is_torch =
         |call: &Call| CALLS.contains(&call.name()) || run::is_trainer_arguments(trace, call) || loading::is_load(call);
     let is_plan = |value: &Value| Data::of(value).is_some_and(|kind| !matches!(kind, Data::Distributed | Data::Fsdp));
@@ -69,22 +68,17 @@ pub(crate) fn recognise_script(trace: &Trace, commands: &[crate::input::Command]
         || ["tp_plan", "tensor_parallel_size"].iter().any(|name| trace.global(name).is_some())
         || trace.bare.iter().any(recognise_data)
         || trace.globals.iter().chain(&trace.returned).any(|(_, value)| is_plan(value))
-        || !launch::read(commands, &[]).is_empty()
+        || job.launch().is_some_and(|launch| launch.has_plan())
 }
 
 /// The device count that launch lines and accelerate's YAML give, which scripts are evaluated with.
-pub(crate) fn launched_devices(documents: &Documents) -> Option<Found<u64>> {
-    devices::launched(&Run::new(documents, &Trace::default(), &[]))
+pub(crate) fn launched_devices(job: &Job) -> Option<Found<u64>> {
+    devices::launched(&Run::new(job, &Trace::default(), &[]))
 }
 
 /// `given` is the model that is given apart from the plan.
-pub(crate) fn read(
-    documents: &Documents,
-    trace: &Trace,
-    given: Option<Model>,
-    setup: &mut Setup,
-) -> Result<crate::run::Run> {
-    let (script, options) = (Run::new(documents, trace, setup.sources), setup.options);
+pub(crate) fn read(job: &Job, trace: &Trace, given: Option<Model>, setup: &mut Setup) -> Result<crate::run::Run> {
+    let (script, options) = (Run::new(job, trace, setup.sources), setup.options);
     let mut step = Step::new(options);
     training::of_script(&script, &mut step);
     list_unchecked(&script, setup);

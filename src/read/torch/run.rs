@@ -1,18 +1,19 @@
 //! All that the inputs say about one PyTorch run, before any of it is judged.
 
 use super::data::Data;
-use super::launch::{self, Launch, Launcher};
 use super::loading;
 use crate::finding::Severity;
-use crate::input::{Documents, Source};
+use crate::input::{Launcher, Source};
 use crate::python::{Call, CallId, Doubt, DoubtKind, Trace, Value};
 use crate::read::facts::{fact, unknown};
+use crate::read::job::Job;
+use crate::read::launch::Launch;
 use crate::run::torch::arguments::{self, Arguments};
 use crate::run::torch::{Harness, Launched, Site, TrainerArguments};
 use crate::run::{Fact, Unknown};
 
 pub(crate) struct Run<'a> {
-    pub documents: &'a Documents,
+    pub job: &'a Job<'a>,
     pub trace: &'a Trace,
     pub sources: &'a [Source],
     pub launches: Vec<Launch>,
@@ -51,8 +52,8 @@ impl std::ops::Deref for Run<'_> {
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(documents: &'a Documents, trace: &'a Trace, sources: &'a [Source]) -> Self {
-        let launches = launch::read(&documents.commands, sources);
+    pub(super) fn new(job: &'a Job<'a>, trace: &'a Trace, sources: &'a [Source]) -> Self {
+        let launches = job.launches.iter().filter(|launch| launch.has_plan()).cloned().collect::<Vec<_>>();
         let launch = launches.last();
         let harness = Harness {
             launch: launch.map(|launch| Launched {
@@ -61,14 +62,14 @@ impl<'a> Run<'a> {
                 process_flag: launch.process_flag().cloned(),
                 processes: launch.devices(),
             }),
-            accelerate: accelerate(documents, trace, launch),
-            accelerate_file: accelerate_file(documents, trace).cloned(),
+            accelerate: accelerate(job, trace, launch),
+            accelerate_file: accelerate_file(job, trace).cloned(),
             accelerator: trace.named("Accelerator").next_back().map(|(_, call)| Arguments::of_call(call)),
             trainer: None,
             has_trainer: trace.calls.iter().any(|call| is_trainer(trace, call))
                 || trace.instances.iter().any(|own| trace.is_from(&own.base, &TRAINER_PACKAGES) && own.is_a("Trainer")),
         };
-        let mut run = Self { documents, trace, sources, launches, harness, load: loading::main_load(trace) };
+        let mut run = Self { job, trace, sources, launches, harness, load: loading::main_load(trace) };
         run.harness.trainer = trainer(&run);
         run
     }
@@ -120,7 +121,7 @@ impl<'a> Run<'a> {
     /// The mappings of one kind that stand on their own, files first.
     pub(super) fn mappings(&self, kind: Data) -> Vec<Value> {
         let named = self.trace.globals.iter().chain(&self.trace.returned).map(|(_, value)| value);
-        let all = self.documents.data.iter().chain(&self.trace.bare).chain(named);
+        let all = self.job.data.iter().chain(&self.trace.bare).chain(named);
         let mut found: Vec<Value> = all.filter(|value| Data::of(value) == Some(kind)).cloned().collect();
         found.dedup_by_key(|value| value.span);
         found
@@ -128,7 +129,7 @@ impl<'a> Run<'a> {
 
     /// Whether the value was written in a JSON or YAML file, not in Python.
     pub fn is_in_file(&self, value: &Value) -> bool {
-        self.documents.data.iter().any(|data| data.span.file == value.span.file && data.span.contains(value.span))
+        self.job.data.iter().any(|data| data.span.file == value.span.file && data.span.contains(value.span))
     }
 
     /// Whether the branch picks out some of the processes, as `if rank == 0` does.
@@ -153,12 +154,12 @@ impl<'a> Run<'a> {
     }
 }
 
-fn accelerate_file<'a>(documents: &'a Documents, trace: &'a Trace) -> Option<&'a Value> {
-    documents.data.iter().chain(&trace.bare).rfind(|data| Data::of(data) == Some(Data::Accelerate))
+fn accelerate_file<'a>(job: &'a Job<'a>, trace: &'a Trace) -> Option<&'a Value> {
+    job.data.iter().chain(&trace.bare).rfind(|data| Data::of(data) == Some(Data::Accelerate))
 }
 
-fn accelerate(documents: &Documents, trace: &Trace, launch: Option<&Launch>) -> Arguments {
-    let file = accelerate_file(documents, trace);
+fn accelerate(job: &Job, trace: &Trace, launch: Option<&Launch>) -> Arguments {
+    let file = accelerate_file(job, trace);
     let mut all = file.map(Arguments::of_mapping).unwrap_or_default();
     for section in ["fsdp_config", "deepspeed_config", "parallelism_config"] {
         let nested = all.get(section).map(Arguments::of_mapping).unwrap_or_default();

@@ -150,13 +150,13 @@ fn written_alone(run: &Run) -> Option<(Route, Arguments)> {
     if let Some(call) = run.last("DistributedConfig") {
         return Some((Route::DistributedConfig, distributed_config(call)));
     }
-    let whole_files = || run.documents.data.iter().chain(&run.trace.bare);
+    let whole_files = || run.job.data.iter().chain(&run.trace.bare);
     if let Some(fields) = whole_files().find(|data| Data::of(data) == Some(Data::Distributed)) {
         return Some((Route::Alone, Arguments::of_mapping(fields)));
     }
     let is_plan = |data: &&Value| Data::of(data) == Some(Data::TpPlan);
     let is_empty = |data: &&Value| data.truth() == Some(false);
-    let dict = whole_files().find(is_plan).or_else(|| run.documents.data.iter().find(is_empty)).cloned();
+    let dict = whole_files().find(is_plan).or_else(|| run.job.data.iter().find(is_empty)).cloned();
     // Where nothing is loaded, `tp_plan = …` and `tp_size = …` are keywords that were pasted without their call.
     let mut given = if run.load.is_none() { globals(run, &["tp_plan", SIZES[0]]) } else { Arguments::default() };
     let dict = dict.or_else(|| given.get("tp_plan").cloned()).or_else(|| run.mappings(Data::TpPlan).pop());

@@ -51,7 +51,7 @@ fn from_hub(run: &Run, config: Option<&Call>, has_plan: bool, setup: &mut Setup)
     let known = names.iter().find_map(|name| Some((name.as_str().filter(|id| torch::knows(id))?, name.span)));
     let Some((id, span)) = known else {
         // A checkpoint or a log can be judged without its model.
-        if has_plan || (run.documents.checkpoints.is_empty() && run.documents.logs.is_empty()) {
+        if has_plan || (run.job.checkpoints.is_empty() && run.job.logs.is_empty()) {
             setup.report(missing(run, names.first()));
         }
         return Ok(None);

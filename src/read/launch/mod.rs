@@ -2,59 +2,61 @@
 
 mod flags;
 
+pub(super) use flags::{Flag, plain};
+
 use crate::basis::Found;
 use crate::input::shell::{self, Word};
-use crate::input::{self, Command, Source, Span};
+use crate::input::{self, Command, Launcher, Source, Span};
 use crate::python::Value;
 use crate::run::torch::arguments::{self, Arguments};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Launcher {
-    Torchrun,
-    DeepSpeed,
-    Accelerate,
-    Python,
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Launch {
     pub launcher: Launcher,
+    /// Whether it is `torch.distributed.launch`, which tells the script its rank by a flag.
+    pub is_legacy: bool,
+    pub span: Span,
+    pub in_comment: bool,
+    /// The path of the script that it starts, unless that is left to a variable or a placeholder.
+    pub target: Option<String>,
     /// The launcher's own flags, and the environment variables set before it.
     pub flags: Arguments,
     /// The flags that go to the script.
     pub script: Arguments,
+    /// The script and its arguments, word by word.
+    pub words: Vec<Word>,
+    /// Its flags and its environment variables as they are written, for the script's own parser.
+    pub passed: Vec<Flag>,
+    pub variables: Vec<Flag>,
 }
 
-/// A `python` line is a launch only when it has one of these.
+/// A `python` line says something of the plan only when it has one of these.
 const PLAN_FLAGS: [&str; 4] = ["deepspeed", "fsdp", "tensor_parallel_size", "per_device_train_batch_size"];
 
-/// The launches among `commands`. With `sources`, each value's span is its own word, not the whole command.
+/// The launches among `commands`.
 pub(super) fn read(commands: &[Command], sources: &[Source]) -> Vec<Launch> {
-    let of_line = |line: &Command| {
-        let (commands, span) = (shell::commands(line, line.span.text(sources)), line.span);
-        commands.into_iter().filter_map(move |words| Launch::parse(&words, span))
-    };
-    commands.iter().flat_map(of_line).collect()
+    let mut launches = Vec::new();
+    for line in commands {
+        let commands = shell::commands(line, line.span.text(sources));
+        launches.extend(commands.iter().filter_map(|words| Launch::parse(words, line)));
+    }
+    launches
+}
+
+/// The variables that a line exports.
+pub(super) fn exports(line: &Command, sources: &[Source]) -> Vec<Flag> {
+    let commands = shell::commands(line, line.span.text(sources));
+    let exports = commands.iter().filter(|words| words.first().is_some_and(|first| first.value == "export"));
+    exports.flatten().filter_map(Flag::assignment).collect()
 }
 
 /// The launcher that these words start with, and how many of them name it.
 fn launcher(words: &[Word]) -> Option<(Launcher, usize)> {
-    let text = |index: usize| words.get(index).map(|word| word.value.as_str());
-    Some(match (text(0)?.rsplit('/').next()?, text(1)?) {
-        ("torchrun", _) => (Launcher::Torchrun, 1),
-        ("deepspeed", _) => (Launcher::DeepSpeed, 1),
-        ("accelerate", "launch") => (Launcher::Accelerate, 2),
-        ("accelerate-launch", _) => (Launcher::Accelerate, 1),
-        ("-m", "torch.distributed.run" | "torch.distributed.launch") => (Launcher::Torchrun, 2),
-        ("-m", "accelerate.commands.launch") => (Launcher::Accelerate, 2),
-        ("-m", "deepspeed.launcher.runner") => (Launcher::DeepSpeed, 2),
-        (program, _) if program.starts_with("python") => (Launcher::Python, 1),
-        _ => return None,
-    })
+    Launcher::named(&words.first()?.value, &words.get(1)?.value)
 }
 
 impl Launch {
-    fn parse(words: &[Word], span: Span) -> Option<Self> {
+    fn parse(words: &[Word], line: &Command) -> Option<Self> {
         let program = words.iter().position(|word| !word.value.contains('='))?;
         let first = words[program].value.as_str();
         // A wrapper has options of its own, which may name a launcher, as in `uv run --with deepspeed torchrun`.
@@ -64,8 +66,14 @@ impl Launch {
         let named = (program..end).filter_map(|at| Some((at, launcher(&words[at..])?)));
         let is_option =
             |at: usize| at > 0 && ["--with", "--extra", "-n", "-J", "--job-name"].contains(&&*words[at - 1].value);
-        let (at, (launcher, length)) =
-            named.filter(|(at, _)| !is_option(*at)).min_by_key(|(_, (launcher, _))| *launcher == Launcher::Python)?;
+        let named = named.filter(|(at, _)| !is_option(*at));
+        // `./train.py` and `uv run train.py` name no launcher.
+        let direct = || {
+            (program..end + usize::from(is_wrapped))
+                .find(|at| words.get(*at).is_some_and(|it| it.value.ends_with(".py")))
+        };
+        let named = named.min_by_key(|(_, (launcher, _))| *launcher == Launcher::Python);
+        let (at, (launcher, length)) = named.or_else(|| Some((direct()?, (Launcher::Python, 0))))?;
         let rest = &words[at + length..];
         let is_script = |word: &Word| word.value.ends_with(".py") || ["-m", "--module"].contains(&&*word.value);
         // Without a script in sight, the first variable that is no flag's value may be it.
@@ -75,9 +83,40 @@ impl Launch {
         };
         let script = rest.iter().position(is_script).or_else(|| (0..rest.len()).find(is_variable));
         let (own, passed) = rest.split_at(script.unwrap_or(rest.len()));
-        let (mut flags, script) = (flags::read(own, span), flags::read(passed, span));
-        flags.entries.extend(words[..at].iter().filter_map(flags::assignment));
-        (launcher != Launcher::Python || script.any(&PLAN_FLAGS).is_some()).then_some(Self { launcher, flags, script })
+        let is_module = passed.first().is_some_and(|word| word.value.starts_with('-'));
+        let ((own, hidden), arguments) = (flags::read(own), &passed[usize::from(is_module)..]);
+        let (passed, more) = flags::read(arguments);
+        let variables: Vec<_> = words[..at].iter().filter_map(Flag::assignment).collect();
+        let path =
+            |word: &Word| if is_module { format!("{}.py", word.value.replace('.', "/")) } else { word.value.clone() };
+        let is_name = |path: &String| !path.rsplit('/').next().unwrap_or(path).contains(['$', '{', '<']);
+        let launch = Self {
+            launcher,
+            is_legacy: length == 2 && words[at + 1].value == "torch.distributed.launch",
+            span: line.span,
+            in_comment: line.in_comment,
+            target: arguments.first().map(path).filter(is_name),
+            flags: flags::arguments(&[own, variables.clone()].concat(), hidden, line.span),
+            script: flags::arguments(&passed, more, line.span),
+            words: arguments.to_vec(),
+            passed,
+            variables,
+        };
+        // `python -m pip` and `python -c` start no script.
+        let is_tool = arguments.first().is_none_or(|first| is_module && ["pip", "venv", "uv"].contains(&&*first.value));
+        (launch.has_plan() || !is_tool).then_some(launch)
+    }
+
+    /// Whether it starts several processes, or passes flags of a plan.
+    pub fn has_plan(&self) -> bool {
+        self.launcher != Launcher::Python || self.script.any(&PLAN_FLAGS).is_some()
+    }
+
+    /// `sys.argv`, as far as it is known, and the reason if there may be more.
+    pub fn command_line(&self) -> (Vec<Value>, Option<Value>) {
+        let hidden = self.script.hidden.clone();
+        let known = self.words.iter().take_while(|word| hidden.as_ref().is_none_or(|more| more.span != word.span));
+        (known.map(|word| flags::text(&word.value, word.span)).collect(), hidden.clone())
     }
 
     /// The flag that says how many processes there are on one machine, or in all for accelerate.

@@ -1,0 +1,44 @@
+//! The programs that start a script.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Launcher {
+    Torchrun,
+    DeepSpeed,
+    Accelerate,
+    Python,
+}
+
+/// The words that name each launcher of several processes.
+const NAMES: [(&str, Launcher); 8] = [
+    ("torchrun", Launcher::Torchrun),
+    ("deepspeed", Launcher::DeepSpeed),
+    ("accelerate launch", Launcher::Accelerate),
+    ("accelerate-launch", Launcher::Accelerate),
+    ("-m torch.distributed.run", Launcher::Torchrun),
+    ("-m torch.distributed.launch", Launcher::Torchrun),
+    ("-m accelerate.commands.launch", Launcher::Accelerate),
+    ("-m deepspeed.launcher.runner", Launcher::DeepSpeed),
+];
+
+impl Launcher {
+    /// The launcher that a command's first two words name, and how many of them do.
+    pub fn named(first: &str, second: &str) -> Option<(Self, usize)> {
+        let program = first.rsplit('/').next().unwrap_or(first);
+        let named = NAMES.iter().find_map(|(name, launcher)| match name.split_once(' ') {
+            Some(words) => (words == (program, second)).then_some((*launcher, 2)),
+            None => (*name == program).then_some((*launcher, 1)),
+        });
+        named.or(program.starts_with("python").then_some((Self::Python, 1)))
+    }
+}
+
+/// Where a launch of several processes starts in a line that may be prose or Python.
+pub(super) fn find(line: &str) -> Option<usize> {
+    let start = |(name, launcher): &(&str, Launcher)| {
+        // DeepSpeed is also a package, and is often spoken of.
+        let next = if *launcher == Launcher::DeepSpeed && !name.starts_with('-') { " --" } else { " " };
+        let (at, _) = line.match_indices(name).find(|(at, _)| line[at + name.len()..].starts_with(next))?;
+        if name.starts_with('-') { line[..at].rfind("python") } else { Some(at) }
+    };
+    NAMES.iter().filter_map(start).min()
+}
