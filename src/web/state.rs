@@ -108,9 +108,17 @@ impl State {
 
     pub fn visiting(visit: Visit) -> Self {
         let (workspace, notice) = (visit.workspace.clone(), visit.notice.clone());
+        visit.enter();
         let mut state = Self { visit: Some(Rc::new(visit)), ..Self::default() };
         state.replace(workspace);
         Self { notice, ..state }
+    }
+
+    /// It stays true while the example is typed in, so that nothing moves under the caret.
+    pub fn shows_example(&self) -> bool {
+        let opened = self.visit.as_ref().and_then(|visit| visit.workspace.files.first());
+        opened
+            .is_some_and(|opened| opened.is_example && self.workspace.files.iter().any(|file| file.name == opened.name))
     }
 
     fn apply(&mut self, action: Action) {
@@ -155,19 +163,24 @@ impl State {
             Action::Reveal(file, range) => self.reveal(file, range, true),
             Action::Point(pointed) => self.pointed = pointed,
             Action::Filter(finding) => self.finding = finding,
-            Action::Show(dialog) => self.dialog = dialog,
+            Action::Show(dialog) => {
+                // It may list the drafts.
+                self.visit.iter().for_each(|visit| visit.save());
+                self.dialog = dialog;
+            }
             Action::Notify(notice) => self.notice = notice,
         }
     }
 
     /// Each draft has its own history, so that Undo never carries the text of one into another.
     fn visit(&mut self, visit: Visit) {
-        if self.visit.is_none() {
-            self.edit(None, |workspace| *workspace = (*visit.workspace).clone());
-            (self.dialog, self.notice) = (None, Some(Notice::Changed("Replaced the plan".to_owned())));
-        } else {
+        if let Some(last) = &self.visit {
+            last.leave();
             let dialog = self.dialog.take().filter(|open| *open == Dialog::Drafts && visit.entry == Entry::Same);
             *self = Self { dialog, reveal: self.reveal.take(), ..Self::visiting(visit) };
+        } else {
+            self.edit(None, |workspace| *workspace = (*visit.workspace).clone());
+            (self.dialog, self.notice) = (None, Some(Notice::Changed("Replaced the plan".to_owned())));
         }
         self.reveal(0, 0..0, false);
     }
@@ -187,6 +200,7 @@ impl State {
             workspace = Rc::new(Rc::unwrap_or_clone(workspace).with_a_file());
         }
         self.open = self.open.min(workspace.files.len() - 1);
+        self.visit.iter().for_each(|visit| visit.hold(&workspace));
         (self.workspace, self.finding, self.notice) = (workspace, None, None);
     }
 
@@ -210,13 +224,14 @@ impl State {
         (self.dialog, self.notice) = (None, Some(Notice::Changed(format!("Opened {}", words::list(names, "and")))));
     }
 
-    /// The editor stays on the plan, which may be still to be pasted.
+    /// The editor stays on the plan, which may be still to be pasted. The new file is named as the model only where it
+    /// may have a rival, since rules that were pasted with it are then passed over.
     fn add_model(&mut self, text: &str) {
         let name =
             self.workspace.free_name(if text.trim_start().starts_with('{') { "model.json" } else { "model.txt" });
         self.edit(None, |workspace| {
+            workspace.enter("model", if workspace.files.len() > 1 { &name } else { "" });
             workspace.files.push(Document::new(&name, text));
-            workspace.enter("model", &name);
         });
         (self.dialog, self.notice) = (None, Some(Notice::Changed(format!("Added the model as {name}"))));
     }

@@ -197,6 +197,11 @@ def test_a_second_config_keeps_the_first_and_either_can_be_the_model(visit):
     lens.button("Model: Choose…").click()
     lens.button("Use config-2.json").click()
     expect(lens.verdict).to_contain_text("config-2.json on 2 devices")
+    lens.button("config-2.json").dblclick()
+    lens.page.keyboard.type("small.json\n")
+    expect(lens.verdict).to_contain_text("small.json on 2 devices")
+    lens.button("Remove small.json").click()
+    expect(lens.verdict).to_contain_text("config.json on 2 devices")
 
 
 @pytest.mark.parametrize("others", [[], ["adapter_config.json", "config.json"]], ids=["alone", "with configs"])

@@ -57,25 +57,25 @@ def test_on_a_phone_from_the_first_screen_to_a_verdict(page, visit):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-def test_a_pasted_model_outranks_the_chosen_one_and_follows_its_tab(visit):
+def test_a_pasted_model_outranks_the_chosen_one(visit):
     lens = visit({"plan.py": RULES}, mesh="batch=1,model=8", model="gemma_2b_en")
     lens.button("Paste a model").click()
     lens.dialog.get_by_role("textbox").fill(LISTING)
     lens.button("Use this model").click()
-    lens.button("model.txt").dblclick()
-    lens.page.keyboard.type("weights.txt\n")
-    expect(lens.verdict).to_contain_text("weights.txt on 8 devices")
-    lens.button("Remove weights.txt").click()
-    expect(lens.field("model")).to_contain_text("The verdict needs this")
+    expect(lens.verdict).to_contain_text("model.txt on 8 devices")
+    lens.button("Paste a model").click()
+    lens.dialog.get_by_role("textbox").fill(LISTING.replace("2048", "1024"))
+    lens.button("Use this model").click()
+    expect(lens.verdict).to_contain_text("model-2.txt on 8 devices")
 
 
 def test_text_that_was_not_used_is_pointed_out(visit):
-    lens = visit({"plan.py": GEMMA, "notes.txt": "total = 12\n"})
+    lens = visit({"plan.py": GEMMA, "notes.txt": "print(12)\n"})
     expect(lens.verdict).to_contain_text("not checked")
     unused = lens.root.get_by_role("region", name="Not checked").get_by_role("listitem").filter(has_text="notes.txt")
     expect(unused).to_be_in_viewport()
     unused.get_by_role("button").click()
-    expect(lens.editor).to_have_value("total = 12\n")
+    expect(lens.editor).to_have_value("print(12)\n")
 
 
 @pytest.mark.parametrize(

@@ -119,9 +119,9 @@ pub(in crate::web) fn App(props: &Props) -> Html {
                 <div class="panels">{ panels }</div>
                 <EmbedFooter workspace={workspace} playground={playground.clone()} edited={state.history.can_undo()} />
             } else {
-                <Header shows_example={workspace.files.iter().all(|file| file.is_example)} dispatch={&dispatch} />
+                <Header shows_example={state.shows_example()} dispatch={&dispatch} />
                 if let Some(visit) = &state.visit {
-                    <Keeper {visit} {workspace} at_once={state.dialog.is_some()} dispatch={&dispatch} />
+                    <Keeper {visit} {workspace} dispatch={&dispatch} />
                 }
                 <main class="panels">{ panels }</main>
             }

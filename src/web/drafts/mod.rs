@@ -23,11 +23,20 @@ use crate::words;
 /// Bytes of text past which it goes on the shelf.
 const MOST_INLINE: usize = 64 << 10;
 
+/// Milliseconds of quiet after which typing is saved.
+pub(super) const SAVE_DELAY: u32 = 400;
+
 const NOT_KEPT: &str = "the browser did not keep it";
 
 /// Where the workspace in view is stored.
 #[derive(Default)]
-pub(super) struct Draft(RefCell<Keeping>);
+pub(super) struct Draft {
+    keeping: RefCell<Keeping>,
+    /// The workspace as it stands, saved or not.
+    latest: RefCell<Option<Rc<Workspace>>>,
+    /// Saves whose outcome nobody is waiting for yet.
+    begun: RefCell<Vec<Saving>>,
+}
 
 #[derive(Default)]
 struct Keeping {
@@ -87,7 +96,7 @@ impl Saving {
 impl Draft {
     /// For what can be opened again from where it came, and so is stored only once it is edited.
     pub fn unedited(workspace: &Rc<Workspace>) -> Self {
-        Self(RefCell::new(Keeping { kept: Some(workspace.clone()), ..Keeping::default() }))
+        Self { keeping: Keeping { kept: Some(workspace.clone()), ..Keeping::default() }.into(), ..Self::default() }
     }
 
     /// A stored draft, its workspace, and the files whose original bytes are lost.
@@ -112,28 +121,36 @@ impl Draft {
         }
         let workspace = Rc::new(workspace);
         let keeping = Keeping { id: Some(id), stamp, saved, name, kept: Some(workspace.clone()), shelved };
-        (Self(RefCell::new(keeping)), workspace, lost)
+        (Self { keeping: keeping.into(), ..Self::default() }, workspace, lost)
     }
 
     pub fn id(&self) -> Option<String> {
-        self.0.borrow().id.clone()
+        self.keeping.borrow().id.clone()
+    }
+
+    pub fn take_begun(&self) -> Vec<Saving> {
+        self.begun.take()
     }
 
     pub fn has_kept(&self, workspace: &Rc<Workspace>) -> bool {
-        self.0.borrow().kept.as_ref() == Some(workspace)
+        self.keeping.borrow().kept.as_ref() == Some(workspace)
+    }
+
+    fn is_just_saved(&self) -> bool {
+        js_sys::Date::now() - self.keeping.borrow().saved < f64::from(SAVE_DELAY)
     }
 
     /// Whether `workspace` differs from what is stored only as typing makes it, so that saving can wait for a pause.
-    pub fn can_wait(&self, workspace: &Workspace) -> bool {
-        let keeping = self.0.borrow();
+    fn can_wait(&self, workspace: &Workspace) -> bool {
+        let keeping = self.keeping.borrow();
         let names = |workspace: &Workspace| workspace.files.iter().map(|file| file.name.clone()).collect::<Vec<_>>();
         keeping.id.is_some() && keeping.kept.as_ref().is_some_and(|kept| names(kept) == names(workspace))
     }
 
     /// Stores the workspace if it has changed, or if another tab has written over it.
-    pub fn save(&self, workspace: &Rc<Workspace>) -> Option<Saving> {
+    fn save(&self, workspace: &Rc<Workspace>) -> Option<Saving> {
         let is_edited = !self.has_kept(workspace);
-        let keeping = &mut *self.0.borrow_mut();
+        let keeping = &mut *self.keeping.borrow_mut();
         let stored = keeping.id.as_deref().and_then(Record::read);
         let own = stored.as_ref().and_then(|read| read.as_ref().ok()).filter(|record| record.stamp == keeping.stamp);
         let is_copy = stored.is_some() && own.is_none();

@@ -113,6 +113,43 @@ impl Visit {
         Self::example(0, false)
     }
 
+    /// Gives it its entry in the history.
+    ///
+    /// This, `hold` and `leave` are called as the state changes. Drawing may come later than a reload or Back does.
+    pub fn enter(&self) {
+        let label = self.draft.id().unwrap_or_else(|| self.label.clone());
+        match self.entry {
+            Entry::Link => {}
+            Entry::Same => browser::label_entry(&label),
+            Entry::New => browser::push_entry(&label),
+        }
+        self.hold(&self.workspace);
+    }
+
+    /// Takes note of the workspace as it stands, and saves it unless that can wait for a pause in typing.
+    pub fn hold(&self, workspace: &Rc<Workspace>) {
+        let before = self.draft.latest.replace(Some(workspace.clone()));
+        // The first key after a pause is saved, to learn whether another tab has written since.
+        let is_typing = before.is_some_and(|before| !self.draft.has_kept(&before) || self.draft.is_just_saved());
+        if !is_typing || !self.draft.can_wait(workspace) {
+            self.save();
+        }
+    }
+
+    pub fn save(&self) {
+        let before = self.draft.id();
+        self.leave();
+        if let Some(id) = self.draft.id().filter(|id| before.as_ref() != Some(id)) {
+            browser::label_entry(&id);
+        }
+    }
+
+    /// Saves without touching the history, which may have moved on.
+    pub fn leave(&self) {
+        let saving = self.draft.latest.borrow().as_ref().and_then(|workspace| self.draft.save(workspace));
+        self.draft.begun.borrow_mut().extend(saving);
+    }
+
     fn with_problem(self, problem: String) -> Self {
         Self { notice: Some(Notice::Problem(problem)), ..self }
     }
