@@ -7,11 +7,18 @@ use crate::error::{Error, Result};
 use crate::finding::Code;
 use crate::input::{Documents, Source};
 use crate::maps::HashSet;
-use crate::{Input, Options, Report, Status, checks, cost, input, place, read};
+use crate::{Input, Options, Report, Status, checks, cost, input, log, place, read};
+
+pub(crate) const SIGNS: input::Signs = input::Signs {
+    is_plan: read::recognise_data,
+    is_log: log::recognise,
+    is_log_in_prose: log::recognise_in_prose,
+    has_known_cause: log::has_known_cause,
+};
 
 /// Everything but fixes, which cost several more analyses and can come later.
 pub(crate) fn analyse(inputs: &[Input], options: &Options) -> Result<Report> {
-    let (sources, documents) = input::read(inputs, options)?;
+    let (sources, documents) = input::read(inputs, options, &SIGNS)?;
     let read = |heeds_comments| read::runs(&documents, &sources, options, heeds_comments);
     let judge = |reading| judge(reading, sources.clone(), &documents, options);
     let reading = read(true)?;
@@ -48,6 +55,7 @@ fn judge(reading: read::Reading, sources: Vec<Source>, documents: &Documents, op
             main_cost = cost;
         }
     }
+    unchecked.extend(input::unused::gaps(&documents.unused, &sources));
     let mut seen = HashSet::default();
     findings.retain(|finding| {
         seen.insert((finding.code, finding.span, finding.message.clone(), finding.variables.first().cloned()))

@@ -28,7 +28,7 @@ pub(super) fn read(folder: &Path) -> Result<Vec<Input>> {
     let mut inputs = Vec::new();
     for path in paths.iter().filter(|path| !has_scripts || !ends_in(path, &SAVED)) {
         let input = files::read(path)?.into_found();
-        let is_of_use = match input::read(std::slice::from_ref(&input), &Options::default()) {
+        let is_of_use = match input::read(std::slice::from_ref(&input), &Options::default(), &crate::pipeline::SIGNS) {
             Ok((_, documents)) => !has_scripts || describes_run(&documents),
             // A script that is too large to read may be the one that matters.
             Err(error) if error.is_limit() && ends_in(path, &SCRIPTS) => return Err(error),

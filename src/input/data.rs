@@ -1,9 +1,13 @@
-//! JSON, and the ways in which people's JSON is not JSON: comments, trailing commas, a printed dict.
+//! A mapping written as JSON, or printed as a Python dict.
 
-use super::Span;
-use super::lines::{Piece, is_blank, straight};
+use jsonc_parser::errors::ParseErrorKind;
+
+use super::encoding::NOT_UTF8;
+use super::lines::Piece;
+use super::tidy::Logical;
+use super::{Span, json};
 use crate::basis::Found;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::limits;
 use crate::python::{Program, SourceMap, Value};
 
@@ -22,6 +26,16 @@ fn is_config(json: &serde_json::Value) -> bool {
     (CONFIG_KEYS.iter().any(has) || ["vocab_size", "vocabulary_size"].iter().any(has)) && !has(&"peft_type")
 }
 
+/// Whether a config says what it is the config of.
+pub(super) fn names_architecture(json: &serde_json::Value) -> bool {
+    CONFIG_KEYS.iter().any(|key| json.get(key).is_some())
+}
+
+/// Whether the text holds a variable's path, or a pattern for paths.
+pub(super) fn has_path(text: &str) -> bool {
+    ["kernel", "/embedding", "/bias", "/scale", "_proj", "lm_head", ".*"].iter().any(|sign| text.contains(sign))
+}
+
 /// Whether text that does not parse was meant as a config, of which no part is any use.
 pub(super) fn looks_like_config(text: &str) -> bool {
     let others =
@@ -29,26 +43,10 @@ pub(super) fn looks_like_config(text: &str) -> bool {
     CONFIG_KEYS.iter().chain(&others).any(|key| text.contains(key))
 }
 
-/// Whether the first line that says anything is `key:`.
-pub(super) fn looks_like_yaml(piece: Piece) -> bool {
-    let mut lines = piece.lines().map(|line| line.trim_start().text.trim_end());
-    let first = lines.find(|line| !line.is_empty() && !line.starts_with('#') && *line != "---");
-    first
-        .and_then(|line| {
-            line.strip_prefix("- ").filter(|key| key.starts_with("compute_")).unwrap_or(line).split_once(':')
-        })
-        .is_some_and(|(key, rest)| {
-            let plain = |c: char| c.is_alphanumeric() || "_-.*/\"'".contains(c);
-            key.chars().all(plain)
-                && !matches!(key, "" | "try" | "else")
-                && (rest.is_empty() || rest.starts_with(is_blank))
-        })
-}
-
 /// Says where in `text`, a whole file, the problem is.
-pub(super) fn complaint(text: &str, problem: &Found<String>) -> String {
+pub(super) fn complaint(language: &str, text: &str, problem: &Found<String>) -> String {
     let line = text.get(..problem.span.start as usize).unwrap_or(text).matches('\n').count() + 1;
-    format!("this is not valid JSON at line {line}: {}", problem.value)
+    format!("this is not valid {language} at line {line}: {}", problem.value)
 }
 
 /// From the bracket that opens the data, past comments and a title such as `LlamaConfig`.
@@ -71,79 +69,68 @@ fn opening(piece: Piece) -> Option<Piece> {
     }
 }
 
-/// `None` unless the text is one bracketed literal, or the broken start of one.
-pub(super) fn read(piece: Piece, file: u32) -> Result<Option<Data>> {
-    let Some(piece) = opening(piece) else { return Ok(None) };
-    match serde_json::from_str(piece.text) {
-        Ok(json) if is_config(&json) => return Ok(Some(Data::Config(json))),
-        Err(error) if error.to_string().starts_with("recursion limit") => {
-            return Err(Error::past(&limits::NESTING, "the depth of brackets"));
-        }
-        _ => {}
-    }
-    let program = as_python(piece, file, "")?;
-    if let Some((span, message)) = program.error {
-        let is_object = piece.text.starts_with('{');
-        let cut_off = !piece.text.trim_end().ends_with('}');
-        let value = if cut_off { "it ends before its brackets are closed".to_owned() } else { message };
-        return Ok(is_object.then_some(Data::Malformed(Found { value, span })));
-    }
-    Ok(program.literal().map(|value| value.to_json().filter(is_config).map_or(Data::Literal(value), Data::Config)))
+pub(super) fn is_json(piece: Piece) -> bool {
+    matches!(json::parse(piece, 0), Ok(Ok(_)))
 }
 
-/// The entries of a broken mapping that stand on the lines before its fault.
-pub(super) fn salvage(piece: Piece, file: u32, problem: &Found<String>) -> Result<Option<Value>> {
+/// `None` unless the text is one bracketed literal, or a mapping that is neither JSON nor Python.
+pub(super) fn read(piece: Piece, file: u32) -> Result<Option<Data>> {
     let Some(piece) = opening(piece) else { return Ok(None) };
-    let before = piece.between(piece.start, (problem.span.start as usize).min(piece.end()));
+    // An index or a saved model may be far longer than code, and nothing in them needs a span.
+    if let Some(json) = serde_json::from_str(piece.text).ok().filter(is_config) {
+        return Ok(Some(Data::Config(json)));
+    }
+    limits::CODE_SIZE.check(piece.text.len() as u64, "this file")?;
+    let sorted = |value: Value| value.to_json().filter(is_config).map_or(Data::Literal(value), Data::Config);
+    let fault = match json::parse(piece, file)? {
+        Ok(value) => return Ok(Some(sorted(value))),
+        Err(fault) => fault,
+    };
+    let (program, is_closed) = as_python(piece, file)?;
+    // Python would join two strings between which JSON lacks a comma.
+    let after_fault = piece.between(fault.span.end as usize, piece.end()).trim_start();
+    let lacks_comma = fault.value == ParseErrorKind::ExpectedComma && after_fault.text.starts_with('"');
+    let is_printed = piece.between(piece.start + 1, piece.end()).trim_start().text.starts_with(['\'', '“', '‘']);
+    let mut problem = match program.error {
+        None if !lacks_comma || program.literal().is_none() => return Ok(program.literal().map(sorted)),
+        Some((span, value)) if is_printed => Found { value, span },
+        _ => Found { value: fault.value.to_string().to_lowercase(), span: fault.span },
+    };
+    let line = piece.lines().find(|line| line.end() >= problem.span.start as usize);
+    if !is_closed && !piece.text.trim_end().ends_with('}') {
+        problem.value = "it ends before its brackets are closed".to_owned();
+        problem.span = Span::new(file, piece.end()..piece.end());
+    } else if line.is_some_and(|line| line.text.contains(char::REPLACEMENT_CHARACTER)) {
+        problem.value = NOT_UTF8.to_owned();
+    }
+    Ok(piece.text.starts_with('{').then_some(Data::Malformed(problem)))
+}
+
+/// The entries of a broken mapping that stand before its fault.
+pub(super) fn salvage(piece: Piece, file: u32, problem: &Found<String>) -> Result<Option<Value>> {
+    // A bracket that is never closed is a fault of where it opens, so then all of the text is tried.
+    let end = Some(problem.span.start as usize).filter(|at| *at > piece.start).unwrap_or(piece.end());
+    let before = piece.between(piece.start, end.min(piece.end()));
     for (end, _) in before.text.rmatch_indices([',', ']', ')']).take(12) {
-        let program = as_python(piece.between(piece.start, piece.start + end + 1), file, "}")?;
-        if program.error.is_none() {
-            return Ok(program.literal());
+        let closed = format!("{}}}", &before.text[..=end]);
+        if let Some(Data::Literal(value)) = read(Piece { text: &closed, start: piece.start }, file)? {
+            return Ok(Some(value));
         }
     }
     Ok(None)
 }
 
-/// Parses JSON as the Python that it nearly is, which gives each value its span.
-fn as_python(piece: Piece, file: u32, closing: &str) -> Result<Program> {
-    limits::CODE_SIZE.check(piece.text.len() as u64, "this file")?;
-    let (mut code, mut map) = (String::with_capacity(piece.text.len()), SourceMap::new(file, piece.start));
-    // The open string's quote, and whether it was a curly one.
-    let (mut rest, mut quote) = (piece, None::<(char, bool)>);
-    while let Some(c) = rest.text.chars().next() {
-        let mut after = &rest.text[c.len_utf8()..];
-        let plain = straight(c).unwrap_or(c);
-        match quote {
-            Some(_) if c == '\\' => {
-                let escaped = after.chars().next().unwrap_or('\\');
-                after = after.get(escaped.len_utf8()..).unwrap_or_default();
-                code.extend((escaped != '/').then_some(c).into_iter().chain([escaped]));
-            }
-            Some((open, curly)) if c == open || (curly && plain == open) || c == '\n' => {
-                code.push(plain);
-                quote = None;
-            }
-            Some(_) => code.push(c),
-            None if c == '#' || rest.text.starts_with("//") => {
-                after = &after[after.find('\n').unwrap_or(after.len())..];
-                code.push(' ');
-            }
-            None if rest.text.starts_with("/*") => {
-                after = after.split_once("*/").map_or("", |(_, after)| after);
-                code.push(' ');
-            }
-            None if is_blank(c) && !c.is_ascii() => code.push(' '),
-            None => {
-                quote = matches!(plain, '"' | '\'').then_some((plain, plain != c));
-                code.push(plain);
-            }
-        }
-        rest = rest.tail(after);
-        map.anchor(code.len(), rest.start);
-    }
-    let mut program = Program::parse(&(code.trim_end().to_owned() + closing), map)?;
+/// The text as one Python statement, with what web pages do to quotes and blanks undone; and whether it is closed.
+fn as_python(piece: Piece, file: u32) -> Result<(Program, bool)> {
+    let lines: Vec<_> = piece.lines().collect();
+    let (statement, mut map) = (Logical::read(&lines), SourceMap::new(file, piece.start));
+    statement.anchors.iter().for_each(|(code, source)| map.anchor(*code, *source));
+    let mut program = Program::parse(&statement.code, map)?;
+    let mut after = lines[statement.lines..].iter().map(|line| line.trim_start());
+    let more = after.find(|line| !line.text.is_empty() && !line.text.starts_with('#'));
+    program.error = program.error.or(more.map(|line| (line.span(file), "more follows its last bracket".to_owned())));
     if let Some((span, _)) = &mut program.error {
         *span = Span::new(file, (span.start as usize).min(piece.end())..(span.end as usize).min(piece.end()));
     }
-    Ok(program)
+    Ok((program, statement.closed))
 }

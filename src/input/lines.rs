@@ -3,7 +3,7 @@
 use super::Span;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Piece<'a> {
+pub(crate) struct Piece<'a> {
     pub text: &'a str,
     /// Its offset in the source.
     pub start: usize,
@@ -26,6 +26,11 @@ impl<'a> Piece<'a> {
     pub fn between(self, start: usize, end: usize) -> Self {
         let text = self.text.get(start.saturating_sub(self.start)..end.saturating_sub(self.start));
         Self { text: text.unwrap_or_default(), start }
+    }
+
+    /// A range of its own text.
+    pub fn part(self, range: std::ops::Range<usize>) -> Self {
+        self.between(self.start + range.start, self.start + range.end)
     }
 
     /// The piece that `rest`, an end of this one's text, is.

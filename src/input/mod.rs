@@ -5,9 +5,11 @@ mod data;
 mod edit;
 mod encoding;
 mod file;
+mod json;
 mod launchers;
 mod lines;
-mod markdown;
+pub(crate) mod log_line;
+pub(crate) mod markdown;
 mod notebook;
 mod pins;
 mod recognise;
@@ -16,9 +18,10 @@ pub(crate) mod shell;
 mod slurm;
 mod source;
 mod statements;
+mod survey;
 mod tidy;
-mod titled;
 mod tracebacks;
+pub(crate) mod unused;
 mod variables;
 mod yaml;
 
@@ -27,9 +30,12 @@ pub(crate) use edit::apply;
 pub(crate) use encoding::{decode, splice};
 pub use file::Input;
 pub(crate) use launchers::Launcher;
+pub(crate) use lines::Piece;
 pub(crate) use notebook::edit_source;
 pub(crate) use pins::pins;
+use recognise::Reader;
 pub(crate) use source::{Cell, Source, Span};
+use unused::{Reason, Unused};
 
 use crate::Options;
 use crate::basis::Found;
@@ -58,50 +64,85 @@ pub(crate) struct Documents {
     pub checkpoints: Vec<Checkpoint>,
     /// Plans written as data that are cut off or mistyped, with the parser's complaint.
     pub malformed: Vec<Found<String>>,
-    /// Models in files, until one is chosen.
-    models: Vec<ModelSource>,
+    /// Text that gave nothing to any of the above.
+    pub unused: Vec<Unused>,
+}
+
+/// What only the later stages can tell about a text.
+pub(crate) struct Signs {
+    /// Whether a mapping is rules or a training config.
+    pub is_plan: fn(&Value) -> bool,
+    pub is_log: fn(&str) -> bool,
+    /// The same among sentences, which may speak of an error in passing.
+    pub is_log_in_prose: fn(&str) -> bool,
+    /// Whether a cell's output shows a failure that we can explain.
+    pub has_known_cause: fn(&str) -> bool,
+}
+
+/// How surely a file's model is the one that is meant.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    AmongOthers,
+    Alone,
+    Named,
 }
 
 /// Decodes and recognises every input. There is one source for each, in order.
-pub(crate) fn read(inputs: &[Input], options: &Options) -> Result<(Vec<Source>, Documents)> {
+pub(crate) fn read(inputs: &[Input], options: &Options, signs: &Signs) -> Result<(Vec<Source>, Documents)> {
     if inputs.is_empty() && options.model.is_none() {
         return Err(Error::new("there is nothing to check: give a plan, a model, a checkpoint or an error log"));
     }
-    let (mut sources, mut documents) = (Vec::new(), Documents::default());
-    let mut model_files = Vec::new();
+    let (mut sources, mut documents, mut models) = (Vec::new(), Documents::default(), Vec::new());
     for (file, input) in (0..).zip(inputs) {
-        sources.push(read_one(input, file, options, &mut documents).map_err(|error| error.in_file(&input.name))?);
+        let count = |documents: &Documents| documents.programs.len() + documents.data.len() + documents.logs.len();
+        let before = count(&documents);
+        let (source, model) =
+            read_one(input, file, options, signs, &mut documents).map_err(|error| error.in_file(&input.name))?;
+        let standing = match count(&documents) > before {
+            _ if input.is_model => Standing::Named,
+            true => Standing::AmongOthers,
+            false => Standing::Alone,
+        };
+        sources.push(source);
         if input.is_found {
             documents.found_files.push(file);
             documents.logs.retain(|log| log.file != file);
         }
-        documents.model_files.extend(documents.models.first().map(|_| file));
-        model_files.extend(documents.models.drain(..).map(|model| (input, model)));
+        documents.model_files.extend(model.as_ref().map(|_| file));
+        models.extend(model.map(|model| (standing, input, model)));
     }
-    if model_files.iter().any(|(input, _)| input.is_model) {
-        model_files.retain(|(input, _)| input.is_model);
-    }
-    documents.model = match (&options.model, model_files.as_slice()) {
+    models.sort_by_key(|(standing, ..)| std::cmp::Reverse(*standing));
+    documents.model = match (&options.model, models.as_slice()) {
         (Some(name), _) => Some(ModelSource::Name(name.clone())),
-        (None, [(first, _), .., (last, _)]) if !std::ptr::eq(*first, *last) => {
+        (None, [(best, first, _), (next, second, _), ..]) if best == next => {
             return Err(Error::new(format!(
                 "{} and {} are both models: give only one, or say which is the model",
-                first.name, last.name
+                first.name, second.name
             )));
         }
-        (None, _) => model_files.into_iter().next().map(|(_, model)| model),
+        (None, []) => None,
+        (None, _) => Some(models.remove(0).2),
     };
+    let spare = models.iter().filter_map(|(.., model)| recognise::span_of(model));
+    documents.unused.extend(spare.map(|span| Unused { span, reason: Reason::SpareModel }));
     Ok((sources, documents))
 }
 
-fn read_one(input: &Input, file: u32, options: &Options, documents: &mut Documents) -> Result<Source> {
-    let mut source = Source { name: input.name.clone(), text: "".into(), cells: Vec::new() };
+/// The input's source, and its model if it holds one.
+fn read_one(
+    input: &Input,
+    file: u32,
+    options: &Options,
+    signs: &Signs,
+    documents: &mut Documents,
+) -> Result<(Source, Option<ModelSource>)> {
+    let source = |text: &str, cells| Source { name: input.name.clone(), text: text.into(), cells };
     if checkpoint::recognise(input) {
         if input.is_model {
             return Err(Error::new("this is a checkpoint, not a model: give the config.json that lies beside it"));
         }
         documents.checkpoints.push(checkpoint::read(input, file)?);
-        return Ok(source);
+        return Ok((source("", Vec::new()), None));
     }
     let text = input.text()?;
     // It makes its folder a package, and need hold nothing.
@@ -109,20 +150,19 @@ fn read_one(input: &Input, file: u32, options: &Options, documents: &mut Documen
     if text.trim().is_empty() && !may_be_blank {
         return Err(Error::new("this is empty: paste a plan, a model config, a notebook or an error log"));
     }
-    let mut reader = recognise::Reader { documents, name: &input.name, file, text: &text, variables: &options.values };
-    match notebook::read(&text)? {
-        Some((code, cells)) => {
-            (source.text, source.cells) = (code.into(), cells);
-            reader.notebook(&source)?;
-        }
-        None if input.is_model => {
-            reader.model(&text)?;
-            source.text = text.into();
-        }
-        None => {
-            reader.file(&text).or_else(|error| if may_be_blank && !error.is_limit() { Ok(()) } else { Err(error) })?;
-            source.text = text.into();
-        }
+    if let Some((code, cells)) = notebook::read(&text, signs)? {
+        let source = source(&code, cells);
+        let mut reader = Reader::new(input, file, &source.text, options, signs, documents);
+        reader.notebook(&source)?;
+        let model = reader.finish();
+        return Ok((source, model));
     }
-    Ok(source)
+    // Of the model's file, nothing else is kept.
+    let mut apart = Documents::default();
+    let mut reader =
+        Reader::new(input, file, &text, options, signs, if input.is_model { &mut apart } else { documents });
+    reader.file().or_else(|error| if may_be_blank && !error.is_limit() { Ok(()) } else { Err(error) })?;
+    let model = reader.finish();
+    documents.unused.append(&mut apart.unused);
+    Ok((source(&text, Vec::new()), model))
 }

@@ -8,9 +8,8 @@ use jsonc_parser::{Scanner, ScannerOptions};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Cell;
+use super::{Cell, Signs, log_line};
 use crate::error::{Error, Result};
-use crate::log;
 use crate::maps::HashMap;
 
 #[derive(Deserialize)]
@@ -77,21 +76,21 @@ const SHARDING_WORDS: [&str; 12] = [
 ];
 
 /// The outputs of a cell that show a failure to do with sharding, as logs.
-fn failures(outputs: &[Output]) -> Vec<String> {
-    let plain = |text: String| text.split_inclusive('\n').map(log::decolour).collect::<String>();
+fn failures(outputs: &[Output], signs: &Signs) -> Vec<String> {
+    let plain = |text: String| text.split_inclusive('\n').map(log_line::decolour).collect::<String>();
     let streams = || outputs.iter().filter_map(|output| output.text).map(RawValue::get);
     // A launcher's errors are printed, not raised.
     let printed = streams()
         .any(|json| json.contains("Error") || json.contains("UserWarning"))
         .then(|| streams().filter_map(|json| Text::read(json, "")).collect::<String>())
-        .filter(|text| log::has_known_cause(text));
+        .filter(|text| (signs.has_known_cause)(text));
     let raised = |output: &Output| {
         let (class, message) = output.ename.as_ref().zip(output.evalue.as_ref())?;
         let frames = output.traceback.and_then(|json| Text::read(json.get(), "\n")).map(plain).unwrap_or_default();
         let has_message = frames.contains(&format!("{class}: "));
         let text = if has_message { frames } else { format!("{frames}\n{class}: {message}").trim_start().to_owned() };
         let lower = message.to_lowercase();
-        (SHARDING_WORDS.iter().any(|word| lower.contains(word)) || log::has_known_cause(&text)).then_some(text)
+        (SHARDING_WORDS.iter().any(|word| lower.contains(word)) || (signs.has_known_cause)(&text)).then_some(text)
     };
     printed.map(plain).into_iter().chain(outputs.iter().filter_map(raised)).collect()
 }
@@ -112,7 +111,7 @@ fn with_finite_numbers(json: &str) -> Cow<'_, str> {
 }
 
 /// The code cells and sharding errors in a row, with where each lies; `None` if this is no notebook.
-pub(super) fn read(json: &str) -> Result<Option<(String, Vec<Cell>)>> {
+pub(super) fn read(json: &str, signs: &Signs) -> Result<Option<(String, Vec<Cell>)>> {
     if !json.trim_start().starts_with('{')
         || !json.contains("\"cells\"")
         || !(json.contains("\"cell_type\"") || json.contains("\"nbformat\""))
@@ -135,7 +134,7 @@ pub(super) fn read(json: &str) -> Result<Option<(String, Vec<Cell>)>> {
             Text::read(source, "").ok_or_else(|| Error::new(format!("the source of cell {number} is not text")))?;
         let start = source.as_ptr().addr() - json.as_ptr().addr();
         add(number, &code, Some(start..start + source.len()));
-        for failure in failures(&cell.outputs) {
+        for failure in failures(&cell.outputs, signs) {
             add(number, &failure, None);
         }
     }

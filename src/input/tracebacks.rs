@@ -2,7 +2,7 @@
 
 use super::lines::Piece;
 use super::statements::Continued;
-use crate::log;
+use super::{Signs, log_line};
 
 fn opens_traceback(line: &str) -> bool {
     line.contains("Traceback (most recent call last)") && !line.contains(['"', '\'', '#'])
@@ -16,9 +16,22 @@ pub(super) fn names_exception(line: &str) -> bool {
     })
 }
 
+/// Whether a line starts a traceback or an error's message.
+pub(super) fn opens_error(line: &str) -> bool {
+    opens_traceback(line) || names_exception(line)
+}
+
+/// Whether a line gives a value to a name, or to an attribute or item of one.
+pub(super) fn is_assignment(line: &str) -> bool {
+    let target = line.split_once('=').map_or("", |(target, _)| target.split('[').next().unwrap_or_default());
+    let is_name =
+        |name: &str| name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    target.trim_end().split('.').all(is_name) && !line.contains(" shape=")
+}
+
 /// Scripts indent the text that they quote, or assign it.
 fn is_crash(line: &str) -> bool {
-    !line.starts_with([' ', '\t']) && log::is_crash(line.trim_end())
+    !line.starts_with([' ', '\t']) && log_line::is_crash(line.trim_end())
 }
 
 /// An import or assignment at the margin. Tracebacks indent the code that they quote.
@@ -46,7 +59,7 @@ fn is_aside(line: &str) -> bool {
 }
 
 /// The runs of lines that are tracebacks or error messages.
-pub(super) fn find(piece: Piece) -> Vec<Piece> {
+pub(super) fn find<'a>(piece: Piece<'a>, signs: &Signs) -> Vec<Piece<'a>> {
     let (mut runs, mut lines) = (Vec::new(), piece.lines().peekable());
     let continued = Continued::new(piece);
     while let Some(first) = lines.next() {
@@ -60,14 +73,14 @@ pub(super) fn find(piece: Piece) -> Vec<Piece> {
             raised |= names_exception(line.text);
             end = line.end();
         }
-        runs.extend(Some(piece.between(first.start, end)).filter(|run| log::recognise(run.text)));
+        runs.extend(Some(piece.between(first.start, end)).filter(|run| (signs.is_log)(run.text)));
     }
     runs
 }
 
 /// Whether there is code outside the tracebacks.
-pub(super) fn has_code(piece: Piece) -> bool {
-    let runs = find(piece);
+pub(super) fn has_code(piece: Piece, signs: &Signs) -> bool {
+    let runs = find(piece, signs);
     let outside = |line: &Piece| {
         runs[..runs.partition_point(|run| run.start <= line.start)].last().is_none_or(|run| line.start >= run.end())
     };

@@ -1,19 +1,17 @@
 //! Error logs: from the framework's message to its cause.
 
 mod causes;
-mod line;
 mod transcript;
 mod values;
 
 use causes::{Belief, Cause, Scene};
-pub(crate) use line::{decolour, is_crash};
 use transcript::Transcript;
 
 use crate::checkpoint::key::Key;
 use crate::checks::checkpoint::unknown_log;
 use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding, Severity};
-use crate::input::Span;
+use crate::input::{Span, log_line as line};
 use crate::maps::HashSet;
 
 /// Whether the text is an error log, known or not, rather than code that mentions an error.

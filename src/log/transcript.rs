@@ -3,8 +3,8 @@
 //! Terminals wrap lines at spaces and inside words alike, so all white space is taken out of both
 //! the log and the message before they are compared.
 
-use super::line::{self, Kind};
 use crate::input::Span;
+use crate::input::log_line::{self as line, Kind};
 use crate::maps::{HashSet, IndexMap};
 
 /// The most text that one `{}` of a message may stand for.

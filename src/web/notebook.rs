@@ -17,7 +17,7 @@ pub(super) fn unpack(input: &Input, text: &str) -> Result<Option<Vec<Document>>>
     if !resembles(text) {
         return Ok(None);
     }
-    let (sources, _) = input::read(std::slice::from_ref(input), &Options::default())?;
+    let (sources, _) = input::read(std::slice::from_ref(input), &Options::default(), &crate::pipeline::SIGNS)?;
     let Some(source) = sources.first() else { return Ok(None) };
     let (mut code, mut errors) = (String::new(), String::new());
     for cell in &source.cells {

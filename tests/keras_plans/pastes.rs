@@ -245,7 +245,7 @@ fn a_saved_output_is_an_error_only_if_the_code_cannot_be_checked() {
 }
 
 #[test]
-fn a_config_may_have_a_title_a_prompt_or_tabs() {
+fn a_config_may_have_a_title_or_a_prompt() {
     let llama = crate::fixture("truth/torch/models/tiny_llama.config.json");
     let options = ["--model", &llama, "--devices", "2"];
     let zero = "{\n \"zero_optimization\": {\"stage\": 3, \"offload_params\": {}}\n}\n";
@@ -257,7 +257,7 @@ fn a_config_may_have_a_title_a_prompt_or_tabs() {
         (format!("$ cat ds.json\n{zero}me@box:~$\n"), &["invalid-config"][..]),
         (format!("{zero}{FULL}"), &["invalid-config", "out-of-memory"]),
         (format!("$ cat a.yaml\n{fsdp}$\n"), &["fsdp-wrap"]),
-        (format!("My config (FSDP):\n{}", fsdp.replacen("  ", "\t", 1).replace(": ", ":\t")), &["fsdp-wrap"]),
+        (format!("My config (FSDP):\n{}", fsdp.replace("  ", "\u{a0}\u{a0}")), &["fsdp-wrap"]),
         (format!("{}{zero}Run:\n```bash\nls\n```\n", "Some words.\n".repeat(9)), &["invalid-config"]),
         (printed.to_owned(), &["fsdp-wrap"]),
         (format!("\"\"\"\n{fsdp}\"\"\"\nimport torch\n"), &[]),

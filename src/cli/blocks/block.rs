@@ -2,39 +2,17 @@
 
 use std::ops::Range;
 
-/// One line of a page, with its ending.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Line<'a> {
-    pub start: usize,
-    pub text: &'a str,
+use crate::input::Piece;
+
+/// Bytes of a line's indentation. The `>` of a block quote counts.
+pub(super) fn indent(line: &str) -> usize {
+    line.len() - line.trim_start_matches([' ', '\t', '>']).len()
 }
 
-impl<'a> Line<'a> {
-    pub fn all(page: &'a str) -> Vec<Self> {
-        let line = |next: &mut usize, text: &'a str| {
-            *next += text.len();
-            Some(Self { start: *next - text.len(), text })
-        };
-        page.split_inclusive('\n').scan(0, line).collect()
-    }
-
-    /// Bytes of indentation. The `>` of a block quote counts.
-    pub fn indent(self) -> usize {
-        self.text.len() - self.text.trim_start_matches([' ', '\t', '>']).len()
-    }
-
-    pub fn content(self) -> &'a str {
-        self.text[self.indent()..].trim_end()
-    }
-
-    pub fn is_blank(self) -> bool {
-        self.text.trim().is_empty()
-    }
-
-    pub fn range(self) -> Range<usize> {
-        let start = self.start + self.indent();
-        start..start + self.content().len()
-    }
+/// A line without its indentation and the blanks at its end.
+pub(super) fn content(line: Piece) -> Piece {
+    let start = indent(line.text);
+    line.part(start..line.text.trim_end().len().max(start))
 }
 
 #[derive(Debug)]
@@ -55,12 +33,13 @@ pub(super) struct Code {
 }
 
 impl Code {
-    /// These lines, less up to `indent` bytes of their indentation.
-    pub fn from_lines(lines: &[Line], indent: usize) -> Self {
-        let mut code = Self::default();
-        for line in lines {
-            let cut = indent.min(line.indent());
-            code.push(line.start + cut, &line.text[cut..]);
+    /// The lines of `piece`, less up to `most` bytes of their indentation.
+    pub fn dedented(piece: Piece, most: usize) -> Self {
+        let (mut code, mut start) = (Self::default(), piece.start);
+        for line in piece.text.split_inclusive('\n') {
+            let cut = most.min(indent(line));
+            code.push(start + cut, &line[cut..]);
+            start += line.len();
         }
         code
     }

@@ -1,8 +1,9 @@
 //! Reads a `<shard-lens>` element as a marked block, so that an embedded example is checked as it is shown.
 
-use super::block::{Block, Code, Line};
+use super::block::{Block, Code};
 use super::scan::Flaw;
 use crate::cli::shared;
+use crate::input::Piece;
 use crate::versions::Library;
 
 const OPENING: &str = "<shard-lens";
@@ -12,16 +13,16 @@ const WRAPPERS: [&str; 3] = ["pre", "code", "script"];
 const ENTITIES: [(&str, &str); 7] =
     [("&lt;", "<"), ("&gt;", ">"), ("&amp;", "&"), ("&quot;", "\""), ("&apos;", "'"), ("&#39;", "'"), ("&#x27;", "'")];
 
-/// The element that opens this line, if one does, and the offset where it ends.
-pub(super) fn read(page: &str, line: Line) -> Result<Option<(Block, usize)>, Flaw> {
-    let after_name = line.content().strip_prefix(OPENING);
+/// The element that opens this line, which has no indentation, if one does, and the offset where it ends.
+pub(super) fn read(page: &str, line: Piece) -> Result<Option<(Block, usize)>, Flaw> {
+    let after_name = line.text.strip_prefix(OPENING);
     if !after_name.is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '\t', '>'])) {
         return Ok(None);
     }
-    let (start, unclosed) = (line.range().start + OPENING.len(), (line.start, "this element is never closed"));
+    let (start, unclosed) = (line.start + OPENING.len(), (line.start, "this element is never closed"));
     let end = start + page[start..].find(CLOSING).ok_or(unclosed)?;
     let (arguments, body) = attributes(&page[start..end]).ok_or(unclosed)?;
-    Ok(Some((Block { marker: line.range(), arguments, files: files(body, end - body.len()) }, end)))
+    Ok(Some((Block { marker: line.start..line.end(), arguments, files: files(body, end - body.len()) }, end)))
 }
 
 /// Each `<pre>` is a file; without one, the element's own text is. `body` starts at `start` in the page.

@@ -9,7 +9,9 @@ mod prose;
 pub(super) use logical::Logical;
 pub(super) use prose::is_code;
 
+use super::encoding::NOT_UTF8;
 use super::lines::Piece;
+use super::unused::Ranges;
 use super::{Span, commands};
 use crate::error::Result;
 use crate::python::{self, BROKEN, Broken, Program, SET_ENVIRONMENT, SourceMap};
@@ -54,10 +56,11 @@ fn stand_in(line: &str) -> Option<String> {
     (line.starts_with('%') || commands::is_command(line)).then(|| "pass".to_owned())
 }
 
-struct Tidier {
+struct Tidier<'a> {
     code: String,
     map: SourceMap,
     broken: Vec<Broken>,
+    dropped: &'a mut Ranges,
     /// The indentation of each open block in the user's text.
     blocks: Vec<usize>,
     /// The header that still waits for its body.
@@ -66,8 +69,8 @@ struct Tidier {
     patience: usize,
 }
 
-/// The program in `piece`, leaving out the `skipped` parts.
-pub(super) fn program(piece: Piece, skipped: &[Piece], file: u32) -> Result<Program> {
+/// The program in `piece`, leaving out the `skipped` parts. Lines of prose and output are added to `dropped`.
+pub(super) fn program(piece: Piece, skipped: &[Piece], file: u32, dropped: &mut Ranges) -> Result<Program> {
     let (mut seen_prompt, mut skipped) = (false, skipped.iter().peekable());
     let kept = piece.lines().filter(|line| {
         while skipped.next_if(|part| part.end() < line.start).is_some() {}
@@ -79,6 +82,7 @@ pub(super) fn program(piece: Piece, skipped: &[Piece], file: u32) -> Result<Prog
         code: String::new(),
         map: SourceMap::new(file, piece.start),
         broken: Vec::new(),
+        dropped,
         blocks: Vec::new(),
         header: None,
         patience,
@@ -93,7 +97,7 @@ pub(super) fn program(piece: Piece, skipped: &[Piece], file: u32) -> Result<Prog
     Ok(program)
 }
 
-impl Tidier {
+impl Tidier<'_> {
     /// Takes the statement that starts `lines`, and says how many of them it used.
     fn statement(&mut self, lines: &[Piece]) -> Result<usize> {
         let (first, width) = (lines[0].trim_start(), indentation(lines[0]));
@@ -130,6 +134,7 @@ impl Tidier {
         };
         self.patience = self.patience.saturating_sub(if logical.lines > 1 { logical.code.len() } else { 0 });
         if !prose::is_code(&logical.code) {
+            self.dropped.add(first);
             return Ok(1);
         }
         let opens_block =
@@ -146,6 +151,7 @@ impl Tidier {
         let has_body = opens_block && lines.get(used).is_some_and(|next| indentation(*next) > width);
         self.write(width, &if has_body { format!("if {marker}:") } else { marker }, &[(0, first.start)]);
         self.header = has_body.then_some(span.start());
+        let message = if logical.code.contains(char::REPLACEMENT_CHARACTER) { NOT_UTF8.to_owned() } else { message };
         self.broken.push(Broken { span, message, name: name.to_owned(), assigns: prose::assigns(rest) });
         Ok(used)
     }

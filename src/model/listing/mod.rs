@@ -4,6 +4,7 @@
 //! the rows, and `meaning` adds what their names and shapes tell.
 
 mod assemble;
+mod extent;
 mod meaning;
 mod names;
 mod printed;
@@ -13,10 +14,13 @@ mod shape;
 mod table;
 mod tokens;
 
+pub(crate) use extent::extent;
+
 use super::{DType, Framework, Model, torch};
 use crate::basis::Origin;
 use crate::error::{Error, Result};
 use crate::input::Span;
+use crate::input::log_line::decolour;
 use crate::maps::HashMap;
 use crate::setup::Setup;
 use crate::words;
@@ -49,6 +53,7 @@ struct Listing<'a> {
 
 /// Whether the text is a listing rather than code or prose.
 pub(crate) fn recognise(text: &str) -> bool {
+    let text = &*decolour(text);
     let is_special = || printed::recognise(text) || reprs::recognise(text);
     !text.split(['\n', '\r']).any(is_foreign) && (is_special() || rows::recognise(text))
 }
@@ -79,14 +84,15 @@ fn is_foreign(line: &str) -> bool {
 }
 
 pub(crate) fn read(span: Span, setup: &mut Setup) -> Result<Model> {
-    let text = setup.text(span);
+    let text = &*decolour(setup.text(span));
     let is_printed = printed::recognise(text);
     let mut listing = match is_printed {
         true => printed::read(text, span, setup)?,
         false if reprs::recognise(text) => reprs::read(text),
         false => rows::read(text)?,
     };
-    account_for_lines(&listing, span, setup)?;
+    account_for_lines(&listing, text, span, setup)?;
+    drop_repeats(&mut listing.rows, setup);
     let framework = assemble::framework(&listing);
     if framework == Framework::Torch {
         review_torch_rows(&mut listing.rows, setup)?;
@@ -123,12 +129,11 @@ pub(crate) fn from_shapes(shapes: Vec<(String, Vec<u64>)>, framework: Framework)
 }
 
 /// Refuses a listing with a broken row, and says which other lines were not read.
-fn account_for_lines(listing: &Listing, span: Span, setup: &mut Setup) -> Result<()> {
+fn account_for_lines(listing: &Listing, plain: &str, span: Span, setup: &mut Setup) -> Result<()> {
     let text = setup.text(span);
-    // Each line is a slice of the text, so its address tells its place.
     let place = |line: &str| {
-        let start = span.start as usize + line.as_ptr().addr().saturating_sub(text.as_ptr().addr());
-        Span::new(span.file, start..start + line.len())
+        let (range, start) = (extent::same_lines(plain, extent::range_of(line, plain), text), span.start as usize);
+        Span::new(span.file, start + range.start..start + range.end)
     };
     if let Some(line) = listing.broken.first() {
         let number = span.source(setup.sources).map_or(0, |source| source.locate(place(line).start).line);
@@ -154,6 +159,21 @@ fn account_for_lines(listing: &Listing, span: Span, setup: &mut Setup) -> Result
             )))
         }
         _ => Ok(()),
+    }
+}
+
+/// A cell that was run again prints all its rows again. A few rows that recur are Keras's layers of one name.
+fn drop_repeats(rows: &mut Vec<Row>, setup: &mut Setup) {
+    let is_same = |(a, b): (&Row, &Row)| a.path == b.path && a.shape == b.shape;
+    let repeats_after =
+        |length: &usize| rows.len().is_multiple_of(*length) && rows.iter().zip(&rows[*length..]).all(is_same);
+    if let Some(length) = (1..=rows.len() / 2).find(repeats_after) {
+        setup.assume(
+            "repeated rows",
+            format_args!("one listing, printed {} times", rows.len() / length),
+            Origin::Assumed,
+        );
+        rows.truncate(length);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::extent::{Extent, range_of};
 use super::{LONGEST_PATH, Listing, Row, names, shape};
 use crate::basis::Origin;
 use crate::error::Result;
@@ -27,6 +28,21 @@ struct Module<'a> {
 pub(super) fn recognise(text: &str) -> bool {
     let lines = || text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()).take(20);
     lines().zip(lines().skip(1)).any(|(first, second)| root(first).is_some() && child(second).is_some())
+}
+
+/// From the line that opens the first class to its closing bracket, or to its last child if it is cut off.
+pub(super) fn extent(text: &str) -> Option<Extent> {
+    let lines = || text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
+    let first = lines().zip(lines().skip(1)).position(|(line, next)| root(line).is_some() && child(next).is_some())?;
+    let (mut range, mut depth) = (range_of(lines().nth(first)?, text), 1_usize);
+    for line in lines().skip(first + 1).filter(|line| *line == ")" || child(line).is_some()) {
+        range.end = range_of(line, text).end;
+        depth = depth + usize::from(line.ends_with('(')) - usize::from(line == ")");
+        if depth == 0 {
+            break;
+        }
+    }
+    Some(Extent { range, has_parameter: true, is_sound: depth == 0 })
 }
 
 fn is_identifier(text: &str) -> bool {
@@ -68,7 +84,7 @@ fn parse<'a>(text: &'a str, listing: &mut Listing<'a>) -> Result<Module<'a>> {
     let mut lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
     let mut open: Vec<Module> = lines.find_map(root).into_iter().collect();
     let mut last = "";
-    for line in lines.by_ref() {
+    for line in lines {
         last = line;
         match child(line) {
             Some(module) if line.ends_with('(') => open.push(module),
@@ -92,7 +108,6 @@ fn parse<'a>(text: &'a str, listing: &mut Listing<'a>) -> Result<Module<'a>> {
     if open.len() > 1 || last != ")" {
         listing.broken.push(last);
     }
-    listing.passed_over.extend(lines.filter(|line| child(line).is_some()));
     Ok(open.into_iter().next().unwrap_or_default())
 }
 

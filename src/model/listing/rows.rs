@@ -1,5 +1,6 @@
 //! Lines of paths and shapes with any separators, and printed dicts and lists of them.
 
+use super::extent::{Extent, range_of};
 use super::shape::{self, Shape};
 use super::table::Columns;
 use super::tokens::{self, Kind, Token};
@@ -34,6 +35,32 @@ pub(super) fn read(text: &str) -> Result<Listing<'_>> {
         limits::VARIABLES.check(reader.listing.rows.len() as u64, "the listing")?;
     }
     Ok(reader.listing)
+}
+
+/// From the first header or row to the last. A line that names a variable in passing, above or below, is no row.
+pub(super) fn extent(text: &str) -> Option<Extent> {
+    let (mut reader, mut range) = (Reader::default(), None::<std::ops::Range<usize>>);
+    for line in logical_lines(text) {
+        let Listing { rows, broken, passed_over, .. } = &reader.listing;
+        let (rows, broken, passed_over) = (rows.len(), broken.len(), passed_over.len());
+        reader.line(line);
+        let starts_with_path =
+            line.split([' ', '\t', ':', ',', ';']).find(|word| !word.is_empty()).is_some_and(names::is_parameter);
+        let is_part = reader.listing.rows.len() > rows
+            || (reader.listing.broken.len() > broken && starts_with_path)
+            || (reader.listing.passed_over.len() > passed_over && rows > 0)
+            || Columns::of_header(line).is_some();
+        if is_part {
+            let own = range_of(line, text);
+            range = Some(range.map_or(own.start, |range| range.start)..own.end);
+        }
+        if rows as u64 > limits::VARIABLES.most {
+            break;
+        }
+    }
+    let range = range.filter(|_| !reader.listing.rows.is_empty())?;
+    reader.listing.broken.retain(|line| range.contains(&range_of(line, text).start));
+    Some(Extent::of_rows(range, &reader.listing))
 }
 
 fn starts_literal(line: &str) -> bool {

@@ -1,69 +1,72 @@
-//! YAML as values with spans. Scalars mean what they mean to PyYAML, which accelerate uses: `no` is false.
+//! YAML as values with spans. It means what it means to PyYAML, which accelerate uses: `no` is false, and a tab a fault.
 
+mod extent;
+
+use std::ops::Range;
+
+pub(super) use extent::extent;
 use saphyr_parser::{Event, Parser, ScalarStyle};
 
 use super::Span;
+use super::data::Data;
 use super::lines::Piece;
+use crate::basis::Found;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::maps::HashMap;
 use crate::python::{Kind, Value};
 
-/// Reads the first document of `piece`, a part of `whole`, which is the text of source `file`.
-pub(super) fn parse(piece: Piece, whole: &str, file: u32) -> Result<Value> {
-    let text = piece.text;
-    // Among lines indented with spaces, a tab is one level.
-    let margins = text.lines().map(|line| line.len() - line.trim_start_matches(' ').len());
-    let tab = margins.filter(|margin| *margin > 0).min().unwrap_or(1).min(8);
-    let mut offsets = Offsets { text, tab, character: 0, byte: 0 };
+/// The tags that `yaml.safe_load` knows.
+const TAGS: [&str; 12] =
+    ["str", "int", "float", "bool", "null", "map", "seq", "set", "omap", "pairs", "binary", "timestamp"];
+
+/// The value of the text, or why PyYAML would refuse it. Only a limit is an `Err`.
+pub(super) fn read(piece: Piece, file: u32) -> Result<Option<Data>> {
     let mut builder = Builder::default();
-    for step in Parser::new_from_iter(with_plain_spaces(text, tab)) {
-        let (event, place) = step.map_err(|error| {
-            if error.info().contains("recursion limit") {
-                return Error::past(&limits::NESTING, "the YAML");
-            }
-            let line = whole.get(..piece.start).unwrap_or_default().matches('\n').count() + error.marker().line();
-            Error::new(format!("the YAML cannot be read at line {line}: {}", error.info()))
-        })?;
-        let start = offsets.byte_of(place.start.index());
-        let span = Span::new(file, piece.start + start..piece.start + offsets.byte_of(place.end.index()).max(start));
-        if let Some(document) = builder.take(event, span, piece)? {
-            return Ok(document);
-        }
-    }
-    Ok(Value::new(Kind::None, Span::new(file, 0..0)))
+    let parsed = builder.document(piece, file)?;
+    // `accelerate env` prints the config as a list, indented with tabs.
+    let is_printed = piece.trim_start().text.starts_with("- ");
+    let end = parsed.as_ref().err().map_or(piece.end(), |fault| fault.span.start as usize);
+    let mut lines = piece.lines().take_while(|line| line.start <= end);
+    let slip = lines.find_map(|line| {
+        let code = line.text.split('#').next().unwrap_or_default();
+        let is_quoted = |at: &usize| {
+            let next = builder.quoted.partition_point(|range| range.end <= *at);
+            builder.quoted.get(next).is_some_and(|range| range.contains(at))
+        };
+        let tab = code.match_indices('\t').map(|(at, _)| line.start + at).find(|at| !is_printed && !is_quoted(at));
+        let found = |at: usize, value: String| Found { value, span: Span::new(file, at..at + 1) };
+        let colon = extent::glued_key(code.trim_start_matches(' ')).filter(|_| parsed.is_err());
+        tab.map(|at| found(at, "it has a tab, where YAML allows only spaces".to_owned())).or_else(|| {
+            Some(found(line.start, format!("a space must follow the colon after {}", crate::words::code(colon?))))
+        })
+    });
+    Ok(Some(match slip.map_or(parsed, Err) {
+        Ok(value) => Data::Literal(merged(value)),
+        Err(fault) => Data::Malformed(fault),
+    }))
 }
 
 /// A list of mappings as one mapping, since `accelerate env` puts a dash before each entry.
-pub(super) fn merged(value: Value) -> Value {
+fn merged(value: Value) -> Value {
     let entries = value.items().and_then(|items| items.iter().map(Value::entries).collect::<Option<Vec<_>>>());
     entries.map(|entries| Value::dict(entries.concat(), value.span)).unwrap_or(value)
-}
-
-/// The text with a space for each no-break space, and `tab` of them for each tab.
-fn with_plain_spaces(text: &str, tab: usize) -> impl Iterator<Item = char> {
-    text.chars().flat_map(move |c| {
-        std::iter::repeat_n(if matches!(c, '\u{a0}' | '\t') { ' ' } else { c }, if c == '\t' { tab } else { 1 })
-    })
 }
 
 /// Turns the parser's character positions, which come nearly in order, into byte offsets.
 struct Offsets<'a> {
     text: &'a str,
-    /// How many characters the parser sees for a tab.
-    tab: usize,
     character: usize,
     byte: usize,
 }
 
 impl Offsets<'_> {
     fn byte_of(&mut self, character: usize) -> usize {
-        let width = |c: char| if c == '\t' { self.tab } else { 1 };
         while let Some(c) = self.text[self.byte..].chars().next().filter(|_| self.character < character) {
-            (self.character, self.byte) = (self.character + width(c), self.byte + c.len_utf8());
+            (self.character, self.byte) = (self.character + 1, self.byte + c.len_utf8());
         }
         while let Some(c) = self.text[..self.byte].chars().next_back().filter(|_| self.character > character) {
-            (self.character, self.byte) = (self.character - width(c), self.byte - c.len_utf8());
+            (self.character, self.byte) = (self.character - 1, self.byte - c.len_utf8());
         }
         self.byte
     }
@@ -81,6 +84,7 @@ struct Node {
 struct Open {
     start: Span,
     anchor: usize,
+    is_mapping: bool,
     /// For a mapping, keys and values in turn.
     items: Vec<Value>,
     /// How many values had been read when it began.
@@ -93,14 +97,68 @@ struct Builder {
     open: Vec<Open>,
     anchors: HashMap<usize, Node>,
     values: u64,
+    /// The scalars in quotes or blocks, which may hold tabs.
+    quoted: Vec<Range<usize>>,
 }
 
 impl Builder {
+    fn document(&mut self, piece: Piece, file: u32) -> Result<Result<Value, Found<String>>> {
+        let mut offsets = Offsets { text: piece.text, character: 0, byte: 0 };
+        let mut span = |start, end| {
+            let start = offsets.byte_of(start);
+            Span::new(file, piece.start + start..piece.start + offsets.byte_of(end).max(start))
+        };
+        // A web page shows its spaces as no-break ones.
+        let characters = piece.text.chars().map(|c| if matches!(c, '\u{a0}' | '\t') { ' ' } else { c });
+        let mut document = None;
+        for step in Parser::new_from_iter(characters) {
+            let (event, span) = match step {
+                Ok((event, place)) => (event, span(place.start.index(), place.end.index())),
+                Err(error) if error.info().contains("recursion limit") => {
+                    return Err(Error::past(&limits::NESTING, "the YAML"));
+                }
+                Err(error) => {
+                    let at = error.marker().index();
+                    return Ok(Err(Found { value: error.info().to_owned(), span: span(at, at) }));
+                }
+            };
+            if let Some(fault) = self.fault(&event, document.is_some()) {
+                return Ok(Err(Found { value: fault.to_owned(), span }));
+            }
+            document = document.or(self.take(event, span, piece)?);
+        }
+        Ok(Ok(document.unwrap_or(Value::new(Kind::None, piece.span(file)))))
+    }
+
+    /// What is valid YAML, and yet refused by `yaml.safe_load`.
+    fn fault(&self, event: &Event, has_document: bool) -> Option<&'static str> {
+        let (tag, is_collection) = match event {
+            Event::DocumentStart(_) if has_document => return Some("a second document starts here"),
+            Event::Alias(anchor) if !self.anchors.contains_key(anchor) => return Some("an alias refers to itself"),
+            Event::Scalar(_, _, _, tag) => (tag, false),
+            Event::SequenceStart(_, tag) | Event::MappingStart(_, tag) => (tag, true),
+            _ => return None,
+        };
+        if tag.as_ref().is_some_and(|tag| !tag.is_yaml_core_schema() || !TAGS.contains(&tag.suffix.as_str())) {
+            return Some("`yaml.safe_load` does not know this tag");
+        }
+        let is_key = self.open.last().is_some_and(|open| open.is_mapping && open.items.len() % 2 == 0);
+        (is_collection && is_key).then_some("a list or a mapping stands for a key, as a template's `{{ … }}` does")
+    }
+
     /// Takes one event, and gives the document once it is complete.
     fn take(&mut self, event: Event, span: Span, text: Piece) -> Result<Option<Value>> {
         let (node, anchor) = match event {
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
-                self.open.push(Open { start: span, anchor, items: Vec::new(), values_before: self.values, depth: 0 });
+                let is_mapping = matches!(event, Event::MappingStart(..));
+                self.open.push(Open {
+                    start: span,
+                    anchor,
+                    is_mapping,
+                    items: Vec::new(),
+                    values_before: self.values,
+                    depth: 0,
+                });
                 limits::NESTING.check(self.open.len() as u64, "the YAML")?;
                 return Ok(None);
             }
@@ -117,11 +175,13 @@ impl Builder {
             }
             Event::Scalar(content, style, anchor, _) => {
                 let kind = if style == ScalarStyle::Plain { plain(&content) } else { Kind::Str((*content).into()) };
+                let span = scalar_span(span, style, text);
+                self.quoted.extend((style != ScalarStyle::Plain).then(|| span.range()));
                 self.values += 1;
-                (Node { value: Value::new(kind, scalar_span(span, style, text)), size: 1, depth: 0 }, anchor)
+                (Node { value: Value::new(kind, span), size: 1, depth: 0 }, anchor)
             }
             Event::Alias(anchor) => {
-                let node = self.anchors.get(&anchor).ok_or_else(|| Error::new("a YAML alias refers to itself"))?;
+                let Some(node) = self.anchors.get(&anchor) else { return Ok(None) };
                 self.values += node.size;
                 (node.clone(), 0)
             }
@@ -191,12 +251,15 @@ mod tests {
     use super::*;
 
     fn parse(text: &str, file: u32) -> Result<Value> {
-        super::parse(Piece::whole(text), text, file)
+        match read(Piece::whole(text), file)? {
+            Some(Data::Literal(value)) => Ok(value),
+            _ => Err(Error::new("it is refused")),
+        }
     }
 
     #[test]
     fn spans_count_bytes_and_stop_at_the_value() {
-        let text = "# café ☕\r\na:\r\n\tb: 'it''s' # é\r\n\tc: [1, 2]  \r\nd: ‘no’\r\n";
+        let text = "# café ☕\r\na:\r\n  b: 'it''s' # é\r\n  c: [1, 2]  \r\nd: ‘no’\r\n";
         let document = parse(text, 0).unwrap();
         let written = |value: Option<Value>| &text[value.unwrap().span.range()];
         assert_eq!(written(document.get("a").unwrap().get("b")), "'it''s'");

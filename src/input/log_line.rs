@@ -35,7 +35,7 @@ const REPORTED_CRASHES: [&str; 12] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// The start of a traceback.
     Traceback,
     /// `File "train.py", line 3`, or IPython's form of it.
@@ -71,7 +71,7 @@ pub(crate) fn decolour(line: &str) -> Cow<'_, str> {
 }
 
 /// The output that a line of Kaggle's or Docker's JSON log holds, if it is one.
-pub(super) fn unpack(line: &str) -> Option<String> {
+pub(crate) fn unpack(line: &str) -> Option<String> {
     let key = match line.trim_start() {
         text if !text.starts_with(['[', '{', ',', '"']) => return None,
         text if text.contains("\"stream_name\"") || text.starts_with("\"data\":") => "\"data\":",
@@ -83,7 +83,7 @@ pub(super) fn unpack(line: &str) -> Option<String> {
 }
 
 /// Which process wrote the line, if it says, and the line without its prefixes.
-pub(super) fn unprefix(mut line: &str) -> (String, &str) {
+pub(crate) fn unprefix(mut line: &str) -> (String, &str) {
     let mut writer = String::new();
     loop {
         let text = line.trim_start();
@@ -153,7 +153,7 @@ fn is_time(text: &str) -> bool {
         && (count(':') >= 2 || count('-') >= 2 || count('/') >= 2)
 }
 
-pub(super) fn kind(line: &str) -> Kind {
+pub(crate) fn kind(line: &str) -> Kind {
     let text = line.trim();
     let before_header = text.split_once("Traceback (most recent call last)").map(|(before, _)| before);
     if before_header.is_some_and(|before| !before.contains(['"', '\'', '#'])) {
@@ -188,7 +188,7 @@ pub(crate) fn is_crash(text: &str) -> bool {
         || REPORTED_CRASHES.iter().any(|words| text.contains(words) && is_reported(words))
 }
 
-pub(super) fn names_exception(text: &str) -> bool {
+pub(crate) fn names_exception(text: &str) -> bool {
     let rest = text.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "._".contains(c));
     let name = &text[..text.len() - rest.len()];
     let is_class = ["Error", "Exception", "Interrupt"].iter().any(|end| name.ends_with(end)) || name == "re.error";
@@ -196,7 +196,7 @@ pub(super) fn names_exception(text: &str) -> bool {
 }
 
 /// Whether a line within a traceback quotes code, which may hold the text of errors that were not raised.
-pub(super) fn quotes_code(line: &str) -> bool {
+pub(crate) fn quotes_code(line: &str) -> bool {
     let text = line.trim_start_matches([' ', '\t', '-', '>', '❱']);
     let after_number = text.trim_start_matches(|c: char| c.is_ascii_digit());
     let is_numbered = after_number.len() < text.len() && after_number.starts_with(' ');
