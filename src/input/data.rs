@@ -97,7 +97,7 @@ pub(super) fn read(piece: Piece, file: u32) -> Result<Option<Data>> {
         _ => Found { value: fault.value.to_string().to_lowercase(), span: fault.span },
     };
     let line = piece.lines().find(|line| line.end() >= problem.span.start as usize);
-    if !is_closed && !piece.text.trim_end().ends_with('}') {
+    if !is_closed && (fault.value == ParseErrorKind::UnterminatedObject || !piece.text.trim_end().ends_with('}')) {
         problem.value = "it ends before its brackets are closed".to_owned();
         problem.span = Span::new(file, piece.end()..piece.end());
     } else if line.is_some_and(|line| line.text.contains(char::REPLACEMENT_CHARACTER)) {

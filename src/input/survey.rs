@@ -126,7 +126,7 @@ impl<'a> Scan<'a> {
         let has_string = code.contains(['"', '\'']);
         let is_row = self.block.is_none()
             && match listing::extent(code) {
-                Some(rows) => is_bracketed || rows.has_parameter || !is_valid(),
+                Some(rows) => is_bracketed || (rows.has_parameter && !has_string) || !is_valid(),
                 None => is_bracketed && !(has_string && is_valid()),
             };
         if is_row {

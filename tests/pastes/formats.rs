@@ -14,8 +14,8 @@ fn yaml_that_pyyaml_refuses_is_refused() {
         (format!("num_processes:4\n{FSDP}"), 1, glued),
         (format!("{FSDP}num_processes:4\n"), 5, glued),
         (format!("$ cat a.yaml\n{FSDP}num_processes:4\nuse_cpu: false\n"), 6, glued),
-        (format!("{FSDP}num_processes 4\n"), 0, ""),
-        (format!("{FSDP}num_processes = 4\nuse_cpu: false\n"), 0, ""),
+        (format!("{FSDP}num_processes 4\n"), 5, "`key: value`"),
+        (format!("{FSDP}num_processes = 4\nuse_cpu: false\n"), 5, "`key: value`"),
         (FSDP.replace("  ", "\t"), 4, "a tab"),
         (format!("{FSDP}num_processes:\t4\n"), 5, "a tab"),
         (format!("{FSDP}---\nnum_processes: 4\n"), 5, "a second document"),
@@ -23,7 +23,7 @@ fn yaml_that_pyyaml_refuses_is_refused() {
         (format!("{FSDP}num_processes: {{{{ gpus }}}}\n"), 5, "template"),
     ] {
         let said = refusal(&[("a.yaml", &text)], &[]);
-        let place = if line > 0 { format!("not valid YAML at line {line}:") } else { "not valid YAML".to_owned() };
+        let place = format!("not valid YAML at line {line}:");
         assert!(said.contains(&place) && said.contains(cause), "{text}: {said}");
     }
 }

@@ -8,7 +8,11 @@ const SCRIPT: &str = "from transformers import AutoModelForCausalLM\n\
 fn devices(launch: &str, options: &[&str]) -> String {
     let report = common::check(&[("train.py", SCRIPT), ("job", launch)], options);
     let assumed = report.assumption("devices");
-    if assumed["source"] == "text" { assumed["value"].as_str().unwrap().to_owned() } else { "not given".to_owned() }
+    if assumed["location"]["file"] == "job" {
+        assumed["value"].as_str().unwrap().to_owned()
+    } else {
+        "not given".to_owned()
+    }
 }
 
 #[test]

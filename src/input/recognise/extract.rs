@@ -26,6 +26,7 @@ struct Surroundings<'a> {
     is_log: &'a dyn Fn() -> bool,
     /// Whether there is code outside any traceback.
     is_script: &'a dyn Fn() -> bool,
+    has_statement: bool,
     has_code: bool,
     /// Whether it is all of a file, which may be refused.
     is_file: bool,
@@ -37,7 +38,8 @@ impl Reader<'_> {
         let is_log = LazyCell::new(|| (signs.is_log_in_prose)(piece.text));
         let is_script = LazyCell::new(|| tracebacks::has_code(piece, signs));
         let (is_log, is_script) = (&|| *is_log, &|| *is_script);
-        let mut around = Surroundings { is_log, is_script, has_code: survey.has_code, is_file };
+        let mut around =
+            Surroundings { is_log, is_script, has_statement: survey.has_statement, has_code: survey.has_code, is_file };
 
         let (plans_before, mut taken, mut configs) = (self.documents.data.len(), Vec::new(), Vec::new());
         for mapping in &survey.mappings {
@@ -120,7 +122,7 @@ impl Reader<'_> {
     /// Refuses or reports a mapping that cannot be read, if it was meant for us. Says whether it was.
     fn malformed(&mut self, problem: Found<String>, mapping: &Mapping, around: &Surroundings) -> Result<bool> {
         let (text, is_config) = (mapping.piece.text, data::looks_like_config(mapping.piece.text));
-        let is_alone = around.is_file && !(around.is_script)();
+        let is_alone = around.is_file && !(around.has_statement && (around.is_script)());
         let is_rules = !mapping.is_yaml && data::has_path(text) && mapping.is_opening && is_alone;
         // A page may show only a part of a config.
         let is_excerpt = !is_alone && (text.contains("...") || text.contains('…'));

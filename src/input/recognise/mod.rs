@@ -135,7 +135,8 @@ impl<'a> Reader<'a> {
             return Ok(false);
         }
         // A fence that names no language holds output as often as code.
-        if !is_file && !has_code && self.parse(piece)?.error.is_some() {
+        let is_output = |program: Program| program.error.is_some() || !(program.acts() || piece.text.contains('('));
+        if !is_file && !has_code && is_output(self.parse(piece)?) {
             self.commands(piece, false);
             return Ok(false);
         }

@@ -117,6 +117,15 @@ impl Builder {
                 Err(error) if error.info().contains("recursion limit") => {
                     return Err(Error::past(&limits::NESTING, "the YAML"));
                 }
+                // The parser misses a colon only once it has reached the next line.
+                Err(error) if error.info().starts_with("simple key expect") => {
+                    let before = piece.between(piece.start, span(error.marker().index(), 0).start as usize);
+                    let line = before.lines().filter(|line| !line.text.trim().is_empty()).last().unwrap_or(before);
+                    return Ok(Err(Found {
+                        value: "an entry must be written as `key: value`".to_owned(),
+                        span: line.span(file),
+                    }));
+                }
                 Err(error) => {
                     let at = error.marker().index();
                     return Ok(Err(Found { value: error.info().to_owned(), span: span(at, at) }));
