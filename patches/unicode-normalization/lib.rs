@@ -1,6 +1,6 @@
 //! NFKC for Python's identifiers, which is all that Ruff's parser asks of `unicode-normalization`.
 //!
-//! That crate's tables would be 55 KB of the playground's 1.4 MB. This folds what a PDF or an input
+//! That crate's tables would add 55 KB to the playground. This folds what a PDF or an input
 //! method puts into an ASCII name: ligatures and full-width forms. Other names stay as they are, so
 //! two spellings of one accented name count as two names.
 

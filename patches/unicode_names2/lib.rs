@@ -1,14 +1,9 @@
 //! Unicode's character names, for Python's `\N{...}` escape.
 //!
-//! Ruff's parser cannot be built without `unicode_names2`, whose tables would be 400 KB of the
-//! playground's 1.4 MB. Natively this is that crate. On Wasm it knows the names of printable ASCII,
-//! which is what paths and axes are written in, and reads any other name as U+FFFD.
-
-#[cfg(not(target_arch = "wasm32"))]
-pub use tables::character;
+//! Ruff's parser cannot be built without `unicode_names2`, whose tables would add 400 KB to the playground. This knows
+//! the names of printable ASCII, which is what paths and axes are written in, and reads any other name as U+FFFD.
 
 /// The character of this name.
-#[cfg(target_arch = "wasm32")]
 pub fn character(name: &str) -> Option<char> {
     const SIGNS: &str = "SPACE,EXCLAMATION MARK,QUOTATION MARK,NUMBER SIGN,DOLLAR SIGN,PERCENT SIGN,AMPERSAND,\
         APOSTROPHE,LEFT PARENTHESIS,RIGHT PARENTHESIS,ASTERISK,PLUS SIGN,COMMA,HYPHEN-MINUS,FULL STOP,SOLIDUS,\

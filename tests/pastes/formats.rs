@@ -74,3 +74,11 @@ fn a_line_that_was_saved_in_another_encoding_says_so() {
     scratch.write("plan", b"layout_map[\x93.*kernel\x94] = ('model',)\n");
     assert!(scratch.check(&["plan", "model"]).message("syntax-error").contains("not saved as UTF-8"));
 }
+
+#[test]
+fn names_and_escapes_are_unicodes_as_in_python() {
+    let rules =
+        "axe\u{301} = 'model'\nlayout_map['.*caf\\N{LATIN SMALL LETTER E WITH ACUTE}/kernel'] = (ax\u{e9}, None)\n";
+    let report = paste(&format!("{rules}caf\u{e9}/kernel (8, 4)\n"), &MESH);
+    assert_eq!(report.variable("caf\u{e9}/kernel")["shard_shape"], json!([4, 4]));
+}
