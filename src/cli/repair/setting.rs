@@ -61,7 +61,8 @@ impl Setting {
         if inputs.is_empty() && options.model.is_none() {
             return Ok((Reference::new(None, adapter(&[])), None));
         }
-        let ((sources, documents), report) = (input::read(inputs, options)?, pipeline::analyse(inputs, options)?);
+        let ((sources, documents), report) =
+            (input::read(inputs, options, &pipeline::SIGNS)?, pipeline::analyse(inputs, options)?);
         let config = documents.data.iter().find(|data| LoraConfig::recognise(data));
         let config = config.and_then(|config| {
             let source = sources.get(config.span.file as usize)?;
