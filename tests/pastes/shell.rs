@@ -7,12 +7,9 @@ const SCRIPT: &str = "from transformers import AutoModelForCausalLM\n\
 
 fn devices(launch: &str, options: &[&str]) -> String {
     let report = common::check(&[("train.py", SCRIPT), ("job", launch)], options);
-    let assumed = report.assumption("devices");
-    if assumed["location"]["file"] == "job" {
-        assumed["value"].as_str().unwrap().to_owned()
-    } else {
-        "not given".to_owned()
-    }
+    let is_launched = |row: &&serde_json::Value| row["name"] == "devices" && row["location"]["file"] == "job";
+    let launched = report.list("assumptions").iter().find(is_launched);
+    launched.and_then(|row| row["value"].as_str()).unwrap_or("not given").to_owned()
 }
 
 #[test]
