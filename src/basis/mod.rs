@@ -64,6 +64,17 @@ impl Basis {
         Self { pins: installed.chain(pinned).collect(), ..Self::default() }
     }
 
+    /// One with the same versions, that has assumed and doubted nothing yet.
+    pub fn blank(&self) -> Self {
+        Self { pins: self.pins.clone(), ..Self::default() }
+    }
+
+    /// Takes over the assumptions and the gaps of another.
+    pub fn absorb(&self, other: &Self) {
+        other.assumptions().iter().for_each(|known| self.assume(&known.name, &known.value, known.origin));
+        other.gaps().iter().for_each(|gap| self.open(gap.clone()));
+    }
+
     /// The version that was asked for, and who asked.
     pub fn pin(&self, library: Library) -> Option<(Version, Origin)> {
         self.pins.iter().rfind(|(pinned, ..)| *pinned == library).map(|(_, version, origin)| (*version, *origin))

@@ -30,6 +30,7 @@ pub(crate) use check;
 static REGISTRY: &[&[Check]] = &[
     &[check!(Aspects::NONE, syntax_error::check)],
     &[check!(Aspects::NONE, lowered)],
+    super::lora::peft::CHECKS,
     torch::CHECKS,
     layouts::CHECKS,
     &[check!(Aspects::MODEL.and(Aspects::PLACEMENT), large_replica::check)],

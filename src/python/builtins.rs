@@ -144,6 +144,19 @@ impl Machine<'_> {
                 vec![self.binary(Operator::FloorDiv, a, b, span)?, self.binary(Operator::Mod, a, b, span)?],
                 span,
             )),
+            ("isinstance", [Value { kind: Kind::External(value), .. }, classes]) => {
+                let classes = classes.items().unwrap_or_else(|| vec![classes.clone()]);
+                let each: Vec<_> =
+                    classes.iter().take(100).map(|class| self.host.is_instance(value, class.as_external()?)).collect();
+                let is_one = each.contains(&Some(true));
+                (is_one || !each.contains(&None)).then(|| boolean(is_one, span))
+            }
+            ("hasattr", [Value { kind: Kind::External(owner), .. }, Value { kind: Kind::Str(name), .. }]) => {
+                self.host.has_attribute(owner, name).map(|has| boolean(has, span))
+            }
+            ("type", [value]) if value.as_external().is_some_and(|value| self.host.follows(value)) => {
+                Some(self.attribute(value, "__class__", span)?)
+            }
             ("isinstance", [value, classes]) => is_instance(value, classes).map(|truth| boolean(truth, span)),
             ("getattr", [owner, Value { kind: Kind::Str(name), .. }, default @ ..]) => {
                 let value = self.attribute(owner, name, span)?;

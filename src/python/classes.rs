@@ -13,6 +13,9 @@ use super::{Kind, Value};
 use crate::input::Span;
 use crate::{limits, words};
 
+/// The attribute under which an object keeps what the call of its library base returned.
+const MADE: &str = "__made__";
+
 impl Machine<'_> {
     /// A new object with these attributes.
     pub fn object(
@@ -76,6 +79,9 @@ impl Machine<'_> {
             if let Some(module) = object.attributes.own("__name__").filter(|_| object.sort == Sort::Module) {
                 return Ok(Value::external(None, format!("{}.{name}", module.as_str().unwrap_or_default()), span));
             }
+            if let Some(inherited) = self.inherited(object, name, span)? {
+                return Ok(inherited);
+            }
             let unset = || Value::unknown(format!("the attribute {}, which is not set here", words::code(name)), span);
             return Ok(self.host.any_attribute(name, span).unwrap_or_else(unset));
         };
@@ -96,6 +102,21 @@ impl Machine<'_> {
             (Binding::Instance, ..) => instance,
         };
         Ok(Value::new(Kind::Function(function.clone(), Some(Rc::new(receiver))), span))
+    }
+
+    /// What an object gets from the library's class that it extends, if the host follows that class.
+    fn inherited(&mut self, object: &Rc<Object>, name: &str, span: Span) -> Outcome<Option<Value>> {
+        let instance = match (object.sort, object.attributes.own("self").map(|own| own.kind)) {
+            (Sort::Super, Some(Kind::Object(instance))) => instance,
+            (Sort::Instance, _) => object.clone(),
+            _ => return Ok(None),
+        };
+        if let Some(made) = instance.attributes.own(MADE) {
+            return self.attribute(&made, name, span).map(Some);
+        }
+        let base =
+            instance.ancestry().find_map(|class| class.attributes.own("__base__")).filter(|_| name == "__init__");
+        Ok(base.filter(|base| base.as_external().is_some_and(|base| self.host.extends(base, &self.trace))))
     }
 
     pub fn call_object(
@@ -136,6 +157,12 @@ impl Machine<'_> {
         self.call(&initialiser, arguments, span)?;
         let library = class.ancestry().find_map(|class| class.attributes.own("__base__"));
         if let Some(base) = library.as_ref().and_then(Value::as_external) {
+            let made = (start..self.trace.calls.len()).rfind(|id| self.trace.calls[*id].callee == *base);
+            if let (Some(id), Kind::Object(object)) =
+                (made.filter(|_| self.host.extends(base, &self.trace)), &instance.kind)
+            {
+                object.attributes.define(MADE, Value::external(Some(id), "", span));
+            }
             self.trace.instances.push(Instance { base: base.clone(), calls: start..self.trace.calls.len(), span });
         }
         Ok(instance)

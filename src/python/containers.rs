@@ -101,6 +101,11 @@ impl Machine<'_> {
         let Some((first, count, stride)) = self.length(container).and_then(|length| slice_of(length, bounds)) else {
             return Ok(self.why_unknown(container));
         };
+        if let Some(slice) =
+            container.as_external().and_then(|owner| self.host.slice(owner, (first, count, stride), span))
+        {
+            return Ok(slice);
+        }
         if let Kind::Range { start, step, .. } = container.kind {
             let range = || {
                 let (start, step) = (start.checked_add(first.checked_mul(step)?)?, step.checked_mul(stride)?);

@@ -36,6 +36,31 @@ pub(crate) trait Host {
         Ok(())
     }
 
+    /// Whether the host knows this value as a model or a part of one.
+    fn follows(&self, _value: &External) -> bool {
+        false
+    }
+
+    /// Whether an object of a script's class with this base is made by a call of the base, and has its attributes.
+    fn extends(&self, _base: &External, _trace: &Trace) -> bool {
+        false
+    }
+
+    /// What `isinstance` would say, if it is known.
+    fn is_instance(&mut self, _value: &External, _class: &External) -> Option<bool> {
+        None
+    }
+
+    /// What `hasattr` would say, if it is known.
+    fn has_attribute(&mut self, _owner: &External, _name: &str) -> Option<bool> {
+        None
+    }
+
+    /// A slice, given by its first index, its length and its stride, if that is more than a list of the items.
+    fn slice(&mut self, _owner: &External, _picked: (i64, u64, i64), _span: Span) -> Option<Value> {
+        None
+    }
+
     /// What iterating an external object yields, if it is known.
     fn items(&mut self, owner: &External) -> Option<Vec<Value>>;
 

@@ -1,12 +1,34 @@
 //! The model that is given apart from the plan: by the options, a config or a listing.
 
-use crate::basis::Origin;
+use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::Result;
+use crate::input::Source;
 use crate::model::{Framework, Model, ModelSource, keras, listing, torch};
+use crate::options::Options;
 use crate::setup::Setup;
 
 /// Builds the base model. `wanted` is the plan's framework, which decides what a Hub id means.
-pub(super) fn load(source: &ModelSource, wanted: Option<Framework>, setup: &mut Setup) -> Result<Model> {
+pub(super) fn load(
+    source: &ModelSource,
+    wanted: Option<Framework>,
+    options: &Options,
+    sources: &[Source],
+    basis: &Basis,
+) -> Result<Model> {
+    let mut setup = Setup { basis: basis.blank(), ..Setup::new(options, sources) };
+    let model = build(source, wanted, &mut setup)?;
+    basis.absorb(&setup);
+    for finding in setup.findings {
+        basis.open(Gap {
+            help: finding.help,
+            is_needed: true,
+            ..Gap::new(Aspects::MODEL, finding.message).at(finding.span)
+        });
+    }
+    Ok(model)
+}
+
+fn build(source: &ModelSource, wanted: Option<Framework>, setup: &mut Setup) -> Result<Model> {
     if let Some(built) = &setup.options.built_model {
         return Ok(Model::clone(built));
     }

@@ -2,12 +2,12 @@
 
 use super::job::Job;
 use super::settings::Settings;
-use super::{Devices, jax, keras, ranks};
+use super::{Devices, jax, keras, ranks, torch};
 use crate::basis::Basis;
 use crate::error::Result;
 use crate::input::Span;
 use crate::options::Options;
-use crate::python::{Call, CallId, External, Host, Reply, Trace, Value};
+use crate::python::{Call, CallId, External, Host, Reply, Store, Trace, Value};
 use crate::versions::Library;
 
 /// The packages that we follow.
@@ -61,6 +61,8 @@ pub(super) struct Event<'a> {
 pub(super) struct Libraries<'a> {
     pub keras: keras::Objects,
     pub jax: jax::Objects,
+    pub torch: torch::Objects,
+    torch_inputs: torch::Inputs<'a>,
     pub devices: Devices,
     settings: Settings<'a>,
     /// Whether the launcher may pass `--local_rank`.
@@ -73,7 +75,8 @@ impl<'a> Libraries<'a> {
     pub fn new(job: &'a Job, devices: Devices, basis: &'a Basis, options: &'a Options) -> Self {
         let (settings, is_given_its_rank) = (Settings::new(job, options), job.is_given_its_rank());
         let (keras, jax) = (keras::Objects::default(), jax::Objects::default());
-        Self { keras, jax, devices, settings, is_given_its_rank, basis, options }
+        let (torch, torch_inputs) = (torch::Objects::default(), torch::Inputs::new(job, options, basis));
+        Self { keras, jax, torch, torch_inputs, devices, settings, is_given_its_rank, basis, options }
     }
 
     fn version(&mut self, module: &str, span: Span) -> Option<Value> {
@@ -121,6 +124,9 @@ impl Host for Libraries<'_> {
         if let Some(value) = self.enquiry(call, trace)? {
             return Ok(Reply::Value(value));
         }
+        if let Some(value) = self.torch.call(id, trace, &self.torch_inputs)? {
+            return Ok(Reply::Value(value));
+        }
         let mut event =
             Event { id, call, trace, caught, devices: &mut self.devices, basis: self.basis, options: self.options };
         self.jax.call(&mut event)?;
@@ -132,6 +138,7 @@ impl Host for Libraries<'_> {
             None if name == "__version__" => self.version(&owner.path, span),
             None if owner.is("jax") => None,
             _ if let Some(value) = ranks::attribute(name, span) => Some(value),
+            _ if let Some(value) = self.torch.attribute(owner, name, span, &self.torch_inputs) => Some(value),
             Some(id) if owner.path.is_empty() => {
                 self.keras.attribute(id, name, span).or_else(|| self.jax.attribute(id, name, span))
             }
@@ -147,7 +154,35 @@ impl Host for Libraries<'_> {
         self.settings.option(name, span).or_else(|| ranks::undefined(name, span))
     }
 
+    fn store(&mut self, store: &Store, trace: &Trace) -> Result<()> {
+        self.torch.store(store, trace);
+        Ok(())
+    }
+
+    fn follows(&self, value: &External) -> bool {
+        self.torch.follows(value)
+    }
+
+    fn extends(&self, base: &External, trace: &Trace) -> bool {
+        torch::is_trainer_class(base, trace)
+    }
+
+    fn is_instance(&mut self, value: &External, class: &External) -> Option<bool> {
+        self.torch.is_instance(value, class, &self.torch_inputs)
+    }
+
+    fn has_attribute(&mut self, owner: &External, name: &str) -> Option<bool> {
+        self.torch.has_attribute(owner, name, &self.torch_inputs)
+    }
+
+    fn slice(&mut self, owner: &External, picked: (i64, u64, i64), span: Span) -> Option<Value> {
+        self.torch.slice(owner, picked, span)
+    }
+
     fn items(&mut self, owner: &External) -> Option<Vec<Value>> {
+        if let Some(items) = self.torch.items(owner, &self.torch_inputs) {
+            return Some(items);
+        }
         let id = owner.root.filter(|_| owner.path.is_empty())?;
         self.keras.keys(id).or_else(|| self.jax.entries(id))
     }

@@ -87,7 +87,7 @@ pub(crate) fn runs(
 
 /// The runs of one job. `used` gains the files that they rest on.
 fn read(job: &Job, basis: Basis, options: &Options, used: &mut HashSet<u32>) -> Result<Reading> {
-    let script = Script::of(job, &basis, options)?;
+    let mut script = Script::of(job, &basis, options)?;
     settings::show(&script.trace, options, &basis);
     skipped::note(&script.trace, &basis);
     job.gaps.iter().for_each(|gap| basis.open(gap.clone()));
@@ -95,10 +95,12 @@ fn read(job: &Job, basis: Basis, options: &Options, used: &mut HashSet<u32>) -> 
     let wanted = script.framework(job, options);
     let invalid_code = skipped::invalid_code(job, &script.trace, wanted.is_some());
     let setup = &mut Setup { basis, ..Setup::new(options, job.workspace.sources) };
-    let given = job.model.map(|source| given::load(source, wanted, setup)).transpose()?;
+    // A PyTorch script has its model built as it loads it.
+    let source = job.model.filter(|_| wanted != Some(Framework::Torch));
+    let given = source.map(|source| given::load(source, wanted, options, setup.sources, setup)).transpose()?;
     let blank = Run { heap: script.trace.heap.clone(), ..Run::new(setup.basis.clone(), options)? };
     let mut runs = match wanted.or(given.as_ref().map(|model| model.framework)) {
-        Some(Framework::Torch) => vec![torch::read(job, &script.trace, given, setup)?],
+        Some(Framework::Torch) => vec![torch::read(job, &script.trace, &mut script.torch, given, setup)?],
         Some(Framework::Jax) if wanted.is_some() => jax::runs(&script, given, &blank, options)?,
         Some(_) => keras::runs(job, &script, given, &blank, options)?,
         None => {

@@ -16,6 +16,7 @@ pub(super) struct Script {
     pub trace: Trace,
     pub keras: keras::Objects,
     pub jax: jax::Objects,
+    pub torch: torch::Objects,
     pub devices: Devices,
 }
 
@@ -41,8 +42,8 @@ impl Script {
                 let cell = place.cell.map(|cell| format!(", cell {cell}")).unwrap_or_default();
                 error.in_file(&format!("{}{cell}, line {}", source.name, place.line))
             })?;
-        let Libraries { keras, jax, devices, .. } = libraries;
-        Ok(Self { trace, keras, jax, devices })
+        let Libraries { keras, jax, torch, devices, .. } = libraries;
+        Ok(Self { trace, keras, jax, torch, devices })
     }
 
     /// Whose plan this is, if the text says. A plan outranks a mere import.
@@ -54,7 +55,7 @@ impl Script {
             Some(Framework::Jax)
         } else if keras::has_model(&self.trace) {
             Some(Framework::Keras)
-        } else if data(torch::recognise_data) || torch::recognise_script(&self.trace, job) {
+        } else if data(torch::recognise_data) || torch::recognise_script(&self.trace, &self.torch, job) {
             Some(Framework::Torch)
         } else {
             keras::named_rules(&self.trace, options.mesh.as_ref()).map(|_| Framework::Keras)
@@ -73,7 +74,7 @@ impl Script {
                 .collect()
         };
         Survey {
-            has_model: keras::has_model(trace) || trace.calls.iter().any(torch::loading::is_load),
+            has_model: keras::has_model(trace) || self.torch.has_model(),
             has_plan: self.keras.has_plan() || jax::has_plan(trace) || trace.global("tp_plan").is_some(),
             defined: names(false),
             imported: names(true),

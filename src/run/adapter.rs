@@ -10,7 +10,9 @@ pub(crate) struct Adapter {
     pub slips: Vec<Slip>,
     /// `None` when the config could not be read, or the model has its adapter already.
     pub adaptation: Option<Adaptation>,
-    /// Whether a branch that we cannot decide may keep it off the model.
+    /// Whether the model is given it, be it known or not.
+    pub is_applied: bool,
+    /// Whether it may be kept off the model by a branch that we cannot decide, or meet a model that is not as shown.
     pub is_doubtful: bool,
 }
 

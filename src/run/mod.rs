@@ -31,6 +31,8 @@ pub(crate) struct Run {
     pub basis: Basis,
     /// As it is trained: in its precision, with its adapter, frozen where the script freezes it.
     pub model: Option<Arc<Model>>,
+    /// What a PyTorch run asks of PEFT.
+    pub adapter: Option<Adapter>,
     pub parallelism: Parallelism,
     pub step: Step,
     pub accelerator: Option<Accelerator>,
@@ -84,6 +86,7 @@ impl Run {
         Ok(Self {
             basis,
             model: None,
+            adapter: None,
             parallelism: Parallelism::Unknown,
             step: Step::new(options),
             accelerator,

@@ -5,12 +5,12 @@ use serde_json::json;
 use crate::common::{self, Checked};
 use crate::{NONE, leaves_unchecked, model, script, value};
 
-fn on_llama(text: &str, options: &[&str]) -> Checked {
+pub fn on_llama(text: &str, options: &[&str]) -> Checked {
     let text = format!("model = AutoModelForCausalLM.from_pretrained(name)\n{text}\n");
     script(&text, &[&["--model", &model("tiny_llama")], options].concat())
 }
 
-fn trained(report: &Checked) -> Vec<&str> {
+pub fn trained(report: &Checked) -> Vec<&str> {
     let trained = report.list("variables").iter().filter(|variable| variable["trainable"] == true);
     trained.filter_map(|variable| variable["path"].as_str()).collect()
 }
@@ -126,20 +126,23 @@ fn parameters_are_frozen_by_hand() {
 fn a_freeze_in_doubt_is_no_shortage_of_memory() {
     let run = |text: &str| {
         let load = "model = AutoModelForCausalLM.from_pretrained('meta-llama/Llama-3.1-8B')";
-        script(&format!("{load}\n{text}\n"), &["--accelerator", "a100-40gb", "--batch-size", "1"])
+        script(
+            &format!("{load}\n{text}\nTrainer(model).train()\n"),
+            &["--accelerator", "a100-40gb", "--batch-size", "1"],
+        )
     };
     assert!(run("").has("out-of-memory"));
     let loops = [
-        "for p in list(model.parameters())[:-2]:\n    p.requires_grad = False",
+        "for p in list(model.parameters())[:acme.depth()]:\n    p.requires_grad = False",
         "for p in model.parameters():\n    p.requires_grad = False\n    if is_last(p):\n        break",
         "model.requires_grad_(False)\nfor layer in top(model):\n    for p in layer.parameters():\n        p.requires_grad = True",
         "for name, p in model.named_parameters():\n    if is_low(name):\n        p.requires_grad = False",
-        "for layer in model.model.layers[:30]:\n    for p in layer.parameters():\n        p.requires_grad = False",
+        "for layer in model.model.layers[:acme.depth()]:\n    for p in layer.parameters():\n        p.requires_grad = False",
     ];
     for text in loops {
         let report = run(text);
         assert!(report.status == 0 && leaves_unchecked(&report, "requires_grad"), "{text}");
-        assert!(leaves_unchecked(&report, "more may be trained"), "{text}");
+        assert_eq!(report.json["status"], "incomplete", "{text}");
     }
 }
 

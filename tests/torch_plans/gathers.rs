@@ -46,6 +46,15 @@ fn a_gather_on_one_rank_hangs() {
 }
 
 #[test]
+fn a_save_goes_by_what_is_saved_and_not_by_its_name() {
+    let saves = |text: &str| after_training(ZERO, text, "2").has("ungathered-save");
+    assert!(saves("tokenizer = model\ntokenizer.save_pretrained('out')"));
+    assert!(!saves("model = AutoTokenizer.from_pretrained('gpt2')\nmodel.save_pretrained('out')"));
+    let own = format!("class Mine(Trainer):\n    pass\nrunner = Mine(model, arguments)\n{FIRST}runner.save_model()");
+    assert_eq!(after_training("fsdp=True", &own, "2").codes("error"), ["ungathered-save"]);
+}
+
+#[test]
 fn what_hangs_from_a_model_is_not_the_model() {
     let savers = [
         "model.peft_config['default']",

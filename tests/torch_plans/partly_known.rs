@@ -51,7 +51,7 @@ fn an_unknown_adapter_is_no_full_fine_tuning() {
     assert!(saving("net.merge_and_unload().save_pretrained('out')").has("ungathered-save"));
 
     let step = ["--accelerator", "l4", "--batch-size", "1", "--sequence-length", "128"];
-    assert!(script(LOAD, &step).has("out-of-memory"));
+    assert!(script(&format!("{LOAD}Trainer(net).train()"), &step).has("out-of-memory"));
     let elsewhere = script(&format!("{LOAD}get_peft_model(net, recipes.adapter())"), &step);
     assert!(!elsewhere.has("out-of-memory") && leaves_unchecked(&elsewhere, "frozen"));
 }

@@ -21,59 +21,73 @@
 //! process the spreading is not modelled, and is listed as unchecked. So is a `device_map` in a script
 //! that passes `deepspeed=None` beside a ZeRO-3 config: given the config, it may load the model otherwise.
 
-use super::load_before_zero;
-use crate::checks::torch::edit;
+use super::edit;
+use crate::basis::{Aspects, Gap, Origin};
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding, Fix, Safety, Severity};
-use crate::read::torch::devices;
-use crate::read::torch::run::Run;
-use crate::run::torch::tensor::{Request, Route};
-use crate::run::torch::zero::Zero;
-use crate::setup::Setup;
+use crate::run::Fact;
+use crate::run::torch::tensor::Route;
+use crate::run::torch::{Harness, Workload};
 
 pub(crate) const CODE: Code = Code("device-map-conflict");
 
-pub(crate) fn check(run: &Run, tp: Option<&Request>, zero: Option<&Zero>, setup: &mut Setup) {
-    let Some((load, map)) =
-        run.load().and_then(|load| Some((load, load.keyword("device_map").filter(|map| !map.is_none())?)))
-    else {
-        return;
+pub(super) fn check(work: &Workload, analysis: &Analysis, findings: &mut Findings) {
+    let Workload { plans, events, processes, .. } = work;
+    let Some(load) = &events.load else { return };
+    let in_same_call = plans
+        .tensor
+        .as_ref()
+        .is_some_and(|request| matches!(request.route, Route::Keywords | Route::DistributedConfig));
+    let is_stage_3 = plans.zero.as_ref().is_some_and(|zero| zero.stage == 3);
+    // One device holds the whole model, whatever the map says.
+    let of_spreading = if processes.count > 1 { Aspects::MEMORY } else { Aspects::NONE };
+    let (map, site) = match &load.device_map {
+        Fact::Known(map, _) => (map, load.event.site),
+        Fact::Absent => return,
+        Fact::Unknown(unknown) => {
+            let affects = if in_same_call || is_stage_3 { Aspects::ACCEPTANCE } else { of_spreading };
+            let gap = Gap::new(affects, format!("the `device_map`, which depends on {}", unknown.cause));
+            return analysis.open(gap.at(unknown.span).help("write it into the text"));
+        }
     };
-    let in_same_call = tp.is_some_and(|request| matches!(request.route, Route::Keywords | Route::DistributedConfig));
-    let is_stage_3 = zero.is_some_and(|zero| zero.stage == 3);
     let spreads = map.as_str().is_some_and(|name| name == "auto" || name.starts_with("balanced"));
-    let is_distributed = is_stage_3 || devices::launched(run).is_some_and(|count| count.value > 1);
-    let finding = if map.is_unknown() {
-        return setup.skip("the `device_map`, which is not known here", Some(map.span));
-    } else if in_same_call {
-        Finding::new(run.severity(load), CODE, "the model is given both a `device_map` and a `tp_plan`")
+    let is_distributed = is_stage_3 || (processes.count > 1 && matches!(processes.origin, Origin::Text(_)));
+    let finding = if in_same_call {
+        Finding::new(site.severity(), CODE, "the model is given both a `device_map` and a `tp_plan`")
             .raises("ValueError: Tensor parallelism and `device_map` are mutually exclusive.")
-    } else if is_stage_3 && passes_no_config(run) {
+    } else if is_stage_3 && passes_no_config(&work.harness) {
         let what = "whether the `device_map` remains under ZeRO-3: as read here, the script passes `deepspeed=None`";
-        return setup.skip(what, Some(map.span));
-    } else if is_stage_3 && load_before_zero::switch(run).is_some_and(|switch| Some(switch) < run.load) {
-        Finding::new(run.severity(load), CODE, "the model is given a `device_map` under ZeRO-3")
+        return analysis.doubt(Aspects::ACCEPTANCE, what, map.span);
+    } else if is_stage_3 && events.is_set_up_at_load() {
+        Finding::new(site.severity(), CODE, "the model is given a `device_map` under ZeRO-3")
             .raises("ValueError: DeepSpeed Zero-3 is not compatible with passing a `device_map`.")
     } else if spreads && is_distributed {
         // Without ZeRO-3, a script may well hide all devices but one from each process.
-        let severity = if is_stage_3 { run.severity(load) } else { Severity::Warning };
+        let severity = if is_stage_3 { site.severity() } else { Severity::Warning };
         Finding::new(severity, CODE, "`device_map` makes each process spread its own model over all the devices")
             .raises("ValueError: You can't train a model that has been loaded with `device_map='auto'` in any distributed mode.")
     } else if is_stage_3 {
         Finding::warning(CODE, "`device_map` loads the whole model, and is refused once ZeRO-3 is set up first")
     } else {
         if spreads || map.as_str() == Some("sequential") || map.entries().is_some_and(|entries| entries.len() > 1) {
-            setup.skip("the placement of whole layers by `device_map`: the model is shown unsplit", Some(map.span));
+            analysis.doubt(
+                of_spreading,
+                "the placement of whole layers by `device_map`: the model is shown unsplit",
+                map.span,
+            );
         }
         return;
     };
     // The script may need its `device_map` in runs without the plan.
-    let fix = edit::remove_keyword(load.span, "device_map", run.sources)
+    let fix = edit::remove_keyword(site.span, "device_map", analysis.sources)
         .map(|edit| Fix::new("drop `device_map`", Safety::Unsafe, vec![edit]));
-    setup.report(finding.at(map.span).help("leave `device_map` out: the plan places the model").propose(fix));
+    findings.report(finding.at(map.span).help("leave `device_map` out: the plan places the model").propose(fix));
 }
 
-fn passes_no_config(run: &Run) -> bool {
-    let passed =
-        run.trainer.as_ref().and_then(|trainer| trainer.given.entries.iter().rfind(|(name, _)| name == "deepspeed"));
+fn passes_no_config(harness: &Harness) -> bool {
+    let passed = harness
+        .trainer
+        .as_ref()
+        .and_then(|trainer| trainer.given.entries.iter().rfind(|(name, _)| name == "deepspeed"));
     passed.is_some_and(|(_, config)| config.truth() == Some(false))
 }

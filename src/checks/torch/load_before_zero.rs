@@ -21,52 +21,29 @@
 //!
 //! A quantized model is always loaded whole, and is not reported.
 
-use crate::checks::torch::edit;
+use super::edit;
+use crate::basis::Aspects;
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
-use crate::input::Span;
+use crate::input::{Source, Span};
 use crate::maps::HashSet;
-use crate::placement::Placement;
-use crate::python::{Call, CallId};
-use crate::read::torch::loading;
-use crate::read::torch::run::{Run, is_trainer_arguments};
-use crate::setup::Setup;
+use crate::run::torch::events::{Event, Events};
 use crate::words;
 
-const SWITCHES: [&str; 5] = [
-    "HfDeepSpeedConfig",
-    "HfTrainerDeepSpeedConfig",
-    "Accelerator",
-    "parse_args_into_dataclasses",
-    "parse_args_and_config",
-];
-
-/// The first call that lets transformers see the ZeRO-3 config.
-pub(super) fn switch(run: &Run) -> Option<CallId> {
-    let in_trainer =
-        run.trainer.as_ref().is_some_and(|trainer| trainer.call.is_some() && trainer.given.get("deepspeed").is_some());
-    let registers = |call: &Call| match is_trainer_arguments(run.trace, call) {
-        true => !in_trainer || call.keyword("deepspeed").is_some(),
-        false => SWITCHES.contains(&call.name()) || matches!(call.name(), "parse_json_file" | "parse_yaml_file"),
-    };
-    run.trace.calls.iter().position(registers)
-}
-
-pub(super) fn check(run: &Run, placement: Option<&Placement>, setup: &mut Setup) {
-    let Some((id, load)) = run.load.zip(run.load()) else { return };
-    let switch = switch(run);
-    if switch.is_some_and(|switch| switch < id)
-        || run.within(load, "Init").is_some()
-        || loading::quantization(run).is_some()
-    {
-        return;
+pub(super) fn check(events: &Events, analysis: &Analysis, findings: &mut Findings) {
+    let Some((load, later)) = events.late_setup() else { return };
+    match load.is_before(later) {
+        Some(true) => {}
+        Some(false) => return,
+        None => {
+            return analysis.doubt(
+                Aspects::MEMORY,
+                "whether the model is loaded before ZeRO-3 is set up",
+                load.site.span,
+            );
+        }
     }
-    let engine = || run.trace.named("initialize").find(|(_, call)| call.owner() == "deepspeed").map(|(id, _)| id);
-    let Some(later) = switch.or_else(engine).and_then(|id| run.trace.calls.get(id)) else { return };
-    // Functions that the script never calls are evaluated in no telling order.
-    if load.at.uncalled || later.at.uncalled {
-        return setup.skip("whether the model is loaded before ZeRO-3 is set up", Some(load.span));
-    }
-    let cost = placement.map_or(String::new(), |placement| {
+    let cost = analysis.placement().map_or(String::new(), |placement| {
         let each = placement.model.variables.iter().fold(0u64, |sum, variable| sum.saturating_add(variable.bytes()));
         format!(": {} in host memory, {} times over", words::bytes(each), placement.mesh.devices())
     });
@@ -74,26 +51,27 @@ pub(super) fn check(run: &Run, placement: Option<&Placement>, setup: &mut Setup)
         Code::LOAD_BEFORE_ZERO,
         format!("the model is loaded before ZeRO-3 is set up, so each process loads all of it{cost}"),
     )
-    .at(load.span)
-    .see(later.span, "ZeRO-3 is set up here");
-    setup.report(match switch {
-        Some(_) => finding
-            .help(format!("move {} above `from_pretrained`", words::code(later.name())))
-            .propose(move_up(run, later, load)),
+    .at(load.site.span)
+    .see(later.site.span, "ZeRO-3 is set up here");
+    findings.report(match events.setup {
+        Some(_) => finding.help(format!("move {} above `from_pretrained`", words::code(&later.name))).propose(move_up(
+            later,
+            load,
+            analysis.sources,
+        )),
         None => finding.help("keep a `HfDeepSpeedConfig(config)` in a variable before `from_pretrained`"),
     });
 }
 
 /// Moves the statement of `later` above that of `load`, if it uses nothing that is made in between.
-fn move_up(run: &Run, later: &Call, load: &Call) -> Option<Fix> {
-    let (from, to) = (later.at.statement, load.at.statement);
-    let source = from.source(run.sources).filter(|_| from.file == to.file && to.end <= from.start)?;
-    let is_alike = edit::indentation(from, run.sources)? == edit::indentation(to, run.sources)?
-        && later.at.doubts.len() == load.at.doubts.len();
+fn move_up(later: &Event, load: &Event, sources: &[Source]) -> Option<Fix> {
+    let (from, to) = (later.site.statement, load.site.statement);
+    let source = from.source(sources).filter(|_| from.file == to.file && to.end <= from.start)?;
+    let is_alike = edit::indentation(from, sources)? == edit::indentation(to, sources)? && later.depth == load.depth;
     let (lines, target) = (source.lines(from), source.lines(to).start());
-    let between = Span { end: lines.start, ..target }.text(run.sources);
+    let between = Span { end: lines.start, ..target }.text(sources);
     let made: HashSet<&str> = between.lines().flat_map(|line| names(binding_part(line))).collect();
-    let used = from.text(run.sources).split_once('=').map_or(from.text(run.sources), |(_, right)| right);
+    let used = from.text(sources).split_once('=').map_or(from.text(sources), |(_, right)| right);
     if !is_alike || values(used).any(|name| made.contains(name)) {
         return None;
     }
@@ -101,10 +79,10 @@ fn move_up(run: &Run, later: &Call, load: &Call) -> Option<Fix> {
     let has_ending = source.text.get(lines.end as usize..).is_some_and(|rest| rest.starts_with(newline));
     let removed = Span { end: lines.end + if has_ending { newline.len() as u32 } else { 0 }, ..lines };
     let edits = vec![
-        Edit { span: target, text: format!("{}{newline}", lines.text(run.sources)) },
+        Edit { span: target, text: format!("{}{newline}", lines.text(sources)) },
         Edit { span: removed, text: String::new() },
     ];
-    Some(Fix::new(format!("move {} above the loading", words::code(later.name())), Safety::Unsafe, edits))
+    Some(Fix::new(format!("move {} above the loading", words::code(&later.name)), Safety::Unsafe, edits))
 }
 
 /// The part of a line that may bind or change a name. Erring on the long side only costs a fix.

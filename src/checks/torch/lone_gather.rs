@@ -1,64 +1,46 @@
 //! A gather that only some ranks enter, which waits for the others for ever. Reported as `ungathered-save`.
 
-use super::ungathered_save::{is_on, unguarded};
+use super::ungathered_save::unguarded;
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding, Fix, Safety, Severity};
-use crate::maps::HashSet;
-use crate::placement::{Dialect, Partitioned, Placement};
-use crate::python::{Call, CallId, Doubt};
-use crate::read::torch::loading;
-use crate::read::torch::run::Run;
-use crate::run::torch::fsdp::Fsdp;
-use crate::setup::Setup;
+use crate::input::Source;
+use crate::placement::{Partitioned, Placement};
+use crate::run::torch::events::{Gather, Gathering};
+use crate::run::torch::{Strategy, Workload};
 use crate::words;
 
-/// Under FSDP or a `tp_plan`. `ungathered_save` asks about each of its calls under ZeRO-3.
-pub(crate) fn check(run: &Run, fsdp: Option<&Fsdp>, placement: &Placement, setup: &mut Setup) {
-    let is_fsdp = placement.dialect == Dialect::Fsdp && placement.partitioned == Partitioned::Parameters;
-    let fsdp = fsdp.filter(|fsdp| is_fsdp && !fsdp.settings.is_on("xla"));
-    let mut seen = HashSet::default();
-    for call in run.trace.calls.iter().filter(|_| placement.mesh.devices() > 1) {
-        let (plan, is_certain) = match (call.name(), fsdp) {
-            ("get_state_dict" | "save_model", Some(_)) if is_on(run, call, "accelerator") => ("FSDP", true),
-            ("summon_full_params", Some(_)) => ("FSDP", true),
-            ("full_tensor", Some(fsdp)) if fsdp.version == 2 => ("FSDP", true),
-            ("save_model", Some(fsdp)) if is_on(run, call, "trainer") && fsdp.saves_whole() => ("FSDP", true),
+/// Under FSDP or a `tp_plan`. `ungathered_save` asks about each gather under ZeRO-3.
+pub(super) fn check(work: &Workload, placement: &Placement, analysis: &Analysis, findings: &mut Findings) {
+    let is_sharded = placement.partitioned == Partitioned::Parameters;
+    for gather in work.events.gathers.iter().filter(|_| placement.mesh.devices() > 1) {
+        let (plan, is_certain) = match (work.plans.strategy(), gather.kind) {
+            (Strategy::Fsdp(fsdp), kind) if is_sharded && !fsdp.is_on_xla() => match kind {
+                Gathering::ByAccelerator | Gathering::Summon => ("FSDP", true),
+                Gathering::Tensor if fsdp.version == 2 => ("FSDP", true),
+                Gathering::ByTrainer if fsdp.saves_whole() => ("FSDP", true),
+                _ => continue,
+            },
             // A tensor that is whole on every device has nothing to gather.
-            ("full_tensor", None) if placement.dialect == Dialect::TpPlan => ("a `tp_plan`", false),
+            (Strategy::Tensor(_), Gathering::Tensor) => ("a `tp_plan`", false),
             _ => continue,
         };
-        if seen.insert(call.span) {
-            setup.findings.extend(on_one_rank(run, call, plan, is_certain));
-        }
+        findings.extend(on_one_rank(gather, plan, is_certain, analysis.sources));
     }
 }
 
-/// Whether `GatheredParameters` is given all of the model, of which some is surely not in place.
-pub(super) fn takes_all(run: &Run, id: CallId) -> bool {
-    let calls = &run.trace.calls;
-    let Some(given) = calls.get(id).and_then(|call| call.argument(0, "params")) else { return false };
-    let lists_them =
-        |call: &Call| call.name() == "parameters" && call.owner().is_empty() && loading::is_on_model(run, call);
-    calls[..id].iter().rev().take(16).find(|call| call.span == given.span).is_some_and(lists_them)
-        && !calls[id].at.statement.text(run.sources).lines().next().is_some_and(|line| line.contains(" for "))
-        && calls[id].span.contains(given.span)
-}
-
-pub(super) fn on_one_rank(run: &Run, call: &Call, plan: &str, is_certain: bool) -> Option<Finding> {
-    // The other ranks may make the same call in the other branch.
-    let is_answered = |guard: &Doubt| {
-        let is_opposite = |doubt: &Doubt| doubt.span == guard.span && doubt.negated != guard.negated;
-        run.trace.named(call.name()).any(|(_, other)| other.at.doubts.iter().any(is_opposite))
-    };
-    let guard = call.at.doubts.iter().find(|doubt| run.picks_ranks(doubt)).filter(|guard| !is_answered(guard))?;
+pub(super) fn on_one_rank(gather: &Gather, plan: &str, is_certain: bool, sources: &[Source]) -> Option<Finding> {
+    let event = &gather.event;
+    let guard = event.guard.filter(|_| !gather.is_answered)?;
     let outcome = if is_certain { "the job hangs" } else { "the job hangs unless the tensors are whole already" };
     let message =
-        format!("{} gathers from all ranks under {plan}, and only some call it: {outcome}", words::code(call.name()));
-    let severity = if is_certain { run.severity(call) } else { Severity::Warning };
-    let finding = Finding::new(severity, Code::UNGATHERED_SAVE, message).at(call.span).see(guard.span, "only here");
-    if !call.name().starts_with("save") {
+        format!("{} gathers from all ranks under {plan}, and only some call it: {outcome}", words::code(&event.name));
+    let severity = if is_certain { event.site.severity() } else { Severity::Warning };
+    let finding = Finding::new(severity, Code::UNGATHERED_SAVE, message).at(event.site.span).see(guard, "only here");
+    if !matches!(event.name.as_str(), "save_model" | "save_16bit_model") {
         return Some(finding.help("gather on every rank, and put only the writing under the condition"));
     }
-    let statement = call.at.statement.text(run.sources);
-    let fix = unguarded(run, call).map(|span| Fix::replace("call it on every rank", Safety::Unsafe, span, statement));
+    let statement = event.site.statement.text(sources);
+    let fix =
+        unguarded(event, sources).map(|span| Fix::replace("call it on every rank", Safety::Unsafe, span, statement));
     Some(finding.help("call it on every rank; only the first writes the file").propose(fix))
 }

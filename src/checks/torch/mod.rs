@@ -29,25 +29,20 @@ mod zero_fetch_order;
 pub(crate) mod zero_init_recursion;
 mod zero_trainer;
 
-use std::sync::Arc;
-
 use restyle::WrittenPlan;
 
 use super::{Analysis, Check, Findings, check};
 use crate::basis::{Aspects, Basis};
-use crate::error::Result;
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::input::Source;
-use crate::model::Model;
-use crate::read::torch::run::Run;
 use crate::run::Parallelism;
 use crate::run::torch::tensor::Route;
 use crate::run::torch::{Harness, Strategy, Workload};
-use crate::setup::Setup;
 use crate::versions::{self, Change};
 
 pub(super) static CHECKS: &[Check] = &[
     check!(Aspects::NONE, of_settings),
+    check!(Aspects::NONE, of_events),
     check!(Aspects::PLACEMENT, of_unused_plans),
     check!(Aspects::MODEL, of_model),
 ];
@@ -84,6 +79,21 @@ fn of_settings(analysis: &Analysis, findings: &mut Findings) {
     }
 }
 
+/// What goes wrong in how the script loads, wraps and saves its model.
+fn of_events(analysis: &Analysis, findings: &mut Findings) {
+    let Some(work) = workload(analysis) else { return };
+    device_map_conflict::check(work, analysis, findings);
+    zero_init_recursion::check(work, analysis, findings);
+    match (work.plans.strategy(), analysis.placement()) {
+        (Strategy::Zero(zero), _) if zero.stage == 3 => {
+            load_before_zero::check(&work.events, analysis, findings);
+            ungathered_save::check(zero, work, analysis, findings);
+        }
+        (_, Some(placement)) => lone_gather::check(work, placement, analysis, findings),
+        _ => {}
+    }
+}
+
 fn of_unused_plans(analysis: &Analysis, findings: &mut Findings) {
     workload(analysis).into_iter().for_each(|work| unused::check(work, findings));
 }
@@ -95,7 +105,10 @@ fn of_model(analysis: &Analysis, findings: &mut Findings) {
         (_, Some(plan)) => {
             findings.extend(of_styles(&WrittenPlan { plan, sources: analysis.sources }, &work.harness, analysis));
         }
-        (Strategy::Zero(zero), _) if zero.stage == 3 => leaf_module::check(zero, &placement.model, analysis, findings),
+        (Strategy::Zero(zero), _) if zero.stage == 3 => {
+            zero_fetch_order::check(zero, &work.events, &placement.model, analysis, findings);
+            leaf_module::check(zero, &placement.model, analysis, findings);
+        }
         (Strategy::Fsdp(fsdp), _) if !fsdp.is_on_xla() => {
             fsdp_wrap::check(fsdp, &placement.model, analysis, findings);
             empty_shard::check(placement, fsdp.span, findings);
@@ -159,25 +172,6 @@ fn of_styles(plan: &WrittenPlan, harness: &Harness, analysis: &Analysis) -> Vec<
         findings.extend(wrong_gradient::check(plan, &blocks));
     }
     findings
-}
-
-/// The checks that still read the trace.
-pub(crate) fn early(run: &Run, work: &Workload, model: Option<&Arc<Model>>, setup: &mut Setup) -> Result<()> {
-    let plans = &work.plans;
-    device_map_conflict::check(run, plans.tensor.as_ref(), plans.zero.as_ref(), setup);
-    zero_init_recursion::check(run, plans.zero.as_ref(), setup);
-    let placed = model.map(|model| crate::place::torch::place(work, model, setup)).transpose()?;
-    let placement = placed.map(|(placement, _)| placement);
-    match plans.strategy() {
-        Strategy::Zero(zero) if zero.stage == 3 => {
-            load_before_zero::check(run, placement.as_ref(), setup);
-            ungathered_save::check(zero, run, work.processes, placement.as_ref(), setup);
-            model.into_iter().for_each(|model| zero_fetch_order::check(zero, run, model, setup));
-        }
-        Strategy::Zero(_) => {}
-        _ => placement.iter().for_each(|placement| lone_gather::check(run, plans.fsdp.as_ref(), placement, setup)),
-    }
-    Ok(())
 }
 
 /// Raises the pip line's pin to the release that has `change`.

@@ -22,23 +22,28 @@
 //! `JambaMambaMixer` a leaf breaks training in another way.
 
 use super::leaf_module;
+use crate::basis::{Aspects, Gap};
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding, Severity};
 use crate::model::{Model, Variable};
-use crate::read::torch::run::Run;
+use crate::run::Fact;
 use crate::run::torch::arguments;
+use crate::run::torch::events::Events;
 use crate::run::torch::zero::Zero;
-use crate::setup::Setup;
 use crate::versions::{self, Library};
 
 const DEFAULT_PREFETCH: u64 = 50_000_000;
 const DEFAULT_LIVE: u64 = 1_000_000_000;
 
-pub(super) fn check(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
+pub(super) fn check(zero: &Zero, events: &Events, model: &Model, analysis: &Analysis, findings: &mut Findings) {
     let is_mixer = |layer: usize| model.layers.get(layer).is_some_and(|layer| layer.path.ends_with(".mamba.dt_proj"));
-    if !(0..model.layers.len()).any(is_mixer) || setup.has(&versions::JAMBA_KEEPS_BIAS) || !uses_kernels(run, model) {
+    if !(0..model.layers.len()).any(is_mixer)
+        || analysis.has(&versions::JAMBA_KEEPS_BIAS)
+        || !uses_kernels(events, model, analysis)
+    {
         return;
     }
-    let Some(leaves) = zero.leaves(model, setup) else { return };
+    let Some(leaves) = zero.leaves(model, analysis) else { return };
     let is_hidden =
         |variable: &&Variable| is_mixer(variable.layer) && variable.path.ends_with(".bias") && !leaves[variable.layer];
     let hidden: Vec<_> = model.variables.iter().filter(is_hidden).map(|variable| variable.path.as_str()).collect();
@@ -50,7 +55,7 @@ pub(super) fn check(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
     let severity = if model.parameters() > ahead { Severity::Error } else { Severity::Warning };
     let message = format!(
         "in transformers {}, Jamba's fast path hides `dt_proj.bias` from ZeRO-3's fetch queue, in {} blocks",
-        setup.version(Library::Transformers),
+        analysis.version(Library::Transformers),
         hidden.len(),
     );
     let finding = Finding::new(severity, Code::ZERO_FETCH_ORDER, message)
@@ -60,17 +65,19 @@ pub(super) fn check(zero: &Zero, run: &Run, model: &Model, setup: &mut Setup) {
         .help(format!("upgrade to transformers {}", versions::JAMBA_KEEPS_BIAS.since))
         .help("or load the model with `use_mamba_kernels=False`, which is slower")
         .help("or make `JambaMambaDecoderLayer` a leaf module")
-        .propose(super::upgrade(&versions::JAMBA_KEEPS_BIAS, setup.sources, setup))
-        .propose(leaf_module::add_leaf(zero, "JambaMambaDecoderLayer", setup.sources, setup));
-    setup.report(finding);
+        .propose(super::upgrade(&versions::JAMBA_KEEPS_BIAS, analysis.sources, analysis))
+        .propose(leaf_module::add_leaf(zero, "JambaMambaDecoderLayer", analysis.sources, analysis));
+    findings.report(finding);
 }
 
-fn uses_kernels(run: &Run, model: &Model) -> bool {
-    const FIELD: &str = "use_mamba_kernels";
-    let passed = run.trace.calls.iter().filter_map(|call| call.keyword(FIELD));
-    let stored = run.trace.stores.iter().filter(|store| store.target.path.ends_with(FIELD)).map(|store| &store.value);
-    match passed.chain(stored).next_back() {
-        Some(value) => value.truth() == Some(true),
-        None => model.config.get(FIELD).and_then(serde_json::Value::as_bool) != Some(false),
+fn uses_kernels(events: &Events, model: &Model, analysis: &Analysis) -> bool {
+    match &events.mamba_kernels {
+        Fact::Known(on, _) => *on,
+        Fact::Absent => model.config.get("use_mamba_kernels").and_then(serde_json::Value::as_bool) != Some(false),
+        Fact::Unknown(unknown) => {
+            let what = format!("`use_mamba_kernels`, which depends on {}", unknown.cause);
+            analysis.open(Gap::new(Aspects::ACCEPTANCE, what).at(unknown.span).help("write it into the text"));
+            false
+        }
     }
 }

@@ -19,56 +19,45 @@
 //! model = get_peft_model(model, lora)
 //! ```
 
-use crate::checks::torch::edit;
+use super::edit;
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding, Fix, Safety};
-use crate::input::Span;
-use crate::python::Call;
-use crate::read::torch::loading;
-use crate::read::torch::run::Run;
-use crate::run::torch::zero::Zero;
-use crate::setup::Setup;
+use crate::input::{Source, Span};
+use crate::run::torch::Workload;
+use crate::run::torch::events::Wrap;
 use crate::versions::{self, Library};
 
-pub(crate) fn check(run: &Run, zero: Option<&Zero>, setup: &mut Setup) {
-    let wraps = |call: &&Call| {
-        call.name() == "get_peft_model" || call.name().starts_with("PeftModel") || call.owner().starts_with("PeftModel")
-    };
-    let in_lightning =
-        |call: &Call| zero.filter(|zero| zero.stage == 3 && is_in_sharded_hook(run, call)).map(|zero| zero.span);
-    let inside = |call| Some((call, run.zero_init_around(call).map(|init| init.span).or_else(|| in_lightning(call))?));
-    let Some((call, context)) = run.trace.calls.iter().filter(wraps).find_map(inside) else { return };
-    if setup.has(&versions::ZERO_INIT_GUARD) {
+pub(super) fn check(work: &Workload, analysis: &Analysis, findings: &mut Findings) {
+    let stage_3 = work.plans.zero.as_ref().filter(|zero| zero.stage == 3).map(|zero| zero.span);
+    let context = |wrap: &Wrap| wrap.init.or(stage_3.filter(|_| wrap.is_in_hook));
+    let Some((wrap, context)) = work.events.wraps.iter().find_map(|wrap| Some((wrap, context(wrap)?))) else { return };
+    if analysis.has(&versions::ZERO_INIT_GUARD) {
         return;
     }
-    let message =
-        format!("peft {} recurses without end when it wraps a model inside `zero.Init`", setup.version(Library::Peft));
-    let finding = Finding::new(run.severity(call), Code::ZERO_INIT_RECURSION, message)
-        .at(call.span)
+    let message = format!(
+        "peft {} recurses without end when it wraps a model inside `zero.Init`",
+        analysis.version(Library::Peft)
+    );
+    let finding = Finding::new(wrap.event.site.severity(), Code::ZERO_INIT_RECURSION, message)
+        .at(wrap.event.site.span)
         .see(context, "`zero.Init` is in force")
         .raises("RecursionError: maximum recursion depth exceeded while calling a Python object")
         .help(format!("upgrade to peft {}, or call `get_peft_model` after the block", versions::ZERO_INIT_GUARD.since))
-        .propose(super::upgrade(&versions::ZERO_INIT_GUARD, setup.sources, setup))
-        .propose(move_out(run, call, context));
-    setup.report(finding);
-}
-
-fn is_in_sharded_hook(run: &Run, call: &Call) -> bool {
-    let before = Span { start: 0, ..call.span.start() }.text(run.sources);
-    let function = before.lines().rev().find_map(|line| line.trim_start().strip_prefix("def "));
-    function.is_some_and(|line| line.starts_with("configure_sharded_model(") || line.starts_with("configure_model("))
+        .propose(super::upgrade(&versions::ZERO_INIT_GUARD, analysis.sources, analysis))
+        .propose(move_out(wrap, context, analysis.sources));
+    findings.report(finding);
 }
 
 /// Unindents the call, when it is the last line of a block that does something else before.
-fn move_out(run: &Run, call: &Call, context: Span) -> Option<Fix> {
-    let (source, statement) = (call.span.source(run.sources)?, call.at.statement);
+fn move_out(wrap: &Wrap, context: Span, sources: &[Source]) -> Option<Fix> {
+    let (source, statement) = (wrap.event.site.span.source(sources)?, wrap.event.site.statement);
     let header = source.lines(context);
-    let outer = header.text(run.sources).split(|c: char| !c.is_whitespace()).next()?;
-    let inner = edit::indentation(statement, run.sources)?;
+    let outer = header.text(sources).split(|c: char| !c.is_whitespace()).next()?;
+    let inner = edit::indentation(statement, sources)?;
     let next = source.text.get(source.lines(statement).end as usize..)?.lines().find(|line| !line.trim().is_empty());
-    let loads_here = run.trace.calls.iter().any(|other| loading::is_load(other) && statement.contains(other.span));
-    let is_first = Span { start: header.end, ..statement.start() }.text(run.sources).trim().is_empty();
+    let is_first = Span { start: header.end, ..statement.start() }.text(sources).trim().is_empty();
     let indentation = Span { start: statement.start - inner.len() as u32, ..statement.start() };
     let fits =
-        header.file == statement.file && !loads_here && !is_first && next.is_none_or(|line| !line.starts_with(inner));
+        header.file == statement.file && !wrap.loads && !is_first && next.is_none_or(|line| !line.starts_with(inner));
     fits.then(|| Fix::replace("wrap the model after the block", Safety::Unsafe, indentation, outer))
 }

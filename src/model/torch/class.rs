@@ -55,6 +55,16 @@ pub(super) fn class_like(family: Family, wanted: &str) -> Option<&'static str> {
     family.words("classes").find(|class| head_of(class) == Some(head))
 }
 
+pub(crate) fn is_model_class(name: &str) -> bool {
+    head_of(name).is_some() && TORCH.find("classes", name).is_some()
+}
+
+/// The type of the models that a config class describes: `qwen3_moe` for `Qwen3MoeConfig`.
+pub(crate) fn model_type_of(class: &str) -> Option<&'static str> {
+    let stem = class.strip_suffix("Config")?.to_lowercase();
+    TORCH.iter().flat_map(|family| family.words("model_type")).find(|kind| kind.replace(['_', '-'], "") == stem)
+}
+
 /// The model's own `tp_plan` in the version in force, as full keys and styles.
 ///
 /// A listing names no class, so it gets the plan that most decoders have, as an assumption.

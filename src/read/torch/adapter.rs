@@ -1,168 +1,158 @@
-//! Finds the LoRA adapter that the run puts on its model.
+//! The LoRA adapter that a script, a file, a launch line or the options ask for.
 
-use super::data::Data;
+use super::catalog;
+use super::changes;
+use super::loading::Inputs;
 use super::lora_config::{Form, Written};
-use super::run::Run;
-use super::{changes, loading};
+use crate::basis::{Aspects, Basis, Gap};
 use crate::error::Result;
+use crate::input::Span;
 use crate::model::Model;
-use crate::model::torch;
-use crate::python::{Call, CallId, Value};
+use crate::model::torch::{self, LoraConfig};
+use crate::python::{Call, CallId, Trace, Value};
 use crate::run::Adapter;
-use crate::run::torch::arguments::Arguments;
-use crate::setup::Setup;
+use crate::run::torch::arguments::{self, Arguments};
 use crate::words;
 
-/// Calls that take an adapter's config, each with its position and keyword.
-const TAKERS: [(&str, usize, &str); 4] = [
-    ("get_peft_model", 1, "peft_config"),
-    ("add_adapter", 0, "adapter_config"),
-    ("inject_adapter_in_model", 0, "peft_config"),
-    ("PeftModel", 1, "peft_config"),
-];
-
-pub(super) fn apply(run: &Run, model: &mut Model, setup: &mut Setup) -> Result<()> {
-    let (taker, given) = given_config(run).unzip();
-    let is_lora = |call: &&Call| call.name() == "LoraConfig";
-    let made = given.and_then(|config| run.trace.call_of(config));
-    // Unsloth's `get_peft_model` takes the config's own keywords.
-    let by_keywords = run.last("get_peft_model").filter(|call| call.owner().starts_with("Fast"));
-    let call = made.filter(is_lora).or(by_keywords).or_else(|| run.last("LoraConfig"));
-    let files = run.mappings(Data::Adapter);
-    let file = files.first().cloned().or_else(|| of_flags(run));
-    let loaded = loaded(run);
-
-    if call.is_none() && file.is_none() && setup.options.lora_rank.is_none() {
-        match (made, given, loaded) {
-            (Some(other), ..) => setup.skip(format!("the adapter of {}", words::code(other.name())), Some(other.span)),
-            (_, Some(config), _) => setup.skip("the adapter, whose config is not written here", Some(config.span)),
-            (.., Some(load)) => setup.skip("the loaded adapter: give its `adapter_config.json`", Some(load.span)),
-            _ => {}
-        }
-    }
-    let others =
-        run.trace.calls.iter().filter(is_lora).filter(|other| call.is_some_and(|call| call.span != other.span));
-    for span in others.map(|other| other.span).chain(files.iter().skip(1).map(|file| file.span.start())) {
-        setup.skip("a second adapter config", Some(span));
-    }
-    let maker = call.and_then(|call| run.trace.calls.iter().position(|other| std::ptr::eq(other, call)));
-    let mut changed = maker.map(|maker| changes::attributes(run, maker, taker)).unwrap_or_default();
-    // Without the rank or the targets there is no verdict; another field in doubt keeps the value that it had.
-    let is_passed_over =
-        |(name, value): &mut (String, Value)| value.is_unknown() && name != "r" && name != "target_modules";
-    let passed_over = changed.entries.extract_if(.., is_passed_over).last().map(|(_, value)| value);
-    if let Some(hidden) = changed.hidden.as_ref().or(passed_over.as_ref()) {
-        setup.skip("changes to the `LoraConfig` that could not be worked out", Some(hidden.span));
-    }
-    let mut adapter = Adapter::default();
-    let options = setup.options;
-    let written = match (&file, call) {
-        _ if options.lora_rank == Some(0) => {
-            setup.choose("lora_rank", options.lora_rank, None);
-            None
-        }
-        (Some(file), _) => Some(Written::of_file(file)),
-        (None, Some(call)) => {
-            let form = if is_lora(&call) { Form::Call } else { Form::Unsloth };
-            if form == Form::Call && run.trace.is_from(&call.callee, &["peft"]) {
-                adapter.keywords = call.keywords.iter().map(|(name, value)| (name.to_string(), value.span)).collect();
-            }
-            Some(Written { form, given: Arguments::of_call(call), assigned: changed })
-        }
-        _ => (options.lora_rank.is_some() || options.lora_targets.is_some()).then(Written::default),
-    };
-    let config;
-    (config, adapter.slips) =
-        written.map(|written| written.read(run.trace, options, setup)).transpose()?.unwrap_or_default();
-    if options.lora_rank.is_some_and(|rank| rank > 0) || options.lora_targets.is_some() {
-        model.variables.retain(|variable| !variable.part.is_adapter());
-    }
-    if let Some(mut config) = config.filter(|_| !is_on(model)) {
-        config.scope = taker.and_then(|taker| scope(run, taker, model, setup)).unwrap_or_default();
-        torch::note_scales(model, setup);
-        adapter.adaptation = torch::apply_lora(model, &config, setup)?;
-        // Put back into the model, the wrapped module leaves the rest of it unfrozen.
-        if taker.is_some() && is_on(model) && run.trace.stores.iter().any(|store| store.value.result_of() == taker) {
-            let is_outside = |layer: usize| {
-                model
-                    .layers
-                    .get(layer)
-                    .is_some_and(|layer| !layer.path.is_empty() && config.relative(&layer.path).is_none())
-            };
-            let outside = model.variables.iter_mut().filter(|variable| is_outside(variable.layer));
-            outside.for_each(|variable| variable.trainable = variable.dtype.is_float());
-        }
-    }
-    let findings = crate::checks::lora::peft::findings(&adapter, model, setup.sources, setup)?;
-    setup.findings.extend(findings);
-    if is_wanted(run) && setup.options.lora_rank != Some(0) && !is_on(model) {
-        // Whatever the adapter is, the base gets no gradients and no optimizer state.
-        model.variables.iter_mut().for_each(|variable| variable.trainable = false);
-        setup.skip("the memory of what is trained: the model is shown frozen, with no adapter", None);
-    }
-    Ok(())
+/// Where the text has an adapter's config.
+#[derive(Clone, Copy)]
+pub(super) enum Config<'a> {
+    /// The object that is handed to the call with this id, or to none.
+    Object(&'a Value, Option<CallId>),
+    Keywords(&'a Call),
+    /// It lies beside the saved adapter that this call loads.
+    Saved(&'a Call),
+    Mapping(&'a Value),
+    /// The script has none.
+    Outside,
 }
 
-/// The module that the call wraps, with a dot after it, if that is not the whole model.
-fn scope(run: &Run, taker: CallId, model: &Model, setup: &mut Setup) -> Option<String> {
-    let wrapped = match run.trace.calls.get(taker)? {
-        call if call.name() == "inject_adapter_in_model" => call.argument(1, "model")?,
-        call => call.argument(0, "model")?,
-    };
-    let path = loading::member_path(run, wrapped.as_external()?, model)?;
-    if path.as_ref().is_none_or(|path| !path.is_empty()) {
-        setup.skip(
-            "the names around a wrapped part of the model: they are shown as if all of it were wrapped",
-            Some(wrapped.span),
-        );
-    }
-    path.filter(|path| !path.is_empty()).map(|path| path + ".")
+/// An adapter before it meets the model.
+#[derive(Clone)]
+pub(super) struct Wanted {
+    /// `None` when it cannot be worked out.
+    config: Option<LoraConfig>,
+    /// With all that is known without the model.
+    adapter: Adapter,
+    /// What reading it assumed and left open.
+    basis: Basis,
+    /// Where the script makes its config.
+    pub span: Option<Span>,
+    /// Whether it is loaded to be run, and not to be trained.
+    pub is_saved: bool,
 }
 
-/// Whether the text asks for an adapter, be it one that can be worked out or not.
-pub(crate) fn is_wanted(run: &Run) -> bool {
-    ["LoraConfig", "get_peft_model"].iter().any(|name| run.last(name).is_some())
-        || given_config(run).is_some()
-        || loaded(run).is_some()
-        || of_flags(run).is_some()
-        || !run.mappings(Data::Adapter).is_empty()
+pub(super) fn is_lora_config(trace: &Trace, call: &Call) -> bool {
+    catalog::is_call(trace, call, "peft", "LoraConfig")
 }
 
-/// The time by which the script itself has put an adapter on the model.
-pub(super) fn wrapping(run: &Run) -> Option<CallId> {
-    let wraps =
-        |call: &Call| TAKERS.iter().any(|(name, ..)| *name == call.name()) || call.owner().contains("PeftModel");
-    run.trace.calls.iter().rposition(wraps).map(|id| id + 1)
-}
-
-fn loaded<'a>(run: &Run<'a>) -> Option<&'a Call> {
-    run.trace.named("from_pretrained").map(|(_, call)| call).find(|call| call.owner().contains("PeftModel"))
-}
-
-pub(crate) fn is_on(model: &Model) -> bool {
+pub(super) fn is_on(model: &Model) -> bool {
     model.variables.iter().any(|variable| variable.part.is_adapter())
 }
 
-/// Whether the model is frozen for an adapter that could not be worked out.
-pub(crate) fn is_unknown(model: &Model) -> bool {
-    model.variables.iter().all(|variable| !variable.trainable && !variable.part.is_adapter())
+impl Wanted {
+    /// `None` when nothing asks for an adapter, or the options turn it off. A file outranks the script.
+    pub fn read(config: Config, trace: &Trace, inputs: &Inputs) -> Result<Option<Self>> {
+        let (options, basis, mut adapter) = (inputs.options, inputs.draft(), Adapter::default());
+        let (in_script, span) = match config {
+            _ if options.lora_rank == Some(0) => return Ok(None),
+            Config::Object(value, user) => (of_object(value, user, trace), Some(value.span)),
+            Config::Keywords(call) => (Some(of_call(call, Form::Unsloth, 1, "r")), Some(call.span)),
+            Config::Mapping(mapping) => (Some(Written::of_file(mapping)), Some(mapping.span)),
+            Config::Saved(call) => (None, Some(call.span)),
+            Config::Outside => (None, None),
+        };
+        let mut files = inputs.adapter_files();
+        let file = files.next().map(Written::of_file);
+        files.for_each(|other| basis.note("a second adapter config", other.span.start()));
+        if file.is_some() && in_script.is_some() {
+            basis.note("this `LoraConfig`, since an adapter's config is given too", span);
+        }
+        let has_options = options.lora_rank.is_some() || options.lora_targets.is_some();
+        let written = (file.or(in_script))
+            .or_else(|| of_flags(inputs.flags()).as_ref().map(Written::of_file))
+            .or_else(|| has_options.then(Written::default));
+        let is_trained = |call: &Call| call.keyword("is_trainable").is_some_and(|on| on.truth() != Some(false));
+        let is_saved = matches!(config, Config::Saved(call) if !is_trained(call));
+        let mut read = None;
+        match (written, config) {
+            (Some(written), _) => {
+                if written.form == Form::Call {
+                    adapter.keywords =
+                        written.given.entries.iter().map(|(name, value)| (name.clone(), value.span)).collect();
+                }
+                (read, adapter.slips) = written.read(trace, options, &basis)?;
+            }
+            (None, Config::Object(value, _)) => {
+                let what = match trace.call_of(value).filter(|maker| maker.callee.path.starts_with("peft.")) {
+                    Some(maker) => format!("the adapter of {}", words::code(maker.name())),
+                    None => format!("the adapter, which depends on {}", trace.cause(value)),
+                };
+                let gap = Gap::new(Aspects::TRAINING, format!("{what}: the model is shown frozen, with no adapter"));
+                basis.open(gap.at(span).help("give its `adapter_config.json`, if it is LoRA"));
+            }
+            (None, Config::Saved(_)) => {
+                let affects = if is_saved { Aspects::MEMORY } else { Aspects::TRAINING };
+                basis.open(
+                    Gap::new(affects, "the adapter that is loaded").at(span).help("give its `adapter_config.json`"),
+                );
+            }
+            (None, _) => return Ok(None),
+        }
+        Ok(Some(Self { config: read, adapter, basis, span, is_saved }))
+    }
+
+    /// Does what `get_peft_model` does to the module at `scope`. Whatever the adapter is, the base ends up frozen.
+    pub fn apply(&self, model: &mut Model, scope: &str, inputs: &Inputs, basis: &Basis) -> Result<Adapter> {
+        let mut adapter = Adapter { is_applied: true, ..self.adapter.clone() };
+        if inputs.options.lora_rank.is_some() || inputs.options.lora_targets.is_some() {
+            model.variables.retain(|variable| !variable.part.is_adapter());
+        } else if is_on(model) {
+            basis.note("the adapter's config, since the listing already shows an adapter", self.span);
+            return Ok(adapter);
+        }
+        basis.absorb(&self.basis);
+        // A field that is not known may be what PEFT misses in the config as it is shown.
+        adapter.is_doubtful = self.basis.in_doubt().meets(Aspects::TRAINING);
+        if let Some(config) = &self.config {
+            torch::note_scales(model, basis);
+            let scope = if scope.is_empty() { String::new() } else { format!("{scope}.") };
+            adapter.adaptation = torch::apply_lora(model, &LoraConfig { scope, ..config.clone() }, basis)?;
+        }
+        if !is_on(model) {
+            model.variables.iter_mut().for_each(|variable| variable.trainable = false);
+            if !basis.in_doubt().meets(Aspects::TRAINING.and(Aspects::MEMORY)) {
+                basis.doubt(
+                    Aspects::MEMORY,
+                    "the memory of what is trained: the model is shown frozen, with no adapter",
+                    None,
+                );
+            }
+        }
+        Ok(adapter)
+    }
 }
 
-/// The first call that is handed a config to apply, and that config.
-fn given_config<'a>(run: &Run<'a>) -> Option<(CallId, &'a Value)> {
-    run.trace.calls.iter().enumerate().find_map(|(id, call)| {
-        let taker = TAKERS.iter().find(|(name, ..)| *name == call.name());
-        let config = taker.map_or_else(|| call.keyword("peft_config"), |(_, at, keyword)| call.argument(*at, keyword));
-        Some((id, config.filter(|config| config.is_opaque())?))
+/// The keywords of a call, with the one argument that people pass by position.
+fn of_call(call: &Call, form: Form, position: usize, name: &str) -> Written {
+    let mut given = Arguments::of_call(call);
+    given.entries.extend(call.arguments.get(position).map(|value| (name.to_owned(), value.clone())));
+    Written { form, given, assigned: Arguments::default() }
+}
+
+fn of_object(config: &Value, user: Option<CallId>, trace: &Trace) -> Option<Written> {
+    let maker = config.result_of().filter(|maker| is_lora_config(trace, &trace.calls[*maker]))?;
+    Some(Written {
+        assigned: changes::attributes(trace, maker, user),
+        ..of_call(&trace.calls[maker], Form::Call, 0, "task_type")
     })
 }
 
 /// The `adapter_config.json` that a script's `--lora_r` and its kin stand for.
-fn of_flags(run: &Run) -> Option<Value> {
-    let flags = &run.launch()?.script;
+fn of_flags(flags: &Arguments) -> Option<Value> {
     let switch = ["use_peft", "use_lora", "use_peft_lora"].iter().find_map(|name| flags.flag(name)).map(|on| on.value);
     let is_full = flags.get("finetuning_type").and_then(Value::as_str).is_some_and(|kind| kind != "lora");
-    let rank = flags.any(&["lora_r", "lora_rank"]).filter(|_| !is_full && run.last("LoraConfig").is_none())?;
+    let rank = flags.any(&["lora_r", "lora_rank"]).filter(|_| !is_full)?;
     // Where no switch asks for an adapter, a rank of 0 is how a script is told to use none.
     switch.unwrap_or(rank.as_int().is_none_or(|rank| rank > 0)).then_some(())?;
     let targets =
@@ -173,7 +163,7 @@ fn of_flags(run: &Run) -> Option<Value> {
         ("lora_alpha", flags.get("lora_alpha").cloned()),
         ("target_modules", targets),
     ];
-    Some(crate::run::torch::arguments::dict(fields, flags.span))
+    Some(arguments::dict(fields, flags.span))
 }
 
 /// Names with blanks or commas between them, perhaps as a JSON or Python list; `all-linear`; or a regex.

@@ -1,7 +1,7 @@
 //! What a script changes in a library's object after it has made it.
 
 use super::run::Run;
-use crate::python::{Call, CallId, Kind, Surroundings, Value};
+use crate::python::{Call, CallId, Kind, Surroundings, Trace, Value};
 use crate::run::torch::arguments::{self, Arguments};
 
 /// How many steps lead into a config at most, and how many copies of it are followed.
@@ -9,14 +9,13 @@ const DEPTH: usize = 8;
 const MOST_CHANGES: usize = 2_000;
 
 /// The attributes that are set on the result of `maker` before `user` is called, in order.
-pub(super) fn attributes(run: &Run, maker: CallId, user: Option<CallId>) -> Arguments {
-    let trace = run.trace;
+pub(super) fn attributes(trace: &Trace, maker: CallId, user: Option<CallId>) -> Arguments {
     let (end, at) = (user.unwrap_or(usize::MAX), user.or(Some(maker)).and_then(|id| trace.calls.get(id)));
     let mut changed = Arguments::default();
     let mut stores = trace.stores.iter().filter(|store| store.target.root == Some(maker)).peekable();
     for id in maker..=end.min(trace.calls.len()) {
         while let Some(store) = stores.next_if(|store| store.before <= id) {
-            changed.entries.push((store.target.path.clone(), certain(run, &store.value, &store.at, at)));
+            changed.entries.push((store.target.path.clone(), certain(trace, &store.value, &store.at, at)));
         }
         let Some(call) = trace.calls.get(id).filter(|_| id < end) else { break };
         if changed.entries.len() > MOST_CHANGES {
@@ -37,9 +36,19 @@ pub(super) fn attributes(run: &Run, maker: CallId, user: Option<CallId>) -> Argu
             (_, [item]) => Vec::from_iter(changed_list(call, item, &changed, &trace.calls[maker])),
             _ => continue,
         };
-        changed.entries.extend(made.into_iter().map(|(name, value)| (name, certain(run, &value, &call.at, at))));
+        changed.entries.extend(made.into_iter().map(|(name, value)| (name, certain(trace, &value, &call.at, at))));
     }
     changed
+}
+
+/// The keywords of the call that made `object`, with the attributes that are set before `user` is called.
+pub(super) fn keywords(trace: &Trace, object: &Value, user: Option<CallId>) -> Arguments {
+    let Some((maker, call)) = object.result_of().zip(trace.call_of(object)) else {
+        return Arguments { hidden: Some(object.clone()), ..Arguments::default() };
+    };
+    let (mut given, changed) = (Arguments::of_call(call), attributes(trace, maker, user));
+    given.entries.extend(changed.entries);
+    Arguments { hidden: given.hidden.or(changed.hidden), ..given }
 }
 
 /// The field that `config.field.add(item)` or one of its kin changes, with its new value.
@@ -61,9 +70,9 @@ fn changed_list(call: &Call, item: &Value, changed: &Arguments, maker: &Call) ->
 }
 
 /// `value`, unless the place where it is set may not run when `user` does.
-fn certain(run: &Run, value: &Value, at: &Surroundings, user: Option<&Call>) -> Value {
+fn certain(trace: &Trace, value: &Value, at: &Surroundings, user: Option<&Call>) -> Value {
     match user.and_then(|user| at.doubt_beyond(&user.at)) {
-        Some(doubt) => Value::unknown(run.trace.cause(&doubt.value), doubt.span),
+        Some(doubt) => Value::unknown(trace.cause(&doubt.value), doubt.span),
         None => value.clone(),
     }
 }
@@ -105,7 +114,7 @@ pub(super) fn items(run: &Run, loaded: &Value, file: &Value) -> Value {
         let Some(Kind::Dict(section)) = section(run, call, &roots, &config, DEPTH).map(|section| section.kind) else {
             continue;
         };
-        let certain = |value: &Value| certain(run, value, &call.at, calls.get(user.unwrap_or(roots[0])));
+        let certain = |value: &Value| certain(run.trace, value, &call.at, calls.get(user.unwrap_or(roots[0])));
         let is_set = |key: &Value| section.borrow().get(key).is_some();
         let made = match (call.name(), &call.arguments[..]) {
             ("__setitem__", [key, value]) => vec![(key.clone(), value.clone())],

@@ -2,7 +2,7 @@
 
 use super::data::Data;
 use super::run::Run;
-use super::{changes, loading, tensor};
+use super::{changes, tensor};
 use crate::basis::{Aspects, Basis, Found, Gap};
 use crate::help::Ask;
 use crate::input::Span;
@@ -10,6 +10,7 @@ use crate::model::{DType, Model};
 use crate::python::{Call, Value};
 use crate::run::Step;
 use crate::run::torch::arguments::{self, Arguments};
+use crate::run::torch::events::Events;
 use crate::run::torch::fsdp::{Fsdp, Source};
 use crate::run::torch::tensor::Request;
 use crate::versions;
@@ -26,7 +27,7 @@ pub(super) fn find(run: &Run, request: Option<&Request>, basis: &Basis) -> Optio
         }
     };
     fsdp.checkpointing = checkpointing(&fsdp, run);
-    fsdp.stores_4bit_as_floats = loading::stores_4bit_as_floats(run);
+    fsdp.stores_4bit_as_floats = !run.loading.precision.packs_bytes;
     Some(fsdp)
 }
 
@@ -158,7 +159,7 @@ const DECISIVE: [&str; 12] = [
     "xla",
 ];
 
-pub(super) fn list_unchecked(fsdp: &Fsdp, run: &Run, basis: &Basis) {
+pub(super) fn list_unchecked(fsdp: &Fsdp, run: &Run, events: &Events, basis: &Basis) {
     let settings = &fsdp.settings;
     if fsdp.is_on_xla() {
         let what = "XLA's FSDP: each variable is shown as if split evenly, and memory as PyTorch uses it without XLA";
@@ -180,15 +181,15 @@ pub(super) fn list_unchecked(fsdp: &Fsdp, run: &Run, basis: &Basis) {
         let what = format!("a setting of FSDP that depends on {}", run.trace.cause(value));
         basis.open(Gap::new(Aspects::PLACEMENT, what).at(value.span).help(Ask::VALUE));
     }
-    if let Some(save) = run.last("save_pretrained").filter(|save| loading::is_on_model(run, save)) {
-        basis.doubt(Aspects::SAVING, "whether this save gathers FSDP's shards", save.span);
+    if let Some(save) = events.saves.iter().rfind(|save| save.is_pretrained) {
+        basis.doubt(Aspects::SAVING, "whether this save gathers FSDP's shards", save.event.site.span);
     }
 }
 
 /// Under mixed precision, accelerate keeps what is trained in float32.
 pub(super) fn cast(fsdp: &Fsdp, run: &Run, model: &mut Model, step: &Step) {
     let is_mixed = fsdp.source != Source::Code && !fsdp.is_on_xla() && step.compute_dtype.value().is_some();
-    if is_mixed && loading::quantization(run).is_none() {
+    if is_mixed && run.loading.precision.quantization.value().is_none() {
         let trained = model.variables.iter_mut().filter(|variable| variable.trainable && variable.dtype.is_float());
         trained.for_each(|variable| variable.dtype = DType::Float32);
     }

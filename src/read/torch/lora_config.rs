@@ -185,7 +185,8 @@ impl Fields<'_> {
     }
 
     fn given(&self, name: &str) -> Option<&Value> {
-        let mut entries = self.written.given.entries.iter().chain(&self.written.assigned.entries);
+        let assigned = self.written.assigned.entries.iter().filter(|entry| !is_passed_over(entry));
+        let mut entries = self.written.given.entries.iter().chain(assigned);
         entries.rfind(|(field, _)| field == name).map(|(_, value)| value)
     }
 
@@ -219,6 +220,11 @@ impl Fields<'_> {
                 let what = format!("LoRA's `{name}`, which depends on {}", self.trace.cause(&part));
                 self.basis.open(Gap::new(affects, what).at(part.span).help("write the value into the text"));
             }
+        }
+        for (name, value) in self.written.assigned.entries.iter().filter(|entry| is_passed_over(entry)) {
+            let affects = SOFT.iter().find(|(soft, _)| soft == name).map_or(Aspects::TRAINING, |(_, affects)| *affects);
+            let what = format!("changes to the `LoraConfig` that depend on {}", self.trace.cause(value));
+            self.basis.open(Gap::new(affects, what).at(value.span).help("write the values into the text"));
         }
         if let Some(hidden) = self.hidden() {
             let what = format!("further fields of the `LoraConfig`, which depend on {}", self.trace.cause(hidden));
@@ -294,6 +300,11 @@ impl Fields<'_> {
             None => Ok(self.mapping(NAME, count)?.into_iter().map(|(name, tokens)| (Some(name), tokens)).collect()),
         }
     }
+}
+
+/// Without the rank or the targets there is no verdict. Another field that may be changed is shown as it was.
+fn is_passed_over((name, value): &(String, Value)) -> bool {
+    value.is_unknown() && name != "r" && name != "target_modules"
 }
 
 /// The value, or the part of it, that only running the script would tell.

@@ -1,15 +1,18 @@
 //! Reads a PyTorch run: its model, its plans, and what stands around them.
 
-pub(crate) mod adapter;
+mod adapter;
+mod catalog;
 mod changes;
 mod data;
 pub(crate) mod devices;
-mod freezing;
+mod events;
 mod fsdp;
-pub(crate) mod loading;
+mod live;
+mod loading;
 mod lora_config;
 mod plugins;
-pub(crate) mod run;
+mod purpose;
+mod run;
 mod tensor;
 mod training;
 mod zero;
@@ -17,10 +20,12 @@ mod zero;
 use std::sync::Arc;
 
 use data::Data;
+pub(super) use live::Objects;
+pub(super) use loading::Inputs;
 use run::Run;
+pub(super) use run::is_trainer_class;
 
 use crate::basis::{Aspects, Basis, Found, Gap};
-use crate::checks::torch as checks;
 use crate::error::Result;
 use crate::help::Ask;
 use crate::model::Model;
@@ -29,7 +34,7 @@ use crate::read::job::Job;
 use crate::run::torch::tensor::{Request, tensor_axis};
 use crate::run::torch::{Plans, Strategy, Workload};
 use crate::run::{Parallelism, Step};
-use crate::setup::{Setup, Trained};
+use crate::setup::Setup;
 
 const PACKAGES: [&str; 6] = ["peft", "trl", "deepspeed", "accelerate", "unsloth", "optimum"];
 const CALLS: [&str; 8] = [
@@ -59,11 +64,11 @@ pub(crate) fn recognise_data(data: &Value) -> bool {
 }
 
 /// Whether the scripts or commands are PyTorch's.
-pub(crate) fn recognise_script(trace: &Trace, job: &Job) -> bool {
-    let is_torch =
-        |call: &Call| CALLS.contains(&call.name()) || run::is_trainer_arguments(trace, call) || loading::is_load(call);
+pub(super) fn recognise_script(trace: &Trace, objects: &Objects, job: &Job) -> bool {
+    let is_torch = |call: &Call| CALLS.contains(&call.name()) || run::is_trainer_arguments(trace, call);
     let is_plan = |value: &Value| Data::of(value).is_some_and(|kind| !matches!(kind, Data::Distributed | Data::Fsdp));
-    trace.calls.iter().any(is_torch)
+    objects.has_model()
+        || trace.calls.iter().any(is_torch)
         || PACKAGES.iter().any(|package| trace.imports(package))
         || ["tp_plan", "tensor_parallel_size"].iter().any(|name| trace.global(name).is_some())
         || trace.bare.iter().any(recognise_data)
@@ -73,30 +78,38 @@ pub(crate) fn recognise_script(trace: &Trace, job: &Job) -> bool {
 
 /// The device count that launch lines and accelerate's YAML give, which scripts are evaluated with.
 pub(crate) fn launched_devices(job: &Job) -> Option<Found<u64>> {
-    devices::launched(&Run::new(job, &Trace::default(), &[]))
+    devices::launched(&Run::new(job, &Trace::default(), &[], loading::Load::default()))
 }
 
-/// `given` is the model that is given apart from the plan.
-pub(crate) fn read(job: &Job, trace: &Trace, given: Option<Model>, setup: &mut Setup) -> Result<crate::run::Run> {
-    let (script, options) = (Run::new(job, trace, setup.sources), setup.options);
+/// `given` is the model that is given apart from the plan, if it is built already.
+pub(super) fn read(
+    job: &Job,
+    trace: &Trace,
+    objects: &mut Objects,
+    given: Option<Model>,
+    setup: &mut Setup,
+) -> Result<crate::run::Run> {
+    let inputs = Inputs::new(job, setup.options, setup).with_given(given);
+    let (script, options) = (Run::new(job, trace, setup.sources, objects.main_load(trace, &inputs)), setup.options);
     let mut step = Step::new(options);
     training::of_script(&script, &mut step);
     list_unchecked(&script, setup);
     let plans = plans(&script, setup);
     let has_plan = !matches!(plans.strategy(), Strategy::Copies);
 
-    let mut model = loading::base_model(&script, given, has_plan, setup)?;
-    if let Some(model) = &mut model {
-        loading::set_precision(&script, model, setup);
-        adapter::apply(&script, model, setup)?;
-        freezing::apply(&script, model, setup);
-    }
-    step.compute_dtype = step.compute_dtype.or_else(|| setup.training.compute_dtype.take().into());
-    if setup.training.trained != Trained::These {
-        setup.doubt(Aspects::TRAINING, "which variables are trained", None);
-    }
-
     let basis = &setup.basis;
+    let shards = plans.fsdp.is_some() || plans.zero.as_ref().is_some_and(|zero| zero.stage == 3);
+    let trained = objects.trained(&script, shards, &inputs, basis)?;
+    step.purpose = purpose::of(&script, &plans, &trained, options);
+    purpose::add_generation(&script, &mut step);
+    let live::Trained { mut model, adapter, .. } = trained;
+    // A checkpoint or a log can be judged without its model.
+    if model.is_none() && (has_plan || (job.checkpoints.is_empty() && job.logs.is_empty())) {
+        basis.open(script.loading.missing());
+    }
+    step.compute_dtype = step.compute_dtype.or_else(|| script.loading.precision.compute_dtype.clone());
+    let events = events::read(&script, objects, model.as_ref().map(|model| model.variables.len()));
+
     let (processes, mesh) = devices::arrange(&script, &plans, options, basis)?;
     training::of_plans(&script, &plans, processes.count, &mut step, basis);
     match plans.strategy() {
@@ -111,7 +124,7 @@ pub(crate) fn read(job: &Job, trace: &Trace, given: Option<Model>, setup: &mut S
                 .for_each(|model| zero::cast(zero, model, &mut step, basis));
         }
         Strategy::Fsdp(fsdp) => {
-            fsdp::list_unchecked(fsdp, &script, basis);
+            fsdp::list_unchecked(fsdp, &script, &events, basis);
             model.iter_mut().for_each(|model| fsdp::cast(fsdp, &script, model, &step));
         }
         Strategy::Copies => {}
@@ -120,13 +133,14 @@ pub(crate) fn read(job: &Job, trace: &Trace, given: Option<Model>, setup: &mut S
     if let Some(name) = &options.accelerator {
         basis.assume("accelerator", name, crate::basis::Origin::Option);
     }
-    let mut run =
-        crate::run::Run { model: model.map(Arc::new), step, ..crate::run::Run::new(Basis::default(), options)? };
-    let mut work =
-        Workload { plans, harness: script.harness.clone(), processes, mesh, loads_whole: false, early: Vec::new() };
-    checks::early(&script, &work, run.model.as_ref(), setup)?;
-    work.early = std::mem::take(&mut setup.findings);
-    work.loads_whole = work.early.iter().any(|finding| finding.code == crate::finding::Code::LOAD_BEFORE_ZERO);
+    let mut run = crate::run::Run {
+        model: model.map(Arc::new),
+        adapter,
+        step,
+        ..crate::run::Run::new(Basis::default(), options)?
+    };
+    let (harness, early) = (script.harness.clone(), std::mem::take(&mut setup.findings));
+    let work = Workload { plans, harness, processes, mesh, loads_whole: events.loads_whole(), events, early };
     (run.basis, run.heap, run.parallelism) =
         (setup.basis.clone(), trace.heap.clone(), Parallelism::Torch(Box::new(work)));
     Ok(run)
@@ -165,7 +179,7 @@ fn list_unchecked(run: &Run, basis: &Basis) {
     let hidden = run.trainer.iter().filter_map(|trainer| trainer.given.hidden.as_ref());
     let hidden = hidden.chain(run.launch().and_then(|launch| launch.script.hidden.as_ref()));
     let hidden = hidden.map(|hidden| (hidden, Aspects::STEP.and(Aspects::PLACEMENT)));
-    let in_load = run.load().and_then(|load| Some((load.hidden.as_ref()?, Aspects::PRECISION.and(Aspects::PLACEMENT))));
+    let in_load = run.load().and_then(|load| Some((load.hidden.as_ref()?, Aspects::PLACEMENT)));
     for (hidden, affects) in hidden.chain(in_load) {
         let what = format!("arguments that depend on {}", run.trace.cause(hidden));
         basis.open(Gap::new(affects, what).at(hidden.span).help(Ask::VALUE));

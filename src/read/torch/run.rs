@@ -1,10 +1,10 @@
 //! All that the inputs say about one PyTorch run, before any of it is judged.
 
 use super::data::Data;
-use super::loading;
+use super::loading::Load;
 use crate::finding::Severity;
 use crate::input::{Launcher, Source};
-use crate::python::{Call, CallId, Doubt, DoubtKind, Trace, Value};
+use crate::python::{Call, CallId, DoubtKind, External, Trace, Value};
 use crate::read::facts::{fact, unknown};
 use crate::read::job::Job;
 use crate::read::launch::Launch;
@@ -20,6 +20,8 @@ pub(crate) struct Run<'a> {
     pub harness: Harness,
     /// The call that builds the model being trained.
     pub load: Option<CallId>,
+    /// What the text says of that model.
+    pub(super) loading: Load,
 }
 
 const TRAINER_PACKAGES: [&str; 5] = ["transformers", "trl", "unsloth", "optimum", "sentence_transformers"];
@@ -29,18 +31,24 @@ const TRAINER_STEMS: &str = "Seq2Seq SFT DPO GRPO ORPO KTO CPO BCO GKD RLOO PPO 
 const TRAINER_FLAGS: [&str; 6] =
     ["deepspeed", "fsdp", "per_device_train_batch_size", "gradient_accumulation_steps", "tensor_parallel_size", "bf16"];
 
-fn has_stem(call: &Call, ending: &str) -> bool {
-    call.name().strip_suffix(ending).is_some_and(|stem| TRAINER_STEMS.split(' ').any(|known| known == stem))
+fn has_stem(name: &str, ending: &str) -> bool {
+    name.strip_suffix(ending).is_some_and(|stem| TRAINER_STEMS.split(' ').any(|known| known == stem))
 }
 
 pub(crate) fn is_trainer_arguments(trace: &Trace, call: &Call) -> bool {
-    let is_named =
-        call.name() == "TrainingArguments" || has_stem(call, "TrainingArguments") || has_stem(call, "Config");
+    let is_named = call.name() == "TrainingArguments"
+        || has_stem(call.name(), "TrainingArguments")
+        || has_stem(call.name(), "Config");
     is_named && trace.is_from(&call.callee, &TRAINER_PACKAGES)
 }
 
 pub(crate) fn is_trainer(trace: &Trace, call: &Call) -> bool {
-    (call.name() == "Trainer" || has_stem(call, "Trainer")) && trace.is_from(&call.callee, &TRAINER_PACKAGES)
+    is_trainer_class(&call.callee, trace)
+}
+
+pub(crate) fn is_trainer_class(class: &External, trace: &Trace) -> bool {
+    let name = class.path.rsplit('.').next().unwrap_or_default();
+    (name == "Trainer" || has_stem(name, "Trainer")) && trace.is_from(class, &TRAINER_PACKAGES)
 }
 
 impl std::ops::Deref for Run<'_> {
@@ -52,7 +60,7 @@ impl std::ops::Deref for Run<'_> {
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(job: &'a Job<'a>, trace: &'a Trace, sources: &'a [Source]) -> Self {
+    pub(super) fn new(job: &'a Job<'a>, trace: &'a Trace, sources: &'a [Source], loading: Load) -> Self {
         let launches = job.launches.iter().filter(|launch| launch.has_plan()).cloned().collect::<Vec<_>>();
         let launch = launches.last();
         let harness = Harness {
@@ -69,7 +77,7 @@ impl<'a> Run<'a> {
             has_trainer: trace.calls.iter().any(|call| is_trainer(trace, call))
                 || trace.instances.iter().any(|own| trace.is_from(&own.base, &TRAINER_PACKAGES) && own.is_a("Trainer")),
         };
-        let mut run = Self { job, trace, sources, launches, harness, load: loading::main_load(trace) };
+        let mut run = Self { job, trace, sources, launches, harness, load: loading.call, loading };
         run.harness.trainer = trainer(&run);
         run
     }
@@ -130,11 +138,6 @@ impl<'a> Run<'a> {
     /// Whether the value was written in a JSON or YAML file, not in Python.
     pub fn is_in_file(&self, value: &Value) -> bool {
         self.job.data.iter().any(|data| data.span.file == value.span.file && data.span.contains(value.span))
-    }
-
-    /// Whether the branch picks out some of the processes, as `if rank == 0` does.
-    pub fn picks_ranks(&self, doubt: &Doubt) -> bool {
-        doubt.kind == DoubtKind::Ranks
     }
 
     /// How grave a fault of this call is: only a warning when a branch that we cannot decide may keep it from running.

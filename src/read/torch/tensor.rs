@@ -67,8 +67,8 @@ pub(super) fn list_unchecked(run: &Run, request: &Request, size: u64, basis: &Ba
         let what = format!("how transformers {version} differs from {newest} in its styles and its models' own plans");
         basis.note(what, request.span);
     }
-    if let Some(mode) = super::loading::quantization(run) {
-        basis.doubt(Aspects::ACCEPTANCE, "whether quantized weights can be split by a `tp_plan`", mode.span);
+    if let Some(span) = run.loading.precision.quantization.span() {
+        basis.doubt(Aspects::ACCEPTANCE, "whether quantized weights can be split by a `tp_plan`", span);
     }
 }
 

@@ -1,6 +1,7 @@
 //! What is particular to a PyTorch run: its plans, and the trainer and launcher that apply them.
 
 pub(crate) mod arguments;
+pub(crate) mod events;
 pub(crate) mod fsdp;
 mod harness;
 pub(crate) mod tensor;
@@ -80,6 +81,7 @@ impl Plans {
 pub(crate) struct Workload {
     pub plans: Plans,
     pub harness: Harness,
+    pub events: events::Events,
     pub processes: Processes,
     pub mesh: Mesh,
     /// Whether every process builds the whole model before ZeRO-3 cuts it.

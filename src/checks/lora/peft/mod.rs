@@ -4,26 +4,31 @@ mod refusal;
 mod unmatched;
 mod written;
 
-use crate::basis::Basis;
+use crate::basis::Aspects;
+use crate::checks::{Analysis, Check, Findings, check};
 use crate::error::Result;
-use crate::finding::{Code, Finding, Fix, Safety};
+use crate::finding::{Code, Finding, Fix, Safety, Severity};
 use crate::input::Source;
-use crate::model::Model;
 use crate::model::torch::Entry;
-use crate::run::Adapter;
 use crate::words;
 
-pub(crate) fn findings(adapter: &Adapter, model: &Model, sources: &[Source], basis: &Basis) -> Result<Vec<Finding>> {
-    let mut findings = written::findings(adapter, basis);
-    if let Some(adaptation) = &adapter.adaptation {
-        let found = match &adaptation.outcome {
-            Ok(adapted) => unmatched::findings(adaptation, adapted, model, sources)?,
-            Err(refused) => vec![refusal::finding(refused, &adaptation.used, model, sources)],
-        };
-        findings
-            .extend(found.into_iter().map(|found| Finding { span: found.span.or(adaptation.written.span), ..found }));
-    }
-    Ok(findings)
+pub(in crate::checks) static CHECKS: &[Check] =
+    &[check!(Aspects::NONE, written::check), Check { needs: Aspects::MODEL, run: of_adaptation }];
+
+/// What PEFT refuses or passes over when the config meets the model.
+fn of_adaptation(analysis: &Analysis, findings: &mut Findings) -> Result<()> {
+    let Some((adapter, model)) = analysis.run.adapter.as_ref().zip(analysis.run.model.as_ref()) else { return Ok(()) };
+    let Some(adaptation) = &adapter.adaptation else { return Ok(()) };
+    let found = match &adaptation.outcome {
+        Ok(adapted) => unmatched::findings(adaptation, adapted, model, analysis.sources)?,
+        Err(refused) => vec![refusal::finding(refused, &adaptation.used, model, analysis.sources)],
+    };
+    findings.extend(found.into_iter().map(|found| Finding {
+        span: found.span.or(adaptation.written.span),
+        severity: if adapter.is_doubtful { Severity::Warning } else { found.severity },
+        ..found
+    }));
+    Ok(())
 }
 
 fn invalid(message: impl Into<String>, raises: impl Into<String>) -> Finding {

@@ -2,8 +2,9 @@
 
 use super::{invalid, refusal};
 use crate::basis::Basis;
+use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding};
-use crate::run::{Adapter, Slip};
+use crate::run::Slip;
 use crate::versions::{self, Change};
 use crate::words::{self, code};
 
@@ -24,9 +25,10 @@ static NEWER_KEYWORDS: [(&str, &Change); 5] = [
     ("ensure_weight_tying", &versions::TIED_ADAPTERS),
 ];
 
-pub(super) fn findings(adapter: &Adapter, basis: &Basis) -> Vec<Finding> {
-    let keywords = adapter.keywords.iter().filter_map(|(name, span)| Some(keyword(name, basis)?.at(*span)));
-    keywords.chain(adapter.slips.iter().map(slip)).collect()
+pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
+    let Some(adapter) = &analysis.run.adapter else { return };
+    let keywords = adapter.keywords.iter().filter_map(|(name, span)| Some(keyword(name, analysis)?.at(*span)));
+    findings.extend(keywords.chain(adapter.slips.iter().map(slip)));
 }
 
 fn keyword(name: &str, basis: &Basis) -> Option<Finding> {

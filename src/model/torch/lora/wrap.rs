@@ -3,9 +3,8 @@
 use super::LoraConfig;
 use super::select::{Change, Factors, groups};
 use super::tree::{Tree, own_name};
+use crate::model::torch::PEFT_PREFIX;
 use crate::model::{DType, Layer, LayerKind, Part, Role, Variable};
-
-const PREFIX: &str = "base_model.model";
 
 type Dimension = (u64, Role);
 
@@ -14,8 +13,8 @@ pub(super) fn parameters(config: &LoraConfig, tree: &Tree, changes: &[Change], i
     wrapper.variables.reserve(tree.model.variables.len());
     for &root in &tree.roots {
         match tree.model.layers.get(root).map(|layer| layer.path.as_str()) {
-            Some("") | None => wrapper.module(root, PREFIX),
-            Some(path) => wrapper.module(root, &[PREFIX, path].join(".")),
+            Some("") | None => wrapper.module(root, PEFT_PREFIX.trim_end_matches('.')),
+            Some(path) => wrapper.module(root, &[PEFT_PREFIX, path].concat()),
         }
     }
     wrapper.variables

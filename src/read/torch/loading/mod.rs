@@ -1,165 +1,220 @@
-//! Finds the model that a script loads, and the precision that it is loaded in.
+//! How a script loads a model, and the model that this gives.
 
-mod lineage;
-mod member;
+mod config;
 mod precision;
 
-use serde_json::{Map, Value as Json};
+use std::cell::RefCell;
 
-pub(super) use lineage::main_load;
-pub(crate) use lineage::{is_load, is_on_model};
-pub(super) use member::member_path;
-pub(crate) use precision::quantization;
-pub(super) use precision::{dtype_of, set_precision, stores_4bit_as_floats};
+use config::Fields;
+pub(super) use precision::{Precision, dtype_of};
 
+use super::catalog::Loader;
 use super::changes;
 use super::data::Data;
-use super::run::Run;
-use crate::basis::Origin;
-use crate::checks::needs_input;
+use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::Result;
-use crate::finding::{Code, Finding};
 use crate::help::Ask;
-use crate::model::{Model, torch};
-use crate::python::{Call, Value};
+use crate::input::Span;
+use crate::model::{Framework, Model, ModelSource, torch};
+use crate::options::Options;
+use crate::python::{Call, CallId, Trace, Value};
+use crate::read::facts::fact;
+use crate::read::given;
+use crate::read::job::Job;
+use crate::run::Fact;
 use crate::run::torch::arguments::Arguments;
-use crate::setup::Setup;
 use crate::words;
 
 const REMEDY: Ask = Ask::MODEL.in_forms("its `config.json` or its Hub id");
 const NAME_KEYWORDS: [&str; 3] = ["pretrained_model_name_or_path", "model_name", "model"];
 const NAME_FLAGS: [&str; 4] = ["model_name_or_path", "model_id", "model_name", "base_model"];
 
-/// The model given apart from the plan, else the one that the text names. Reports when it needs one and has none.
-pub(super) fn base_model(run: &Run, given: Option<Model>, has_plan: bool, setup: &mut Setup) -> Result<Option<Model>> {
-    let others = run.trace.calls.iter().enumerate().filter(|(id, call)| is_load(call) && Some(*id) != run.load);
-    let main_name = run.load().and_then(name_in).map(Value::repr);
-    for (_, other) in others.filter(|(_, call)| name_in(call).map(Value::repr) != main_name) {
-        setup.skip("the other models that the script loads", Some(other.span));
-    }
-    let config = run.load().and_then(|load| config_call(run, load));
-    let model = match (given, config.filter(|config| config.name().ends_with("Config"))) {
-        (Some(given), _) => Some(given),
-        (None, Some(constructor)) => Some(from_constructor(run, constructor, setup)?),
-        (None, None) => from_hub(run, config, has_plan, setup)?,
-    };
-    model.map(|model| as_loaded(run, model, config, setup)).transpose()
+/// What bears on a script's models from outside the script.
+pub(in crate::read) struct Inputs<'a> {
+    job: &'a Job<'a>,
+    pub(super) options: &'a Options,
+    /// The versions in force, and nothing else.
+    blank: Basis,
+    no_flags: Arguments,
+    /// The model that is given apart from the plan, if it is built already.
+    given: RefCell<Option<Model>>,
 }
 
-fn from_hub(run: &Run, config: Option<&Call>, has_plan: bool, setup: &mut Setup) -> Result<Option<Model>> {
-    let names = names(run, config);
-    let known = names.iter().find_map(|name| Some((name.as_str().filter(|id| torch::knows(id))?, name.span)));
-    let Some((id, span)) = known else {
-        // A checkpoint or a log can be judged without its model.
-        if has_plan || (run.job.checkpoints.is_empty() && run.job.logs.is_empty()) {
-            setup.report(missing(run, names.first()));
+impl<'a> Inputs<'a> {
+    pub fn new(job: &'a Job<'a>, options: &'a Options, basis: &Basis) -> Self {
+        Self { job, options, blank: basis.blank(), no_flags: Arguments::default(), given: RefCell::default() }
+    }
+
+    pub(super) fn with_given(self, given: Option<Model>) -> Self {
+        Self { given: RefCell::new(given), ..self }
+    }
+
+    /// A basis for what may turn out to have no bearing on the run.
+    pub(super) fn draft(&self) -> Basis {
+        self.blank.clone()
+    }
+
+    /// What the launch line passes to the script.
+    pub(super) fn flags(&self) -> &Arguments {
+        self.job.launches.iter().rfind(|launch| launch.has_plan()).map_or(&self.no_flags, |launch| &launch.script)
+    }
+
+    /// Whether the model is given as a listing, which shows it as it is once it is made.
+    pub(super) fn has_listing(&self) -> bool {
+        matches!(self.job.model, Some(ModelSource::Listing(_)))
+    }
+
+    pub(super) fn adapter_files(&self) -> impl Iterator<Item = &'a Value> {
+        self.job.data.iter().filter(|data| Data::of(data) == Some(Data::Adapter))
+    }
+}
+
+/// What the text says about a model before anything is done to it.
+#[derive(Clone, Default)]
+pub(super) struct Load {
+    /// `None` when no call in sight loads it.
+    pub call: Option<CallId>,
+    pub loader: Option<Loader>,
+    span: Option<Span>,
+    /// The class that loads it, which chooses the head.
+    class: String,
+    /// What may name it, the most telling first.
+    pub names: Vec<Fact<String>>,
+    /// The config class that it is built from, in place of a name.
+    constructor: Option<(String, Span)>,
+    fields: Fields,
+    pub precision: Precision,
+    pub keywords: Arguments,
+}
+
+impl Load {
+    /// A model that is only named by a launch line, an adapter's config or the options.
+    pub fn unseen(trace: &Trace, inputs: &Inputs) -> Self {
+        let precision = Precision::read(&Arguments::default(), None, None, trace, inputs);
+        Self { names: names(None, None, trace, inputs), precision, ..Self::default() }
+    }
+
+    pub fn of_call(id: CallId, loader: Loader, trace: &Trace, inputs: &Inputs) -> Self {
+        let call = &trace.calls[id];
+        let is_pretrained = call.name() == "from_pretrained";
+        let config = call.keyword("config").or(call.arguments.first().filter(|_| !is_pretrained));
+        let maker =
+            config.and_then(Value::result_of).filter(|id| trace.is_from(&trace.calls[*id].callee, &["transformers"]));
+        let keywords = Arguments::of_call(call);
+        let mut load = Self {
+            call: Some(id),
+            loader: Some(loader),
+            span: Some(call.span),
+            class: if super::catalog::may_load(trace, call) || is_pretrained { call.owner() } else { call.name() }
+                .replace("AutoPeft", "Auto"),
+            precision: Precision::read(&keywords, Some(loader), Some(id), trace, inputs),
+            ..Self::default()
+        };
+        let mut config_name = None;
+        if let Some((maker, made)) = maker.map(|maker| (maker, &trace.calls[maker])) {
+            match made.name() {
+                "from_pretrained" => config_name = name_in(made),
+                class => load.constructor = torch::model_type_of(class).map(|_| (class.to_owned(), made.span)),
+            }
+            load.fields.add(&Arguments::of_call(made), trace);
+            load.fields.add(&changes::attributes(trace, maker, Some(id)), trace);
         }
-        return Ok(None);
-    };
-    let model = torch::hub_model(id, setup)?.checked()?;
-    setup.assume("model", &model.name, Origin::Text(span));
-    Ok(Some(model))
+        let is_read = config_name.is_some() || load.constructor.is_some();
+        if let Some(config) = config.filter(|config| config.is_opaque() && !is_read) {
+            load.fields.hide(config, trace);
+        }
+        load.fields.add(&Arguments { hidden: None, ..keywords.clone() }, trace);
+        let name = name_in(call).filter(|_| is_pretrained && loader != Loader::Peft);
+        Self { names: names(name, config_name, trace, inputs), keywords, ..load }
+    }
+
+    /// The model that a trainer loads, when it is given a name.
+    pub fn by_trainer(id: CallId, name: &Value, trace: &Trace, inputs: &Inputs) -> Self {
+        let call = &trace.calls[id];
+        let mut keywords = Arguments { span: call.span, ..Arguments::default() };
+        let config = call.argument(1, "args").filter(|config| config.is_opaque());
+        let settings = config.map(|config| changes::keywords(trace, config, Some(id))).unwrap_or_default();
+        match call.keyword("model_init_kwargs").or(settings.get("model_init_kwargs")) {
+            Some(given) if given.is_opaque() => keywords.hidden = Some(given.clone()),
+            Some(given) => keywords = Arguments { span: call.span, ..Arguments::of_mapping(given) },
+            None => keywords.hidden = settings.hidden,
+        }
+        let quantization = call.keyword("quantization_config").filter(|config| !config.is_none());
+        keywords.entries.extend(quantization.map(|config| ("quantization_config".to_owned(), config.clone())));
+        let mut load = Self {
+            loader: Some(Loader::Trainer),
+            span: Some(call.span),
+            names: names(Some(name), None, trace, inputs),
+            precision: Precision::read(&keywords, Some(Loader::Trainer), Some(id), trace, inputs),
+            ..Self::default()
+        };
+        if call.name() == "RewardTrainer" {
+            load.class = "AutoModelForSequenceClassification".to_owned();
+            keywords.entries.push(("num_labels".to_owned(), Value::int(1, call.span)));
+        }
+        load.fields.add(&Arguments { hidden: None, ..keywords.clone() }, trace);
+        Self { keywords, ..load }
+    }
+
+    /// The model as it is saved, with the head and the fields that the script gives it. `None` if it is not known.
+    pub fn model(&self, inputs: &Inputs, basis: &Basis) -> Result<Option<Model>> {
+        let model = match (inputs.job.model, &self.constructor) {
+            _ if let Some(given) = inputs.given.take() => given,
+            (Some(source), _) => {
+                given::load(source, Some(Framework::Torch), inputs.options, inputs.job.workspace.sources, basis)?
+            }
+            (None, Some((class, span))) => {
+                let model = self.fields.construct(class, basis)?;
+                basis.assume("model", class, Origin::Text(*span));
+                model
+            }
+            (None, None) => {
+                let is_known = |name: &&Fact<String>| name.value().is_some_and(|id| torch::knows(id));
+                let Some(Fact::Known(id, origin)) = self.names.iter().find(is_known) else { return Ok(None) };
+                let model = torch::hub_model(id, basis)?.checked()?;
+                basis.assume("model", &model.name, *origin);
+                model
+            }
+        };
+        if self.span.is_none() || inputs.options.built_model.is_some() {
+            return Ok(Some(model));
+        }
+        let mut overrides = self.fields.shaping(&model, basis)?;
+        if self.constructor.is_some() && inputs.job.model.is_some() {
+            overrides.retain(|field, _| self.keywords.get(field).is_some());
+        }
+        torch::loaded_as(model, &self.class, overrides, basis).map(Some)
+    }
+
+    /// What the script sets a field of the model's config to, before it is built.
+    pub fn field(&self, name: &str) -> Fact<serde_json::Value> {
+        self.fields.get(name)
+    }
+
+    /// Asks for the model, when [`Self::model`] has none.
+    pub fn missing(&self) -> Gap {
+        let ask = |message: String| Gap::needed(Aspects::MODEL, message, REMEDY);
+        match self.names.first() {
+            Some(Fact::Unknown(unknown)) => ask(format!("the model depends on {}", unknown.cause)).at(unknown.span),
+            Some(Fact::Known(id, origin)) => {
+                let nearest = words::list(torch::nearest_ids(id).into_iter().map(words::code), "and");
+                ask(format!("{} is not a model that shardlens knows", words::code(id)))
+                    .at(origin.span())
+                    .help(format!("the nearest known names are {nearest}"))
+            }
+            _ => ask("no model is named".to_owned()).at(self.span),
+        }
+    }
 }
 
 fn name_in(call: &Call) -> Option<&Value> {
     call.arguments.first().or_else(|| NAME_KEYWORDS.iter().find_map(|name| call.keyword(name)))
 }
 
-/// What may name the model, the most telling first. A launch line overrides a script's default.
-fn names(run: &Run, config: Option<&Call>) -> Vec<Value> {
-    let in_flags = run.launch().and_then(|launch| launch.script.any(&NAME_FLAGS));
-    let in_load = run.load().and_then(name_in).filter(|name| run.trace.call_of(name).is_none() || config.is_none());
-    let in_trainer = || {
-        let trainers = run.trace.calls.iter().filter(|call| call.name().ends_with("Trainer"));
-        trainers.filter_map(name_in).find(|name| name.as_str().is_some())
-    };
-    let written = in_flags.or(in_load).or_else(in_trainer).cloned();
-    let in_adapter = run.mappings(Data::Adapter).first().and_then(|file| file.get("base_model_name_or_path"));
-    let fallbacks = [config.and_then(name_in).cloned(), in_adapter.filter(|name| !name.is_none())];
-    written.into_iter().chain(fallbacks.into_iter().flatten()).collect()
-}
-
-fn missing(run: &Run, name: Option<&Value>) -> Finding {
-    let Some(name) = name else {
-        return Finding::error(Code::NEEDS_INPUT, "no model is named")
-            .at(run.load().map(|load| load.span))
-            .help(REMEDY);
-    };
-    let Some(id) = name.as_str() else { return needs_input::unknown("the model", name, run.trace, REMEDY) };
-    let nearest = words::list(torch::nearest_ids(id).into_iter().map(words::code), "and");
-    Finding::error(Code::NEEDS_INPUT, format!("{} is not a model that shardlens knows", words::code(id)))
-        .at(name.span)
-        .help(REMEDY)
-        .help(format!("the nearest known names are {nearest}"))
-}
-
-/// The call that made the config object which the model is given.
-fn config_call<'a>(run: &Run<'a>, load: &Call) -> Option<&'a Call> {
-    let made =
-        load.keyword("config").into_iter().chain(load.arguments.first()).find_map(|value| run.trace.call_of(value));
-    made.filter(|call| call.name().ends_with("Config") || call.owner().ends_with("Config"))
-}
-
-/// The fields that the script sets on a config: as keywords, and by changes before the model is built.
-fn fields(run: &Run, config: &Call, setup: &mut Setup) -> Vec<(String, Value)> {
-    let id = run.trace.calls.iter().position(|call| std::ptr::eq(call, config));
-    let mut changed = id.map(|id| changes::attributes(run, id, run.load)).unwrap_or_default();
-    if let Some(hidden) = &changed.hidden {
-        setup.skip("changes to the model's config that could not be worked out", Some(hidden.span));
-    }
-    for (name, value) in changed.entries.iter().filter(|(name, _)| name.contains('.') && is_shape(name)) {
-        setup.skip(format!("the new value of {}", words::code(name)), Some(value.span));
-    }
-    changed.entries.retain(|(name, value)| is_shape(name) || !value.is_unknown());
-    [Arguments::of_call(config).entries, changed.entries].concat()
-}
-
-fn is_shape(field: &str) -> bool {
-    ["size", "num_", "n_layer", "n_head", "n_embd", "_dim", "tie_"].iter().any(|word| field.contains(word))
-        && field != "tp_size"
-}
-
-/// A model from `LlamaConfig(hidden_size=...)`.
-fn from_constructor(run: &Run, config: &Call, setup: &mut Setup) -> Result<Model> {
-    let mut json =
-        Map::from_iter([("model_type".to_owned(), model_type(config.name().trim_end_matches("Config")).into())]);
-    let mut unknown = config.hidden.clone();
-    for (name, value) in fields(run, config, setup) {
-        match value.to_json() {
-            Some(field) => drop(json.insert(name, field)),
-            None if name.contains("token_id") => {}
-            None => unknown = unknown.or(Some(value)),
-        }
-    }
-    if let Some(value) = unknown {
-        setup.report(needs_input::unknown("the model's config", &value, run.trace, REMEDY));
-    }
-    let model = torch::from_config(&Json::Object(json), setup)?.checked()?;
-    setup.assume("model", config.name(), Origin::Text(config.span));
-    Ok(model)
-}
-
-/// `Qwen3Moe` is `qwen3_moe`, and `GPTNeoX` is `gpt_neox`.
-fn model_type(stem: &str) -> String {
-    let stem = stem.replace("NeoX", "Neox").replace("GPT", "Gpt").replace("OPT", "Opt");
-    let letter =
-        |(index, c): (usize, char)| (index > 0 && c.is_uppercase()).then_some('_').into_iter().chain(c.to_lowercase());
-    stem.char_indices().flat_map(letter).collect()
-}
-
-/// The model with the head that the script's class gives it, and the fields that the script changes.
-fn as_loaded(run: &Run, model: Model, config: Option<&Call>, setup: &mut Setup) -> Result<Model> {
-    let Some(load) = run.load() else { return Ok(model) };
-    let in_config = config.filter(|config| config.name() == "from_pretrained").map(|config| fields(run, config, setup));
-    let in_load = load.keywords.iter().map(|(name, value)| (name.to_string(), value.clone()));
-    let mut overrides = Map::new();
-    for (name, value) in in_config.unwrap_or_default().into_iter().chain(in_load) {
-        match value.to_json().filter(|_| !value.is_opaque()) {
-            Some(field) => drop(overrides.insert(name, field)),
-            None if is_shape(&name) => setup.skip(format!("the new value of {}", words::code(name)), Some(value.span)),
-            None => {}
-        }
-    }
-    let loader = if load.name().starts_with(char::is_uppercase) { load.name() } else { load.owner() };
-    torch::loaded_as(model, loader, overrides, setup)
+/// A launch line overrides a script's default.
+fn names(in_load: Option<&Value>, in_config: Option<&Value>, trace: &Trace, inputs: &Inputs) -> Vec<Fact<String>> {
+    let in_adapter = inputs.adapter_files().next().and_then(|file| file.get("base_model_name_or_path"));
+    let written = [inputs.flags().any(&NAME_FLAGS).or(in_load), in_config, in_adapter.as_ref()];
+    let names = written.into_iter().map(|name| fact(trace, name, |name| name.as_str().map(str::to_owned)));
+    names.filter(|name| !name.is_absent()).collect()
 }

@@ -1,122 +1,152 @@
-//! The dtype and the quantization of the base model.
+//! The dtype and the quantization in which a model is loaded.
 
-use crate::basis::{Found, Origin};
+use std::fmt;
+
+use super::Inputs;
+use crate::basis::{Basis, Found, Origin};
+use crate::input::Span;
 use crate::model::{DType, Model, Quantization, torch};
-use crate::python::Value;
-use crate::read::torch::run::Run;
-use crate::run::torch::arguments::Arguments;
-use crate::setup::Setup;
+use crate::options::Options;
+use crate::python::{CallId, Trace, Value};
+use crate::read::facts::{fact, unknown};
+use crate::read::torch::catalog::{self, Loader};
+use crate::read::torch::changes;
+use crate::run::setting::{DTYPE, QUANTIZATION};
+use crate::run::torch::arguments::{self, Arguments};
+use crate::run::{Fact, Setting, Voice};
 use crate::versions;
 
 const DTYPE_NAMES: [&str; 2] = ["dtype", "torch_dtype"];
+const MODES: [(&str, Quantization); 2] = [("load_in_4bit", Quantization::Int4), ("load_in_8bit", Quantization::Int8)];
 
 /// A floating dtype, as `torch.bfloat16` or as text.
 pub(in crate::read::torch) fn dtype_of(value: &Value) -> Option<Found<DType>> {
-    let name = value.as_str().or_else(|| value.as_external().map(|external| external.path.as_str()))?;
-    DType::parse(name).filter(|dtype| dtype.is_float()).map(|dtype| Found { value: dtype, span: value.span })
+    let imported = || value.as_external().filter(|name| name.root.is_none())?.path.strip_prefix("torch.");
+    let dtype = DType::parse(value.as_str().or_else(imported)?).filter(|dtype| dtype.is_float())?;
+    Some(Found { value: dtype, span: value.span })
 }
 
-/// The keywords of `from_pretrained`, or the flags that a script passes on to it.
-fn load_arguments(run: &Run) -> Arguments {
-    let mut given = run.launch().map(|launch| launch.script.clone()).unwrap_or_default();
-    let keywords = run.load().map(Arguments::of_call).unwrap_or_default();
-    let known: Vec<_> =
-        keywords.entries.into_iter().filter(|(name, value)| !value.is_unknown() || given.get(name).is_none()).collect();
-    given.entries.extend(known);
-    given
-}
+/// A quantization, or none.
+#[derive(Clone, Copy)]
+struct Mode(Option<Quantization>);
 
-pub(in crate::read::torch) fn set_precision(run: &Run, model: &mut Model, setup: &mut Setup) {
-    let written = written_dtype(run, model, setup);
-    if model.family.is_some() && setup.options.built_model.is_none() {
-        let saved = torch::saved_dtype(&model.config).ok().flatten().unwrap_or(DType::Float32);
-        setup.assume("dtype", saved, Origin::Assumed);
-    }
-    if let Some(dtype) = setup.choose("dtype", setup.options.dtype, written) {
-        torch::set_dtype(model, dtype);
-    }
-    if setup.options.quantization.is_none() {
-        torch::quantize_as_saved(model, setup);
-    }
-    let config = load_arguments(run).get("quantization_config").cloned();
-    let written = quantization(run);
-    if let Some(config) = config.filter(|_| written.is_none() && bits_and_bytes(run).is_none()) {
-        setup.skip("the model's quantization: its weights are shown at full size", Some(config.span));
-    }
-    let mode = match setup.options.quantization {
-        Some(None) => return setup.assume("quantization", "none", Origin::Option),
-        chosen => setup.choose("quantization", chosen.flatten(), written),
-    };
-    if let Some(mode) = mode {
-        torch::quantize(model, mode);
-        if run.last("prepare_model_for_kbit_training").is_some() {
-            model
-                .variables
-                .iter_mut()
-                .filter(|v| v.dtype.is_float())
-                .for_each(|variable| variable.dtype = DType::Float32);
-        }
-        let compute = bits_and_bytes(run).and_then(|config| dtype_of(config.get("bnb_4bit_compute_dtype")?));
-        setup.training.compute_dtype = setup.training.compute_dtype.take().or(compute);
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(mode) = self.0 { mode.fmt(f) } else { f.write_str("none") }
     }
 }
 
-/// `None` leaves the dtype that `from_pretrained` gives by itself.
-fn written_dtype(run: &Run, model: &Model, setup: &mut Setup) -> Option<Found<DType>> {
-    let cast = run.trace.calls.iter().rev().filter(|call| call.callee.root.is_some()).find_map(|call| {
-        let dtype = match call.name() {
-            "half" | "bfloat16" | "float" => Found { value: DType::parse(call.name())?, span: call.span },
-            "to" => call.arguments.iter().chain(call.keyword("dtype")).find_map(dtype_of)?,
-            _ => return None,
+/// What the loading call asks for, or the flags that a script passes on to it.
+#[derive(Clone, Default)]
+pub(in crate::read::torch) struct Precision {
+    /// `None` stands for `"auto"`.
+    dtype: Fact<Option<DType>>,
+    /// What bitsandbytes is asked for.
+    pub quantization: Fact<Quantization>,
+    pub compute_dtype: Fact<DType>,
+    /// Whether 4-bit weights are packed into bytes, which FSDP cannot shard.
+    pub packs_bytes: bool,
+    loader: Option<(Loader, Span)>,
+}
+
+impl Precision {
+    /// `user` is the call that loads the model.
+    pub(super) fn read(
+        keywords: &Arguments,
+        loader: Option<Loader>,
+        user: Option<CallId>,
+        trace: &Trace,
+        inputs: &Inputs,
+    ) -> Self {
+        let mut given = Arguments { hidden: keywords.hidden.clone(), ..inputs.flags().clone() };
+        let has_flag = |names: &[&str]| inputs.flags().any(names).is_some();
+        let is_told = |name: &str| match name {
+            "dtype" | "torch_dtype" => has_flag(&DTYPE_NAMES),
+            "quantization_config" => has_flag(&MODES.map(|(name, _)| name)),
+            _ => has_flag(&[name]),
         };
-        // Only a chain of casts counts: the model's outputs are cast with the same methods.
-        let is_cast =
-            |id: &usize| matches!(run.trace.calls[*id].name(), "to" | "cuda" | "half" | "bfloat16" | "eval" | "train");
-        let receiver = run.trace.lineage(call.callee.root).find(|id| !is_cast(id));
-        (receiver == run.load && call.owner().is_empty()).then_some(dtype)
-    });
-    let given = load_arguments(run);
-    match (cast, given.any(&DTYPE_NAMES)) {
-        (Some(cast), _) => Some(cast),
-        (None, Some(value)) if value.as_str() == Some("auto") => {
-            let saved = DTYPE_NAMES.iter().find_map(|name| DType::parse(model.config.get(*name)?.as_str()?))?;
-            Some(Found { value: saved, span: value.span })
+        let is_legible =
+            |value: &Value| !value.is_opaque() || dtype_of(value).is_some() || is_bits_and_bytes(value, trace);
+        given
+            .entries
+            .extend(keywords.entries.iter().filter(|(name, value)| is_legible(value) || !is_told(name)).cloned());
+        let hidden = |given: &Arguments| given.hidden.as_ref().map(|hidden| unknown(trace, hidden));
+
+        let read = |value: &Value| {
+            if value.as_str() == Some("auto") { Some(None) } else { dtype_of(value).map(|dtype| Some(dtype.value)) }
+        };
+        let dtype =
+            fact(trace, given.any(&DTYPE_NAMES), read).or_else(|| hidden(&given).map_or(Fact::Absent, Fact::Unknown));
+        match given.get("quantization_config").cloned() {
+            Some(config) if is_bits_and_bytes(&config, trace) => given = changes::keywords(trace, &config, user),
+            Some(config) if config.entries().is_some() => given = Arguments::of_mapping(&config),
+            Some(config) => given = Arguments { hidden: Some(config), ..Arguments::default() },
+            None => {}
         }
-        (None, Some(value)) => {
-            if dtype_of(value).is_none() {
-                setup.skip("the dtype that the model is loaded in", Some(value.span));
+        let asked = |(name, mode): (&str, Quantization)| match fact(trace, given.get(name), arguments::flag) {
+            Fact::Known(false, _) => Fact::Absent,
+            other => other.map(|_| mode),
+        };
+        let is_settled = given.any(&["load_in_4bit", "load_in_8bit"]).is_some();
+        let quantization = asked(MODES[0]).or_else(|| asked(MODES[1])).or_else(|| match hidden(&given) {
+            _ if is_settled => Fact::Absent,
+            Some(unknown) => Fact::Unknown(unknown),
+            None if loader == Some(Loader::Unsloth)
+                && !given.is_on("full_finetuning")
+                && !given.is_on("load_in_16bit") =>
+            {
+                Fact::at(Quantization::Int4, keywords.span)
             }
-            dtype_of(value)
+            None => Fact::Absent,
+        });
+        let storage = given.any(&["bnb_4bit_quant_storage", "bnb_4bit_quant_storage_dtype"]);
+        let is_uint8 = |dtype: &Value| DType::parse(dtype.repr().trim_matches('\'')) == Some(DType::UInt8);
+        Self {
+            dtype,
+            compute_dtype: given.get("bnb_4bit_compute_dtype").and_then(dtype_of).into(),
+            packs_bytes: quantization.value().is_some() && given.hidden.is_none() && storage.is_none_or(is_uint8),
+            quantization,
+            loader: loader.map(|loader| (loader, keywords.span)),
         }
-        // Before version 5 the saved dtype is ignored: the model is float32, or float16 around bitsandbytes' weights.
-        (None, None) => {
-            let quantized = quantization(run).map(|mode| Found { value: DType::Float16, span: mode.span });
-            let plain = run.load().map(|load| Found { value: DType::Float32, span: load.span });
-            quantized.or(plain).filter(|_| !setup.has(&versions::TRANSFORMERS_5))
+    }
+
+    /// All that is claimed for the dtype of the model as it is loaded.
+    pub fn dtype(&self, model: &Model, options: &Options, basis: &Basis) -> Setting<DType> {
+        let saved = torch::saved_dtype(&model.config).ok().flatten();
+        // A listing has its own dtypes.
+        let own = saved.or(model.family.map(|_| DType::Float32)).filter(|_| options.built_model.is_none());
+        let written = match (self.dtype.clone(), self.loader) {
+            (Fact::Known(dtype, origin), _) => dtype.or(saved).map_or(Fact::Absent, |dtype| Fact::Known(dtype, origin)),
+            (Fact::Unknown(unknown), _) => Fact::Unknown(unknown),
+            (Fact::Absent, Some((Loader::Unsloth, _))) => Fact::Known(DType::BFloat16, Origin::Assumed),
+            (Fact::Absent, Some((Loader::Trainer, span))) => Fact::at(DType::Float32, span),
+            // Before version 5 the saved dtype is ignored: the model is float32, or float16 around bitsandbytes' weights.
+            (Fact::Absent, loader) => {
+                let quantized =
+                    self.quantization.value().and(self.quantization.span()).map(|span| (DType::Float16, span));
+                let usual = quantized.or(loader.map(|(_, span)| (DType::Float32, span)));
+                usual
+                    .filter(|_| !basis.has(&versions::TRANSFORMERS_5))
+                    .map_or(Fact::Absent, |(dtype, span)| Fact::at(dtype, span))
+            }
+        };
+        Setting::new(&DTYPE, options.dtype)
+            .with(Voice::Default, own.map_or(Fact::Absent, |dtype| Fact::Known(dtype, Origin::Assumed)))
+            .with(Voice::Script, written)
+    }
+
+    pub fn quantize(&self, model: &mut Model, options: &Options, basis: &Basis) {
+        let setting = Setting::new(&QUANTIZATION, options.quantization.map(Mode));
+        match setting.with(Voice::Script, self.quantization.clone().map(|mode| Mode(Some(mode)))).resolve(basis) {
+            Fact::Known(Mode(Some(mode)), _) => torch::quantize(model, mode),
+            Fact::Known(Mode(None), _) => {}
+            // Unsloth takes the 16-bit copy of a quantized model, unless it is asked for 4 bits.
+            _ if matches!(self.loader, Some((Loader::Unsloth, _))) => {}
+            _ => torch::quantize_as_saved(model, basis),
         }
     }
 }
 
-fn bits_and_bytes(run: &Run) -> Option<Arguments> {
-    let call = match run.load() {
-        Some(load) if load.hidden.is_none() => run.trace.call_of(load.keyword("quantization_config")?),
-        _ => run.last("BitsAndBytesConfig"),
-    };
-    call.filter(|call| call.name() == "BitsAndBytesConfig").map(Arguments::of_call)
-}
-
-/// The quantization that the text asks bitsandbytes for.
-pub(crate) fn quantization(run: &Run) -> Option<Found<Quantization>> {
-    let given = bits_and_bytes(run).unwrap_or_else(|| load_arguments(run));
-    let modes = [("load_in_4bit", Quantization::Int4), ("load_in_8bit", Quantization::Int8)];
-    modes
-        .into_iter()
-        .find_map(|(name, value)| given.flag(name).filter(|on| on.value).map(|on| Found { value, span: on.span }))
-}
-
-pub(in crate::read::torch) fn stores_4bit_as_floats(run: &Run) -> bool {
-    let given = bits_and_bytes(run).unwrap_or_else(|| load_arguments(run));
-    // With `--quantization` alone, we take it that the storage is set as FSDP needs it.
-    let storage = given.any(&["bnb_4bit_quant_storage", "bnb_4bit_quant_storage_dtype"]);
-    quantization(run).is_none() || storage.is_some_and(|dtype| dtype.is_unknown() || dtype_of(dtype).is_some())
+fn is_bits_and_bytes(config: &Value, trace: &Trace) -> bool {
+    trace.call_of(config).is_some_and(|call| catalog::is_call(trace, call, "transformers", "BitsAndBytesConfig"))
 }
