@@ -43,14 +43,16 @@ impl Anchor {
         let natural = self.source.get_bounding_client_rect().top() + scroll - self.slack.get();
         let is_beside =
             window().get_computed_style(&self.source).ok()??.get_property_value("position").ok()? == "sticky";
-        let is_held = !is_beside && self.source.matches(":focus-within") == Ok(true);
+        // An editor that got the focus while out of view, as that of a new draft does, is let come up.
+        let view = window().inner_height().ok()?.as_f64()?;
+        let is_held = !is_beside && self.top.get() < scroll + view && self.source.matches(":focus-within") == Ok(true);
         // What cannot be scrolled away, at the top of the page, is made up for with room.
         let wanted = if is_held { scroll + natural - self.top.get() } else { scroll };
         let slack = (-wanted).max(0.0);
 
         // A page that got shorter would be scrolled by the browser.
         let own = self.page.get_bounding_client_rect().height();
-        let needed = wanted + window().inner_height().ok()?.as_f64()?;
+        let needed = wanted + view;
         let height = if is_held { own.max(needed) } else { 0.0 };
         body().style().set_property("min-height", &format!("{height}px")).ok()?;
         if self.slack.replace(slack) != slack {
