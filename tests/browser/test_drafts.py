@@ -138,7 +138,8 @@ def test_a_draft_of_format_1_becomes_one_of_the_list(lens, site, lines):
     rows = lens.drafts()
     expect(rows).to_have_count(2)
     rows.filter(has_text="rules.json").locator(".opener").click()
-    expect(lens.finding("indivisible").first).to_contain_text("1 KV head")
+    expect(lens.editor).to_have_value(old["files"][0]["text"])
+    expect(lens.button("Model: gemma_2b_en")).to_be_visible()
     lens.button("train.log").click()
     assert lens.download("Save") == old["files"][1]["text"]
 
