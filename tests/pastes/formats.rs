@@ -71,7 +71,7 @@ fn broken_json_is_never_half_read() {
 #[test]
 fn a_line_that_was_saved_in_another_encoding_says_so() {
     let scratch = Scratch::new(&[("model", LISTING)]);
-    scratch.write("plan", b"layout_map[\x93.*kernel\x94] = ('model',)\n");
+    scratch.write("plan", b"layout_map['.*bias'] = (None,)\nlayout_map[\x93.*kernel\x94] = ('model',)\n");
     assert!(scratch.check(&["plan", "model"]).message("syntax-error").contains("not saved as UTF-8"));
 }
 
