@@ -99,11 +99,17 @@ changes! {
     FULL_MATCH: Keras 3 14 0 "layout keys must match the whole path (`re.fullmatch`), not a part (`re.search`)";
     FLOAT32_LORA: Keras 3 15 0 "LoRA variables are float32, whatever the layer's dtype";
     SEQUENTIAL_KEEPS_PREFIX: Keras 3 16 0 "a Sequential model loaded from JSON keeps its name in its paths";
+    OWN_DATA_SHARDS: Keras 3 11 0 "with `auto_shard_dataset=False`, each host feeds its own data, of any kind";
+    HOSTS_PER_REPLICA: Keras 3 15 0 "`ModelParallel` refuses a number of hosts that its replicas do not share evenly";
+    TORCH_DISTRIBUTES: Keras 3 16 0 "the PyTorch backend applies a distribution";
+    MASKS_MOVED: Keras 3 16 0 "`keras.src.backend` no longer has `get_keras_mask`";
     STRICT_STOCK_GEMMA: KerasHub 0 14 0 "Gemma's stock rules end in `.kernel`, not `.*kernel`";
     STOCK_LLAMA: KerasHub 0 16 1 "Gemma is no longer the only backbone with `get_layout_map`";
     TARGET_NAMES: KerasHub 0 20 0 "`Backbone.enable_lora` takes `target_names`";
     TARGET_LAYER_NAMES: KerasHub 0 22 0 "`target_names` is called `target_layer_names`";
+    HUB_IMPORTS_MASKS: KerasHub 0 26 0 "it imports `get_keras_mask` from `keras.src.backend`";
     GENERATE_SPLITS_BATCH: KerasHub 0 30 0 "`generate` splits its prompts over the batch axis";
+    HUB_FEEDS_GRAIN: KerasHub 0 32 0 "a task turns arrays into a Grain dataset where Grain is installed";
     INT4: Keras 3 11 0 "`quantize` takes `int4`";
     GROUPED_INT4: Keras 3 14 0 "int4 kernels are flattened to a matrix, and scaled in groups of 128 rows";
     INT4_ZERO_POINT: Keras 3 16 0 "an int4 kernel's `kernel_zero` is called `zero_point`";

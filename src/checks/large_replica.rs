@@ -38,7 +38,7 @@ pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
         matches!(finding.code, Code::MIXED_PLACEMENT | Code::SYNTAX_ERROR | Code::INVALID_CALL | Code::INVALID_LAYOUT)
             && finding.is_error()
     };
-    if !splits || findings.earlier().iter().any(explained) {
+    if !splits || analysis.run.is_spare || findings.earlier().iter().any(explained) {
         return;
     }
     let is_large_replica = |(variable, placed): &(&crate::model::Variable, &crate::placement::Placed)| {

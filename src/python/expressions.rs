@@ -103,8 +103,9 @@ impl Machine<'_> {
             Kind::Object(object) => self.member(object, owner, name, span),
             Kind::External(external) => {
                 self.spend(external.path.len() / 16)?;
-                let known =
-                    self.library_attribute(external, name, span).or_else(|| self.host.attribute(external, name, span));
+                let known = self
+                    .library_attribute(external, name, span)
+                    .or_else(|| self.host.attribute(external, name, span, &self.trace));
                 Ok(known.unwrap_or_else(|| external.member(name).at(span)))
             }
             // A member of an `Enum` stands for its value.

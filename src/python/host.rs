@@ -18,7 +18,7 @@ pub(crate) trait Host {
     fn call(&mut self, id: CallId, trace: &Trace, caught: &dyn Fn(&str) -> bool) -> Result<Reply>;
 
     /// The value of an attribute, if it is known.
-    fn attribute(&mut self, owner: &External, name: &str, span: Span) -> Option<Value>;
+    fn attribute(&mut self, owner: &External, name: &str, span: Span, trace: &Trace) -> Option<Value>;
 
     /// The value of an attribute that says the same whoever owns it, for an owner that is not known.
     fn any_attribute(&mut self, name: &str, span: Span) -> Option<Value>;

@@ -8,6 +8,7 @@ use crate::input::Span;
 use crate::maps::HashSet;
 use crate::options::Options;
 use crate::python::{Kind, Trace, Value};
+use crate::run::Fact;
 use crate::{cost, limits};
 
 /// What a notebook on a TPU or a GPU node most often has.
@@ -19,6 +20,8 @@ pub(super) struct Devices {
     pub origin: Origin,
     /// Whether the count is a fact. If not, the script's first mesh that needs another count decides it.
     pub known: bool,
+    /// The number of processes, if the script joins several.
+    pub hosts: Fact<u64>,
     /// That mesh, with the count that it needs.
     wanted: Option<(u64, Span)>,
     /// The calls that have asked for the devices, or for their number.
@@ -42,16 +45,44 @@ impl Devices {
         let known = option.map(|count| (count, Origin::Option)).or(launched);
         let (count, origin) = known.unwrap_or((USUAL, Origin::Assumed));
         limits::DEVICES.check(count, "the number of devices")?;
-        Ok(Self { count, origin, known: known.is_some(), wanted: None, asked: HashSet::default() })
+        Ok(Self { count, origin, known: known.is_some(), hosts: Fact::Absent, wanted: None, asked: HashSet::default() })
     }
 
-    /// Takes a count that the script sets, of simulated or visible devices.
+    /// Takes a count that the script sets, of simulated or visible devices. It is that of one host.
     pub fn simulate(&mut self, count: Option<u64>, span: Span) -> Result<()> {
-        if let Some(count) = count.filter(|count| !self.known && *count > 0) {
+        if let Some(count) = count.filter(|count| !self.known && *count > 0 && !matches!(self.hosts, Fact::Unknown(_)))
+        {
+            let count = count.saturating_mul(self.host_count());
             limits::DEVICES.check(count, "the number of devices")?;
             (self.count, self.origin, self.known, self.wanted) = (count, Origin::Text(span), true, None);
         }
         Ok(())
+    }
+
+    /// Takes the number of processes that the script joins. A count from the text was that of one of them.
+    pub fn join(&mut self, hosts: Fact<u64>) -> Result<()> {
+        if hosts.is_absent() || !self.hosts.is_absent() {
+            return Ok(());
+        }
+        self.hosts = hosts;
+        let Some(span) = self.origin.span().filter(|_| self.known) else { return Ok(()) };
+        (self.known, self.origin) = (false, Origin::Assumed);
+        self.simulate(Some(self.count), span)
+    }
+
+    /// How many hosts there are, as far as that is known.
+    pub fn host_count(&self) -> u64 {
+        self.hosts.value().copied().unwrap_or(1)
+    }
+
+    pub fn on_each_host(&self) -> u64 {
+        (self.count / self.host_count()).max(1)
+    }
+
+    /// The first host's part of [`Self::list`].
+    pub fn local_list(&mut self, trace: &Trace, span: Span) -> Result<Value> {
+        self.list(trace, span)?;
+        Ok(Value::new(Kind::Range { start: 0, stop: self.on_each_host().cast_signed(), step: 1 }, span))
     }
 
     /// The device list, as a range of device numbers: it slices like a list, and costs nothing.
@@ -86,7 +117,14 @@ impl Devices {
             (is_count && count != self.count).then_some((count, wanted.span))
         });
         let (count, span) = asserted.or(self.wanted).filter(|_| !self.known)?;
-        Some(Self { count, origin: Origin::Text(span), known: false, wanted: None, asked: HashSet::default() })
+        Some(Self {
+            count,
+            origin: Origin::Text(span),
+            known: false,
+            hosts: Fact::Absent,
+            wanted: None,
+            asked: HashSet::default(),
+        })
     }
 
     /// Shows the count, which without other word is that of the mesh in use.

@@ -1,5 +1,6 @@
 //! The evaluator's host: hands each library call to the dialect that knows it.
 
+use super::environment::Environment;
 use super::job::Job;
 use super::settings::Settings;
 use super::{Devices, jax, keras, ranks, torch};
@@ -8,6 +9,7 @@ use crate::error::Result;
 use crate::input::Span;
 use crate::options::Options;
 use crate::python::{Call, CallId, External, Host, Reply, Store, Trace, Value};
+use crate::run::Fact;
 use crate::versions::Library;
 
 /// The packages that we follow.
@@ -90,20 +92,32 @@ impl<'a> Libraries<'a> {
             || path.starts_with("torch_xla.")
             || matches!(call.owner(), "cuda" | "dist");
         let count = |devices: &Devices| Value::int(devices.count.cast_signed(), span);
+        let environment = Environment { trace, settings: &self.settings };
         Ok(match call.name() {
             "get_world_size" | "device_count" if is_torch => self.devices.known.then(|| count(&self.devices)),
             "list_devices" | "list_logical_devices" => Some(self.devices.list(trace, span)?),
-            "devices" | "local_devices" if call.callee.root.is_none() && !is_torch => {
-                Some(self.devices.list(trace, span)?)
+            "local_devices" if call.callee.root.is_none() && !is_torch => Some(self.devices.local_list(trace, span)?),
+            "local_device_count" => {
+                self.devices.list(trace, span)?;
+                Some(Value::int(self.devices.on_each_host().cast_signed(), span))
             }
-            "device_count" | "local_device_count" | "get_device_count" => {
+            "initialize" => {
+                self.devices.join(keras::joined_by(call, environment))?;
+                None
+            }
+            "devices" if call.callee.root.is_none() && !is_torch => Some(self.devices.list(trace, span)?),
+            "device_count" | "get_device_count" => {
                 self.devices.list(trace, span).map(|_| Some(count(&self.devices)))?
             }
-            "process_count" if call.owner() == "jax" => Some(Value::int(1, span)),
+            "process_count" if call.owner() == "jax" => Some(Value::int(self.devices.host_count().cast_signed(), span)),
             "process_index" if call.owner() == "jax" => Some(Value::int(0, span)),
             "version" if path == "keras.version" => self.version("keras", span),
             "backend" if matches!(path, "keras.backend.backend" | "keras.config.backend") => {
-                Some(trace.environment.get("KERAS_BACKEND").cloned().unwrap_or(Value::str("jax", span)))
+                Some(match keras::backend(environment).0 {
+                    Fact::Known(name, _) => Value::str(name, span),
+                    Fact::Absent => Value::str("jax", span),
+                    Fact::Unknown(unknown) => Value::unknown(unknown.cause, unknown.span),
+                })
             }
             "update"
                 if path == "jax.config.update"
@@ -133,14 +147,14 @@ impl Host for Libraries<'_> {
         self.keras.call(&mut event, &self.jax)
     }
 
-    fn attribute(&mut self, owner: &External, name: &str, span: Span) -> Option<Value> {
+    fn attribute(&mut self, owner: &External, name: &str, span: Span, trace: &Trace) -> Option<Value> {
         match owner.root {
             None if name == "__version__" => self.version(&owner.path, span),
             None if owner.is("jax") => None,
             _ if let Some(value) = ranks::attribute(name, span) => Some(value),
             _ if let Some(value) = self.torch.attribute(owner, name, span, &self.torch_inputs) => Some(value),
             Some(id) if owner.path.is_empty() => {
-                self.keras.attribute(id, name, span).or_else(|| self.jax.attribute(id, name, span))
+                self.keras.attribute(id, name, span, trace).or_else(|| self.jax.attribute(id, name, span))
             }
             _ => None,
         }

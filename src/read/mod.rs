@@ -1,6 +1,7 @@
 //! Fills a [`Run`] for each model and plan in the inputs. Only this layer sees what a script did.
 
 mod devices;
+mod environment;
 mod facts;
 mod given;
 mod harmless;
@@ -19,8 +20,10 @@ mod unclaimed;
 mod unused;
 
 use devices::Devices;
+use environment::Environment;
 use job::{Job, Workspace};
 use script::Script;
+use settings::Settings;
 
 use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::Result;
@@ -98,11 +101,13 @@ fn read(job: &Job, basis: Basis, options: &Options, used: &mut HashSet<u32>) -> 
     // A PyTorch script has its model built as it loads it.
     let source = job.model.filter(|_| wanted != Some(Framework::Torch));
     let given = source.map(|source| given::load(source, wanted, options, setup.sources, setup)).transpose()?;
-    let blank = Run { heap: script.trace.heap.clone(), ..Run::new(setup.basis.clone(), options)? };
+    let environment = Environment { trace: &script.trace, settings: &Settings::new(job, options) };
+    let mut blank = Run { heap: script.trace.heap.clone(), ..Run::new(setup.basis.clone(), options)? };
+    blank.step.memory_fraction = environment.memory_fraction();
     let mut runs = match wanted.or(given.as_ref().map(|model| model.framework)) {
         Some(Framework::Torch) => vec![torch::read(job, &script.trace, &mut script.torch, given, setup)?],
         Some(Framework::Jax) if wanted.is_some() => jax::runs(&script, given, &blank, options)?,
-        Some(_) => keras::runs(job, &script, given, &blank, options)?,
+        Some(_) => keras::runs(job, &script, environment, given, &blank, options)?,
         None => {
             let is_broken =
                 invalid_code.iter().any(|code| code.bears_on_plan) || !job.workspace.documents.malformed.is_empty();

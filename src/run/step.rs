@@ -2,7 +2,6 @@
 
 use super::setting::{ACCUMULATION, BATCH_SIZE, CHECKPOINTING, OPTIMIZER, SEQUENCE_LENGTH};
 use super::{Fact, Setting};
-use crate::basis::Origin;
 use crate::model::DType;
 use crate::options::Options;
 
@@ -45,8 +44,6 @@ pub(crate) struct Step {
 impl Step {
     /// With the claims of the options, and no others yet.
     pub fn new(options: &Options) -> Self {
-        let fraction = options.values.iter().rfind(|(name, _)| name.trim_start_matches('$') == MEMORY_FRACTION);
-        let fraction = fraction.and_then(|(_, text)| memory_fraction(text));
         Self {
             purpose: Purpose::Unstated,
             batch_size: Setting::new(&BATCH_SIZE, options.batch_size),
@@ -57,7 +54,7 @@ impl Step {
             compute_dtype: Fact::Absent,
             offload_optimizer: false,
             offload_parameters: false,
-            memory_fraction: fraction.map_or(Fact::Absent, |fraction| Fact::Known(fraction, Origin::Option)),
+            memory_fraction: Fact::Absent,
         }
     }
 }

@@ -84,3 +84,34 @@ fn the_layout_of_a_batch_and_a_mesh_for_data_are_left_aside() {
                       batch = {'input_ids': P('data'), 'labels': P('data')}");
     assert!(report.list("findings").is_empty(), "{:#}", report.json["findings"]);
 }
+
+#[test]
+fn only_the_join_that_reaches_the_matcher_counts() {
+    let matcher = "import re\nrules = [('wq/kernel', P(None, 'tp')), ('.*', P())]\ndef find(parts, path):\n    for rule, spec in rules:\n        \
+                   if re.search(rule, PATH):\n            return spec\n";
+    for (path, tail, shard) in [
+        ("path", "# '.'.join(parts)", [16, 16]),
+        ("path", "    print('.'.join(parts))", [16, 16]),
+        ("'.'.join(parts)", "# '/'.join(parts)", [16, 64]),
+    ] {
+        assert_eq!(
+            run(&(matcher.replace("PATH", path) + tail)).variable(KERNEL)["shard_shape"],
+            json!(shard),
+            "{tail}"
+        );
+    }
+}
+
+#[test]
+fn an_unmatched_variable_is_an_error_if_the_matcher_raises() {
+    let looping = "for rule, spec in rules:\n        if re.search(rule, path):\n            return spec\n   ";
+    for (body, severity) in [
+        (format!("{looping} raise ValueError(path)"), "error"),
+        ("return next(spec for rule, spec in rules if re.search(rule, path))".to_owned(), "error"),
+        (format!("{looping} return P()  # never raise here"), "warning"),
+        (format!("{looping} return P()\ndef other():\n    raise ValueError"), "warning"),
+    ] {
+        let report = run(&format!("import re\nrules = [('wq', P('fsdp'))]\ndef find(path):\n    {body}"));
+        assert_eq!(report.finding("unmatched-variable")["severity"], severity, "{body}");
+    }
+}

@@ -4,6 +4,7 @@
 mod common;
 
 mod calls;
+mod effect;
 mod fixes;
 mod jax;
 mod limits;
@@ -11,6 +12,7 @@ mod order;
 mod pastes;
 mod python;
 mod rules;
+mod settings;
 mod tuning;
 
 use common::{Checked, check, fixture};

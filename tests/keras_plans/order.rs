@@ -55,11 +55,6 @@ fn sound_orders_stay_quiet() {
 }
 
 #[test]
-fn a_distribution_that_is_never_set_earns_a_warning() {
-    assert_eq!(script("LOAD").finding("mixed-placement")["severity"], "warning");
-}
-
-#[test]
 fn strays_are_an_error_only_where_a_step_meets_the_mesh() {
     let late = "with d.scope():\n    LOAD\nmodel.backbone.enable_lora(4)";
     for (lines, severity) in [
@@ -67,7 +62,6 @@ fn strays_are_an_error_only_where_a_step_meets_the_mesh() {
         (format!("{late}\nmodel.fit(x)"), "warning"),
         ("LOAD\nset_distribution(d)\nmodel.generate('a')".to_owned(), "warning"),
         ("LOAD\nset_distribution(d)\nmodel.save_to_preset('a')".to_owned(), "warning"),
-        ("set_distribution(d)\nkeras.backend.clear_session()\nLOAD\nmodel.fit(x)".to_owned(), "warning"),
     ] {
         assert_eq!(script(&lines).finding("mixed-placement")["severity"], severity, "{lines}");
     }

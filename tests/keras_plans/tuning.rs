@@ -63,12 +63,40 @@ fn frozen_layers_are_not_trained() {
 
 #[test]
 fn a_step_is_not_certain_to_overflow_if_unknown_layers_are_frozen() {
-    let severity = |lines: &str| {
+    let status = |lines: &str| {
         let text = format!(
             "import keras_hub\nm = keras_hub.models.GemmaCausalLM.from_preset('gemma_2b_en')\n{lines}\nm.compile('adam')\nm.fit(x)"
         );
-        check(&[("train.py", &text)], &["--accelerator", "L4"]).finding("out-of-memory")["severity"].clone()
+        check(&[("train.py", &text)], &["--accelerator", "L4"]).json["status"].clone()
     };
-    assert_eq!(severity(""), "error");
-    assert_eq!(severity("for layer in m.backbone.layers[:-2]:\n    layer.trainable = False"), "warning");
+    assert_eq!(status(""), "failed");
+    assert_eq!(status("for layer in m.backbone.layers[:-2]:\n    layer.trainable = False"), "incomplete");
+}
+
+#[test]
+fn a_layer_deep_in_a_block_takes_an_adapter_of_its_own() {
+    let report = after_loading(
+        "model.trainable = False\nquery = model.backbone.get_layer('decoder_block_1').attention.query_dense\n\
+         query.trainable = True\nquery.enable_lora(2)",
+    );
+    let trained = report.list("variables").iter().filter(|variable| variable["trainable"] == true);
+    assert_eq!(
+        trained.map(|variable| &variable["path"]).collect::<Vec<_>>(),
+        ["decoder_block_1/attention/query/lora_kernel_a", "decoder_block_1/attention/query/lora_kernel_b"]
+    );
+}
+
+#[test]
+fn a_loop_over_the_layers_of_a_model_built_by_hand_is_followed() {
+    let model = "set_distribution(DataParallel())\nx = keras.Input((8,))\nL = keras.layers\n\
+                 m = keras.Model(x, L.Dense(4, name='b')(L.Dense(16, name='a')(x)))";
+    for (lines, trained) in [
+        ("for layer in m.layers[1:]:\n    layer.enable_lora(2)", 2 * (8 + 16) + 16 + 2 * (16 + 4) + 4),
+        ("for layer in m.layers[:-1]:\n    layer.trainable = False", 16 * 4 + 4),
+        ("for layer in m.layers:\n    layer.trainable = layer.name == 'a'", 8 * 16 + 16),
+    ] {
+        let report = script(&format!("{model}\n{lines}"));
+        assert_eq!(report.json["status"], "passed", "{lines}");
+        assert_eq!(report.json["parameters"]["trainable"], trained, "{lines}");
+    }
 }

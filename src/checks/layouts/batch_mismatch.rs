@@ -34,15 +34,18 @@ pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
     let Some((keras, placement)) = keras(analysis).zip(analysis.placement()) else { return };
     let Some(batches) = &keras.batches else { return };
     let mut report = |finding| findings.report(qualified(finding, keras.caveat));
-    let pieces = placement.mesh.extent(&placement.batch_axes);
+    let option = analysis.run.step.batch_size.by(Voice::Option);
+    let feeders = if option.is_absent() { keras.feeders.max(1) } else { 1 };
+    let pieces = (placement.mesh.extent(&placement.batch_axes) / feeders).max(1);
+    let whose = if feeders > 1 { "that one host has along" } else { "of" };
     let refused = |size: u64| {
         let axes = words::list(placement.batch_axes.iter().map(words::code), "and");
-        Finding::error(Code::BATCH_MISMATCH, format!("a batch of {size} cannot be split over the {pieces} devices of the batch axis {axes}"))
+        Finding::error(Code::BATCH_MISMATCH, format!("a batch of {size} cannot be split over the {pieces} devices {whose} the batch axis {axes}"))
             .raises(format!("IndivisibleError: Sharding … implies that array axis 0 is partitioned {pieces} times, but the dimension size is {size}"))
     };
     let larger = |size: u64| size.checked_next_multiple_of(pieces).unwrap_or(pieces);
     let asked = |size: u64| refused(size).help(format!("use a multiple of {pieces}, such as {}", larger(size)));
-    if let Some(size) = analysis.run.step.batch_size.by(Voice::Option).value() {
+    if let Some(size) = option.value() {
         return (!size.is_multiple_of(pieces)).then(|| asked(*size)).into_iter().for_each(report);
     }
     let mut is_refused = false;

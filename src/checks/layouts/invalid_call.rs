@@ -14,9 +14,9 @@
 //! ```
 //!
 //! Others are a mesh whose shape does not multiply to the number of devices (`-1` is no wildcard,
-//! and `n / 2` is a float), `get_layout_map` on a family that has none, and a `batch_dim_name` that
-//! is not an axis. A call inside a `try` that catches its error is not reported. In PyTorch, the
-//! code covers what Transformers, PEFT and DeepSpeed refuse.
+//! and `n / 2` is a float), `get_layout_map` on a family that has none, a `batch_dim_name` that
+//! is not an axis, and arrays given to `fit` on several hosts. A call inside a `try` that catches
+//! its error is not reported. In PyTorch, the code covers what Transformers, PEFT and DeepSpeed refuse.
 
 use super::{invalid_layout, keras};
 use crate::checks::{Analysis, Findings};
@@ -51,6 +51,8 @@ pub(super) fn explain(call: &BadCall, span: Span, analysis: &Analysis) -> Findin
             .help("before Keras 3.4 it is `ModelParallel(device_mesh, layout_map)`"),
         BadCall::NotALayoutMap(given) => not_a_layout_map(given.as_ref(), span),
         BadCall::DataParallelMesh { axes } => data_parallel_mesh(*axes, span),
+        BadCall::HostsPerReplica { hosts, replicas } => hosts_per_replica(*hosts, *replicas, span),
+        BadCall::UnsharedData { hosts } => unshared_data(*hosts, span),
         BadCall::LoraRank(rank) => lora_rank(rank),
         BadCall::LoraOnModel { class, is_task } => lora_on_model(class, *is_task, span, analysis),
         BadCall::LoraTwice { first } => finding("LoRA is enabled a second time on the same layers", span)
@@ -248,6 +250,24 @@ fn data_parallel_mesh(axes: usize, span: Span) -> Finding {
     finding(format!("`DataParallel` needs a mesh of one axis, and this one has {axes}"), span)
         .raises("TypeError: category must be a Warning subclass, not 'int'")
         .help("leave the mesh out, or use `ModelParallel`")
+}
+
+fn hosts_per_replica(hosts: u64, replicas: u64, span: Span) -> Finding {
+    finding(format!("{hosts} hosts cannot be divided evenly among the {replicas} replicas along the batch axis"), span)
+        .raises(
+            "ValueError: If `num_processes` is greater than `num_model_replicas`, `num_processes` must be divisible by \
+             `num_model_replicas`.",
+        )
+        .help(format!("give the batch axis a size that divides {hosts}"))
+}
+
+fn unshared_data(hosts: u64, span: Span) -> Finding {
+    finding(format!("Keras is to share this data among {hosts} hosts, which it cannot do with arrays"), span)
+        .raises(
+            "ValueError: When using a multi-worker distribution with auto-sharding enabled, the data must be provided \
+             as a `tf.data.Dataset`",
+        )
+        .help("pass a `tf.data.Dataset`, or give each host its own share with `auto_shard_dataset=False`")
 }
 
 /// `batch_dim_name` is no axis. Construction passes, so it is an error only if the script calls `fit`.

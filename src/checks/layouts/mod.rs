@@ -6,6 +6,7 @@ mod dead_rule;
 mod duplicate_axis;
 mod faults;
 mod idle_devices;
+mod incompatible_versions;
 mod indivisible;
 mod invalid_call;
 mod invalid_layout;
@@ -15,6 +16,7 @@ mod unknown_axis;
 mod unmatched_variable;
 mod unused_plan;
 mod version_dependent;
+mod wrong_backend;
 
 use super::lora::no_lora_target;
 use super::{Analysis, Check, Findings, check};
@@ -29,6 +31,8 @@ use crate::words;
 
 /// A variable meets its rule as it is made, so what fails then fails whatever else is unknown.
 pub(super) static CHECKS: &[Check] = &[
+    check!(Aspects::NONE, incompatible_versions::check),
+    check!(Aspects::NONE, wrong_backend::check),
     check!(Aspects::NONE, refusals),
     check!(Aspects::NONE, unused_plan::check),
     check!(Aspects::PLACEMENT, idle_devices::check),

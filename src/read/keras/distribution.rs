@@ -12,6 +12,11 @@ use crate::run::Fact;
 use crate::run::layouts::{BadCall, Positional, Reason};
 use crate::versions::KEYWORD_MODEL_PARALLEL;
 
+fn shares_data(event: &Event, position: usize) -> Fact<bool> {
+    let given = event.call.argument(position, "auto_shard_dataset").or(event.call.hidden.as_ref());
+    facts::fact(event.trace, given, Value::truth)
+}
+
 impl Objects {
     pub(super) fn model_parallel(&mut self, event: &mut Event) -> Reply {
         let call = event.call;
@@ -59,7 +64,8 @@ impl Objects {
         let batch_axis = facts::fact(event.trace, batch, |name| Some(name.as_str()?.to_owned()));
         let mesh = old_mesh.filter(|_| !by_keyword).map(|mesh| self.mesh_of(mesh, event));
         if map.is_some() && !matches!(reply, Reply::Raise(_)) {
-            self.distributions.insert(event.id, Distribution { map, mesh, batch_axis });
+            self.distributions
+                .insert(event.id, Distribution { map, mesh, batch_axis, shares_data: shares_data(event, 3) });
         }
         reply
     }
@@ -104,7 +110,10 @@ impl Objects {
             )),
             None => self.check_signature(event, &["device_mesh", "devices", "auto_shard_dataset"]),
         };
-        self.distributions.insert(event.id, Distribution { map: None, mesh: Some(mesh), batch_axis: Fact::Absent });
+        self.distributions.insert(
+            event.id,
+            Distribution { map: None, mesh: Some(mesh), batch_axis: Fact::Absent, shares_data: shares_data(event, 2) },
+        );
         Ok(reply.unwrap_or(Reply::Opaque))
     }
 }

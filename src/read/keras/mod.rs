@@ -1,10 +1,14 @@
 //! Keras: `keras.distribution` and the models of a script, or bare rules with a mesh.
 
 mod adapters;
+mod backend;
 mod bare;
 mod batches;
 mod distribution;
 mod freezing;
+mod handling;
+mod hosts;
+mod listed;
 mod map;
 mod mesh;
 mod models;
@@ -16,6 +20,7 @@ mod parts;
 mod policy;
 mod reader;
 mod script;
+mod spread;
 mod stock;
 mod timeline;
 mod training;
@@ -23,26 +28,28 @@ mod tuning;
 
 use std::sync::Arc;
 
+pub(super) use backend::backend;
 pub(super) use bare::{named_rules, recognise_data};
+pub(super) use hosts::joined_by;
 pub(super) use models::has_model;
 pub(super) use objects::Objects;
 
+use backend::Support;
 use map::LayoutMap;
 use pairing::Pairing;
 use reader::{Reader, SAVES};
-use timeline::{Active, Timeline};
+use timeline::Timeline;
 
+use super::environment::Environment;
 use super::{Devices, Script, facts, torch};
-use crate::basis::{Aspects, Basis, Gap, Origin};
+use crate::basis::{Aspects, Basis, Gap};
 use crate::error::Result;
-use crate::input::Span;
 use crate::model::Model;
 use crate::options::Options;
-use crate::placement::Mesh;
 use crate::python::{Call, CallId, Trace};
 use crate::read::job::Job;
 use crate::run::layouts::{KerasRun, Optimizer, Refusal};
-use crate::run::{Fact, Parallelism, Run, Unknown};
+use crate::run::{Parallelism, Run};
 use crate::versions::Library;
 
 /// What all runs of a script share.
@@ -62,6 +69,7 @@ struct Context<'a> {
 pub(super) fn runs(
     job: &Job,
     script: &Script,
+    environment: Environment,
     given: Option<Model>,
     blank: &Run,
     options: &Options,
@@ -71,9 +79,21 @@ pub(super) fn runs(
     let mut refusals = objects.refusals(trace);
     let bare = bare_map(job, script, options, &blank.basis, &mut refusals)?;
     let (timeline, creations) = (Timeline::new(trace, objects), models::creations(trace));
+    let has_plan = bare.is_some() || !objects.maps.is_empty() || !objects.distributions.is_empty();
+    let (mut ignoring_backend, caveat) = match backend::support(environment, has_plan, &blank.basis) {
+        Support::Full => (None, None),
+        Support::Doubtful(caveat) => (None, Some(caveat)),
+        Support::None(backend) => (Some(backend), None),
+    };
+    let bare = bare.filter(|_| ignoring_backend.is_none());
+    let mut hub_import =
+        trace.imports.iter().find(|it| matches!(it.package(), "keras_hub" | "keras_nlp")).map(|it| it.span);
     let context = Context { trace, objects, devices, options, timeline, creations, given, bare };
 
-    let pairings = context.pairings();
+    let mut pairings = context.pairings();
+    if ignoring_backend.is_some() {
+        pairings = Context::without_plans(&pairings);
+    }
     if let Some(surplus) = pairings.len().checked_sub(pairing::MOST + 1).filter(|surplus| *surplus > 0) {
         let what = format!("{surplus} earlier plans: only the last {} are checked", pairing::MOST + 1);
         blank.basis.doubt(Aspects::ACCEPTANCE, what, None);
@@ -87,8 +107,14 @@ pub(super) fn runs(
         } else {
             context.open_gaps(&pairings, &run.basis);
         }
-        // Keras refuses a call as it is made, whatever becomes of the plan, so these go with the main run.
-        let mut keras = KerasRun { refusals: std::mem::take(&mut refusals), ..KerasRun::default() };
+        // What holds whatever becomes of the plan goes with the main run.
+        let mut keras = KerasRun {
+            refusals: std::mem::take(&mut refusals),
+            ignoring_backend: ignoring_backend.take(),
+            hub_import: hub_import.take(),
+            caveat,
+            ..KerasRun::default()
+        };
         context.read(pairing, &mut run, &mut keras)?;
         runs.push(Run { parallelism: Parallelism::Keras(Box::new(keras)), ..run });
     }
@@ -150,10 +176,16 @@ impl Context<'_> {
         }
         let is_strategy = |call: &&Call| {
             let module = call.receiver_path().strip_prefix("tensorflow.").or(call.receiver_path().strip_prefix("tf."));
-            call.callee.root.is_none() && matches!(module, Some("distribute" | "distribute.experimental"))
+            call.callee.root.is_none()
+                && (matches!(module, Some("distribute" | "distribute.experimental"))
+                    || call.callee.is("torch.distributed.init_process_group"))
         };
         if let Some(call) = trace.calls.iter().rfind(is_strategy) {
-            basis.doubt(Aspects::PLACEMENT, "TensorFlow's own distribution strategies", call.span);
+            basis.doubt(
+                Aspects::PLACEMENT,
+                "what the backend itself does to spread the model, outside `keras.distribution`",
+                call.span,
+            );
         }
     }
 
@@ -182,6 +214,7 @@ impl Context<'_> {
         reader.set_dtype(&mut built.model, &policy);
         reader.quantize(&mut built, &policy, keras)?;
         reader.enable_lora(&mut built, keras)?;
+        reader.doubt_unclaimed(&built);
         models::follow_copies(&mut built, &reader.calls, trace);
 
         let optimizer = reader.optimizer();
@@ -196,55 +229,12 @@ impl Context<'_> {
         match (&keras.mesh, device_mesh) {
             (Some(mesh), Some(own)) => {
                 self.show_mesh(mesh, Some(own.span), basis);
-                self.read_batches(pairing, &reader, keras);
+                self.read_batches(pairing, &reader, &mut run.step, keras);
                 reader.follow_order(self, pairing, &built, optimizer.made, keras);
             }
             _ => self.read_without_mesh(pairing, &reader, keras)?,
         }
         run.model = Some(Arc::new(built.model.checked()?));
         Ok(())
-    }
-
-    fn show_mesh(&self, mesh: &Mesh, span: Option<Span>, basis: &Basis) {
-        self.devices.show(mesh.devices(), span, basis);
-        let origin = if self.options.mesh.is_some() { Some(Origin::Option) } else { span.map(Origin::Text) };
-        origin.into_iter().for_each(|origin| basis.assume("mesh", mesh, origin));
-    }
-
-    /// A script's model stays on one device. One that is given alone is shown whole on every device of the options.
-    fn read_without_mesh(&self, pairing: &Pairing, reader: &Reader, keras: &mut KerasRun) -> Result<()> {
-        let count = if self.devices.known { self.devices.count } else { 1 };
-        if pairing.made.is_none() && reader.calls.is_empty() {
-            let mesh = self.options.mesh.clone().map_or_else(|| Mesh::new([("batch", count)]), Ok)?;
-            self.show_mesh(&mesh, None, reader.basis);
-            keras.mesh = Some(mesh);
-            return Ok(());
-        }
-        self.devices.show(1, None, reader.basis);
-        let has_no_plan = self.objects.maps.is_empty() && self.objects.distributions.is_empty();
-        keras.unplanned_devices = (has_no_plan && !self.objects.has_faults()).then_some(count);
-        Ok(())
-    }
-
-    fn read_batches(&self, pairing: &Pairing, reader: &Reader, keras: &mut KerasRun) {
-        let distribution = pairing.distribution.and_then(|id| self.objects.distributions.get(&id));
-        match distribution.map(|distribution| &distribution.batch_axis) {
-            Some(Fact::Known(name, Origin::Text(span))) => {
-                keras.batch_axis = Some(crate::basis::Found { value: name.clone(), span: *span });
-            }
-            Some(Fact::Unknown(Unknown { cause, span })) => {
-                let gap = Gap::new(Aspects::STEP, format!("the batch axis, which depends on {cause}"));
-                return reader.basis.open(gap.at(*span).help("write its name into the text"));
-            }
-            _ => {}
-        }
-        let Some(mesh) = &keras.mesh else { return };
-        let named = keras.batch_axis.as_ref().and_then(|axis| mesh.size(&axis.value));
-        if named.or(mesh.axes().first().map(|axis| axis.size)) > Some(1) {
-            let is_under =
-                |id: CallId| pairing.distribution.is_some_and(|own| self.timeline.at(id).0 == Active::Known(own));
-            let fed = reader.calls.iter().filter(|(id, _)| is_under(*id)).take(100);
-            keras.batches = Some(fed.flat_map(|(_, call)| batches::fed(call, self.trace, reader.basis)).collect());
-        }
     }
 }

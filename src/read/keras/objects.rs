@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::listed::Listed;
 use super::map::{self, LayoutMap};
 use super::names;
 use crate::basis::{Aspects, Gap};
@@ -10,8 +11,8 @@ use crate::input::Span;
 use crate::maps::HashSet;
 use crate::placement::Mesh;
 use crate::python::{Call, CallId, Reply, Trace, Value};
-use crate::read::jax;
 use crate::read::libraries::Event;
+use crate::read::{harmless, jax};
 use crate::run::Fact;
 use crate::run::layouts::{BadCall, Certainty, Reason, Refusal};
 use crate::words;
@@ -39,6 +40,8 @@ pub(super) struct Distribution {
     /// The mesh of a `DataParallel`, or one given in the old way.
     pub mesh: Option<DeviceMesh>,
     pub batch_axis: Fact<String>,
+    /// Its `auto_shard_dataset`.
+    pub shares_data: Fact<bool>,
 }
 
 /// Each kind of object, by the call that made it.
@@ -48,6 +51,7 @@ pub(in crate::read) struct Objects {
     pub(super) layouts: BTreeMap<CallId, TensorLayout>,
     pub(super) maps: BTreeMap<CallId, LayoutMap>,
     pub(super) distributions: BTreeMap<CallId, Distribution>,
+    listed: Listed,
     /// What Keras refuses, with the call at fault.
     refused: Vec<(CallId, Refusal)>,
     /// What we could not read, with the call that it belongs to.
@@ -111,17 +115,19 @@ impl Objects {
 
     /// A map that is handed to a function that we cannot see may come back with other rules, and either may be set.
     fn escape(&mut self, event: &Event) {
-        const HARMLESS: [&str; 9] = ["pprint", "pp", "pformat", "info", "debug", "warning", "log", "write", "dump"];
         let call = event.call;
         let values = call.arguments.iter().chain(call.keywords.iter().map(|(_, value)| value));
-        for id in values.filter_map(Value::result_of).filter(|_| !HARMLESS.contains(&call.name())) {
+        for id in values.filter_map(Value::result_of) {
+            if !(self.is_map(id) || self.distributions.contains_key(&id)) || harmless::is_function(event.trace, call) {
+                continue;
+            }
             let what = || format!("what {} does with", words::code(format_args!("{}()", call.name())));
             let help = "paste that function too";
             if let Some(map) = self.maps.get_mut(&id) {
                 map.is_partial = true;
                 self.escaped.insert(id);
                 self.lack(event, "the layout map", &Value::unknown(format!("{} it", what()), call.span), help);
-            } else if self.distributions.contains_key(&id) {
+            } else {
                 self.handovers.insert(event.id, id);
                 self.open(
                     event,
@@ -159,7 +165,7 @@ impl Objects {
         Some(self.refuse(event, "TypeError", unexpected_keyword(event.call, parameters)?))
     }
 
-    pub fn attribute(&self, id: CallId, name: &str, span: Span) -> Option<Value> {
+    pub fn attribute(&mut self, id: CallId, name: &str, span: Span, trace: &Trace) -> Option<Value> {
         let axes = || Some(self.meshes.get(&id)?.mesh.as_ref()?.axes().iter());
         match name {
             "shape" => {
@@ -168,6 +174,7 @@ impl Objects {
             "axis_names" => {
                 Some(Value::tuple(axes()?.map(|axis| Value::str(axis.name.as_str(), span)).collect(), span))
             }
+            "layers" | "name" => self.listed.attribute(id, name, span, trace),
             "axes" => Some(Value::tuple(self.layouts.get(&id)?.axes.items()?, span)),
             "device_mesh" => {
                 let map = self

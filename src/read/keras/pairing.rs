@@ -1,7 +1,9 @@
 //! Pairs each model of a script with the plan that it is built under, and finds the plans that take no effect.
 
+use super::map::LayoutMap;
 use super::timeline::Active;
 use super::{Context, models};
+use crate::maps::IndexSet;
 use crate::python::CallId;
 use crate::run::layouts::{Lapse, Unused};
 
@@ -62,6 +64,14 @@ impl Context<'_> {
         all
     }
 
+    /// The pairings on a backend that ignores every plan.
+    pub(super) fn without_plans(pairings: &[Pairing]) -> Vec<Pairing> {
+        let mut models = IndexSet::default();
+        models.extend(pairings.iter().filter(|it| !it.is_spare).map(|it| it.made));
+        let spares = pairings.iter().filter(|it| it.plan().is_some()).map(|it| Pairing { is_spare: true, ..*it });
+        models.into_iter().map(|made| Pairing { made, ..Pairing::default() }).chain(spares).collect()
+    }
+
     fn pair(&self, made: Option<CallId>, distribution: Option<CallId>) -> Pairing {
         let activation = distribution.and_then(|distribution| self.timeline.activation(distribution));
         // Functions that nothing calls are evaluated in an order of our choosing.
@@ -97,7 +107,11 @@ impl Context<'_> {
             others.push(other);
         }
         let wrapped = |map: &CallId| objects.distributions.values().any(|distribution| distribution.map == Some(*map));
-        for id in objects.maps.keys().filter(|id| !wrapped(id)) {
+        // A map without rules is a plan only for want of another.
+        let is_void = |map: &LayoutMap| {
+            map.entries.is_empty() && !map.is_partial && objects.maps.len() + objects.distributions.len() > 1
+        };
+        for (id, _) in objects.maps.iter().filter(|(id, map)| !wrapped(id) && !is_void(map)) {
             others.push(Pairing { map: Some(*id), is_spare: any_active, ..self.pair(nearest(*id), None) });
         }
         let is_uncalled = |it: &Pairing| it.plan().is_some_and(|id| self.trace.calls[id].at.uncalled);

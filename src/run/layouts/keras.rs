@@ -1,6 +1,6 @@
 //! A Keras model under a distribution, or under none.
 
-use super::{Refusal, Strays, Unused};
+use super::{Backend, Refusal, Strays, Unused};
 use crate::basis::Found;
 use crate::input::Span;
 use crate::model::keras::MissedTargets;
@@ -26,6 +26,8 @@ pub(crate) struct KerasRun {
     pub batch_axis: Option<Found<String>>,
     /// What is fed to the model under the distribution. `None` when no batch is known to be split.
     pub batches: Option<Vec<Batch>>,
+    /// How many hosts each feed a batch of their own. Zero or one when the batches are whole.
+    pub feeders: u64,
     /// Whether the script calls `fit`.
     pub fits: bool,
     pub optimizer: Optimizer,
@@ -36,6 +38,9 @@ pub(crate) struct KerasRun {
     pub unplanned_devices: Option<u64>,
     /// With the call of `enable_lora`, unless only the options ask for LoRA.
     pub missed_targets: Vec<(MissedTargets, Option<Span>)>,
+    pub ignoring_backend: Option<Backend>,
+    /// Where the script first imports KerasHub.
+    pub hub_import: Option<Span>,
     pub refusals: Vec<Refusal>,
 }
 

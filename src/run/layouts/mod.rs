@@ -7,5 +7,5 @@ mod refusal;
 
 pub(crate) use jax::{Comparison, Habit, JaxRun, Pair, Spelling};
 pub(crate) use keras::{Batch, Entry, KerasRun, Moment, Optimizer};
-pub(crate) use order::{Activation, Lapse, Strays, Unused};
+pub(crate) use order::{Activation, Backend, Lapse, LateBackend, Strays, Unused};
 pub(crate) use refusal::{BadCall, BadRule, Certainty, Positional, Reason, Refusal};

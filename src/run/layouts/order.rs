@@ -57,3 +57,19 @@ pub(crate) enum Lapse {
         model: Span,
     },
 }
+
+/// A backend that ignores the plan.
+#[derive(Clone, Debug)]
+pub(crate) struct Backend {
+    pub name: String,
+    /// Where it is chosen.
+    pub span: Option<Span>,
+    pub late: Option<LateBackend>,
+}
+
+/// An assignment to `KERAS_BACKEND` that comes after Keras has read it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LateBackend {
+    pub assignment: Span,
+    pub import: Span,
+}

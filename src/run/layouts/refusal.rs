@@ -87,6 +87,15 @@ pub(crate) enum BadCall {
     DataParallelMesh {
         axes: usize,
     },
+    /// There are more hosts than model replicas, and no multiple of them.
+    HostsPerReplica {
+        hosts: u64,
+        replicas: u64,
+    },
+    /// Arrays, which Keras is to share among several hosts.
+    UnsharedData {
+        hosts: u64,
+    },
     LoraRank(Value),
     LoraOnModel {
         class: String,

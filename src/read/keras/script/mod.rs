@@ -16,7 +16,7 @@ use std::ops::Range;
 use crate::basis::Basis;
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::maps::HashMap;
+use crate::maps::{HashMap, IndexSet};
 use crate::model::Model;
 use crate::model::keras::assembly::Assembly;
 use crate::python::{CallId, Trace};
@@ -66,6 +66,21 @@ pub(super) fn build(trace: &Trace, call: CallId, basis: &Basis) -> Result<HandBu
         variable.trainable &= frozen.get(variable.layer) != Some(&true);
     }
     Ok(built)
+}
+
+/// What `layers` gives for the model that `call` makes: the call that makes each layer, and its name.
+pub(super) fn layers(trace: &Trace, call: CallId) -> Option<Vec<(CallId, String)>> {
+    let graph = replay::replay(trace, call, &Basis::default()).ok()?;
+    let (input, layers) = match &graph.nodes.get(&call).filter(|model| model.problem.is_none())?.kind {
+        Kind::Sequential(layers) => (None, layers),
+        // It lists its inputs too, and only a lone one is sure to come first.
+        Kind::Functional(layers) => (Some(trace.calls[call].argument(0, "inputs")?.result_of()?), layers),
+        Kind::Layer { .. } | Kind::Backbone => return None,
+    };
+    let given = |input: CallId| trace.calls[input].keyword("name").and_then(|name| name.as_str());
+    let input = input.map(|input| Some((input, given(input).unwrap_or("input_layer").to_owned())));
+    let distinct: IndexSet<_> = layers.iter().collect();
+    input.into_iter().chain(distinct.into_iter().map(|id| Some((*id, graph.nodes.get(id)?.name.clone())))).collect()
 }
 
 struct Gathered {

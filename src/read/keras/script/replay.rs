@@ -143,6 +143,10 @@ impl Replay<'_> {
                 }
                 _ => arguments::to_json(self.trace, name, value),
             };
+            if name == "dtype" && json.is_null() && !value.is_none() {
+                let what = format!("the dtype of this layer, which depends on {}", self.trace.cause(value));
+                self.basis.doubt(Aspects::PRECISION, what, value.span);
+            }
             // It freezes the node, which a later assignment can undo.
             if name != "trainable" {
                 config.insert(name.to_owned(), json);
