@@ -84,9 +84,11 @@ impl Machine<'_> {
 
     /// The value that is `a` if `condition` holds, and else `b`.
     pub fn either(&mut self, a: Value, b: &Value, condition: &Value) -> Outcome {
-        if self.equal(&a, b)? == Some(true) {
-            return Ok(a);
-        }
+        match self.equal(&a, b) {
+            Ok(Some(true)) => return Ok(a),
+            Err(Stop::Skipped(_)) => return Ok(self.blame([condition], a.span)),
+            other => other?,
+        };
         self.either_on_ranks(self.blame([condition], a.span), [condition, &a, b])
     }
 

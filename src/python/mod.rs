@@ -37,7 +37,7 @@ pub(crate) use heap::Heap;
 pub(crate) use host::{Host, Reply};
 pub(crate) use machine::evaluate;
 pub(crate) use outline::Outline;
-pub(crate) use parse::{BROKEN, Broken, Program, SET_ENVIRONMENT, SourceMap, is_valid, names_in};
+pub(crate) use parse::{BROKEN, Broken, Program, SET_ENVIRONMENT, SourceMap, is_valid, names_in, too_deep_at};
 pub(crate) use project::{Project, path_parts};
 pub(crate) use trace::{Call, CallId, Doubt, DoubtKind, Export, Import, Store, Surroundings, Trace};
 pub(crate) use value::{Dict, External, Kind, Value};

@@ -6,9 +6,12 @@ use std::rc::Rc;
 use ruff_python_ast::{CmpOp, Operator};
 
 use super::branches::address;
-use super::machine::{Machine, Outcome};
+use super::machine::{Machine, Outcome, Stop};
 use super::{Kind, Value};
 use crate::input::Span;
+
+/// How deep in expressions, calls and the values themselves two values are still compared.
+const DEEPEST_COMPARISON: usize = 400;
 
 /// Python's integer arithmetic, or `None` past 64 bits. The divisor is not zero.
 fn integers(operator: Operator, a: i64, b: i64) -> Option<Kind> {
@@ -153,6 +156,9 @@ impl Machine<'_> {
             }
         };
         self.spend(pairs.len())?;
+        if self.depth > DEEPEST_COMPARISON {
+            return Err(Stop::Skipped(Value::unknown("a value too deep to follow", a.span)));
+        }
         let mut verdict = Some(true);
         for (a, b) in &pairs {
             match self.nested(|machine| machine.equal(a, b))? {

@@ -131,6 +131,12 @@ pub(crate) fn names_in(code: &str) -> Vec<&str> {
     names
 }
 
+/// Where the line starts at which `code` becomes too deep to parse.
+pub(crate) fn too_deep_at(code: &str) -> usize {
+    let ends: Vec<_> = code.match_indices('\n').map(|(at, _)| at + 1).collect();
+    ends[..ends.partition_point(|end| check_depth(&code[..*end]).is_ok())].last().copied().unwrap_or(0)
+}
+
 /// Refuses code whose tree would be deep enough to overflow a stack when parsed, copied or dropped.
 fn check_depth(code: &str) -> Result<()> {
     let mut lexer = lexer::lex(code, Mode::Module);

@@ -160,6 +160,14 @@ fn is_nameless(name: &str) -> bool {
     stem.is_none_or(|stem| stem.trim_end_matches(|c: char| !c.is_alphabetic()) == "plan")
 }
 
+/// Whether a script is called what those are that go with a training script.
+fn is_for_another_task(path: &str) -> bool {
+    const TASKS: &str = "benchmark convert eval evaluate evaluation export generate infer inference merge predict \
+        prepare preprocess score serve test";
+    let name = path_parts(path).pop().unwrap_or_default();
+    name.split(['_', '-', '.']).any(|word| TASKS.split(' ').any(|task| task == word))
+}
+
 /// The launch lines that name one of its scripts. One in a comment counts only in the file that it names.
 fn own_launches(job: &Job) -> Vec<Launch> {
     let is_own = |(launch, named): &&(Launch, Vec<u32>)| {
@@ -182,7 +190,7 @@ fn may_start(launch: &Launch, job: &Job) -> bool {
         // At the top of a script it says how to start that script, whatever it has been saved as.
         let first = workspace.project.file(file).and_then(|file| file.programs.first());
         let is_heading = first.is_some_and(|first| first.start_of_work().is_none_or(|work| launch.span.start < work));
-        job.scripts.contains(&file) && (is_heading || is_nameless(&file) || launch.target.is_none())
+        job.scripts.contains(&file) && (is_heading || !launch.target.as_deref().is_some_and(is_for_another_task))
     } else {
         let is_open = job.scripts.is_empty() || launch.target.is_none() || job.scripts.iter().any(is_nameless);
         job.scripts.contains(&file) || (is_open && !workspace.project.file(file).is_some_and(|it| it.does_work()))
@@ -241,7 +249,7 @@ fn named_configs(job: &Job, configs: &[u32]) -> IndexSet<u32> {
     named
 }
 
-/// A config goes to the jobs that name it. One that none names goes to all, unless it is one of many in a folder.
+/// A config goes to the jobs that name it. One that none names goes to all, but in a folder only if there is one of each.
 fn share_configs(jobs: &mut [Job]) {
     let Some(workspace) = jobs.first().map(|job| job.workspace) else { return };
     let data = &workspace.documents.data;
@@ -254,17 +262,21 @@ fn share_configs(jobs: &mut [Job]) {
     let is_free = |file: u32| named.iter().all(|named| !named.contains(&file));
     let free: Vec<_> =
         data.iter().filter(|data| workspace.is_found(data.span.file) && is_free(data.span.file)).collect();
+    let is_obvious = jobs.len() == 1 && free.len() == 1;
     for (job, own) in jobs.iter_mut().zip(&named) {
         // Without a launch line, nothing says which of a folder's configs is used.
         let is_open = own.is_empty() && job.launches.is_empty();
         let takes = |data: &&Value| match data.span.file {
             file if own.contains(&file) || job.files.contains(&file) => true,
-            file if workspace.is_found(file) => is_open && free.len() == 1 && is_free(file),
+            file if workspace.is_found(file) => is_open && is_obvious && is_free(file),
             file => is_free(file) && workspace.project.file(file).is_none_or(|script| !script.does_work()),
         };
         job.data = data.iter().filter(takes).cloned().collect();
-        if let ([first, _, ..], true) = (&free[..], is_open) {
-            let what = format!("which of the folder's {} configs is used", free.len());
+        if let ([first, ..], true) = (&free[..], is_open && !is_obvious) {
+            let what = match free.len() {
+                1 => "which of the folder's scripts is run with this config".to_owned(),
+                count => format!("which of the folder's {count} configs is used"),
+            };
             let gap = Gap::new(Aspects::PLACEMENT, what).at(first.span.start());
             job.gaps.push(gap.help("name the script and its config, or add the line that starts it"));
         }

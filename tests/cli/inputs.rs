@@ -20,7 +20,7 @@ fn bad_usage_names_its_cause_and_prints_no_report() {
     let cases: &[(&[&str], &str)] = &[
         (&["check"], "nothing to read"),
         (&["check", "absent.py"], "cannot read absent.py"),
-        (&["check", "."], "it is a folder"),
+        (&["repair", ".", "--output", "out.safetensors"], "is a folder"),
         (&["check", "-", "--model", "-"], "only once"),
         (&["check", "--model", "absent.json"], "cannot read absent.json"),
         (&["check", "plan.py", "--devices", "many"], "devices must be a whole number"),

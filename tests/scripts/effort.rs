@@ -63,4 +63,6 @@ fn a_refusal_names_the_file_and_the_line() {
 for i in range(10**9):\n    rules[f'k{i}'] = ()\n";
     let said = common::refusal(&[("train.py", "import rules\n"), ("rules.py", rules)], &[]);
     assert!(said.contains("rules.py, line 4") && said.contains("rule limit"), "{said}");
+    let said = common::refusal(&[("train.py", &format!("import keras\n\nx = {}\ny = 1\n", "(".repeat(200)))], &[]);
+    assert!(said.contains("train.py: line 3") && said.contains("nesting limit"), "{said}");
 }

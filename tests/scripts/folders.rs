@@ -43,6 +43,13 @@ fn every_script_of_a_folder_is_checked() {
 }
 
 #[test]
+fn a_config_is_not_pressed_on_one_of_several_scripts() {
+    let scratch = Scratch::new(&[("a.py", &split(GOOD)), ("b.py", &split(GOOD)), ("fsdp.yaml", &accelerate(3))]);
+    let report = scratch.check(&["."]);
+    assert!(report.status == 0 && leaves_unchecked(&report, "which of the folder's scripts"));
+}
+
+#[test]
 fn fixes_are_written_to_the_file_that_they_are_in() {
     let rules = "RULES = {'token_embedding/embeddings': ('modle', None)}\n";
     let train = "import keras, keras_hub\nfrom rules import RULES

@@ -41,6 +41,7 @@ fn a_comment_speaks_only_for_its_own_file() {
     let (script, line) = (split(GOOD), "# torchrun --nproc_per_node 4");
     assert_eq!(devices(&[("train.py", &format!("{script}{line} train.py\n"))]), "4");
     assert_eq!(devices(&[("copy.py", &format!("{line} train.py\n{script}"))]), "4");
+    assert_eq!(devices(&[("copy.py", &format!("{script}{line} tune.py\n"))]), "4");
     assert_ne!(devices(&[("train.py", &format!("{script}{line} score.py\n"))]), "4");
     assert_ne!(devices(&[("train.py", &script), ("notes.py", &format!("{line} train.py\nx = 1\n"))]), "4");
 }

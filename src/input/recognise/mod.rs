@@ -75,7 +75,7 @@ impl<'a> Reader<'a> {
         for cell in &source.cells {
             let piece = Piece::whole(&source.text).part(cell.text.clone());
             match cell.json {
-                Some(_) => drop(self.script(piece)?),
+                Some(_) => drop(self.script(piece).map_err(|error| error.in_file(&format!("cell {}", cell.number)))?),
                 None => self.documents.logs.push(piece.span(self.file)),
             }
         }
@@ -221,7 +221,12 @@ impl<'a> Reader<'a> {
 
     fn parse(&self, piece: Piece) -> Result<Program> {
         limits::CODE_SIZE.check(piece.text.len() as u64, "this script")?;
-        Program::parse(piece.text, SourceMap::new(self.file, piece.start))
+        Program::parse(piece.text, SourceMap::new(self.file, piece.start)).map_err(|error| {
+            // A notebook's lines are counted within their cell.
+            let above = self.text.get(..piece.end()).and_then(|text| text.strip_suffix(piece.text)).unwrap_or_default();
+            let before = [above, &piece.text[..crate::python::too_deep_at(piece.text)]];
+            error.in_file(&format!("line {}", 1 + before.iter().map(|text| text.matches('\n').count()).sum::<usize>()))
+        })
     }
 
     /// What a cell writes into a file that is no script.
