@@ -1,11 +1,12 @@
 //! The model that is given apart from the plan: by the options, a config or a listing.
 
-use crate::basis::{Aspects, Basis, Gap, Origin};
+use crate::basis::{Basis, Origin};
 use crate::error::Result;
 use crate::input::Source;
-use crate::model::{Framework, Model, ModelSource, keras, listing, torch};
+use crate::model::{DType, Framework, Model, ModelSource, keras, listing, torch};
 use crate::options::Options;
-use crate::setup::Setup;
+use crate::run::Setting;
+use crate::run::setting::DTYPE;
 
 /// Builds the base model. `wanted` is the plan's framework, which decides what a Hub id means.
 pub(super) fn load(
@@ -15,21 +16,11 @@ pub(super) fn load(
     sources: &[Source],
     basis: &Basis,
 ) -> Result<Model> {
-    let mut setup = Setup { basis: basis.blank(), ..Setup::new(options, sources) };
-    let model = build(source, wanted, &mut setup)?;
-    basis.absorb(&setup);
-    for finding in setup.findings {
-        basis.open(Gap {
-            help: finding.help,
-            is_needed: true,
-            ..Gap::new(Aspects::MODEL, finding.message).at(finding.span)
-        });
-    }
-    Ok(model)
-}
-
-fn build(source: &ModelSource, wanted: Option<Framework>, setup: &mut Setup) -> Result<Model> {
-    if let Some(built) = &setup.options.built_model {
+    let dtype = |default| {
+        let setting = Setting::new(&DTYPE, options.dtype);
+        setting.resolve_or(default, Origin::Assumed, basis).unwrap_or(default)
+    };
+    if let Some(built) = &options.built_model {
         return Ok(Model::clone(built));
     }
     let (model, span) = match source {
@@ -39,18 +30,27 @@ fn build(source: &ModelSource, wanted: Option<Framework>, setup: &mut Setup) -> 
                 Some(_) => true,
                 None => !torch::knows(name) && (keras::knows(name) || !name.contains('/')),
             };
-            let model = if as_keras { keras::preset(name, setup) } else { torch::hub_model(name, setup) }?;
-            setup.assume("model", &model.name, Origin::Option);
+            let model = if as_keras { keras::preset(name, basis) } else { torch::hub_model(name, basis) }?;
+            basis.assume("model", &model.name, Origin::Option);
             return model.checked();
         }
         ModelSource::Config(json, span) if json.get("class_name").is_some() || wanted == Some(Framework::Keras) => {
-            (keras::from_config(json, setup), span)
+            (keras::from_config(json, basis), span)
         }
-        ModelSource::Config(json, span) => (torch::from_config(json, setup), span),
-        ModelSource::Listing(span) => (listing::read(*span, setup), span),
+        // JAX has no loading call that would say what becomes of the saved dtype.
+        ModelSource::Config(json, span) if wanted == Some(Framework::Jax) => {
+            let cast = |mut model: Model| {
+                let saved = torch::saved_dtype(&model.config)?;
+                torch::set_dtype(&mut model, dtype(saved.unwrap_or(DType::Float32)));
+                Ok(model)
+            };
+            (torch::from_config(json, basis).and_then(cast), span)
+        }
+        ModelSource::Config(json, span) => (torch::from_config(json, basis), span),
+        ModelSource::Listing(span) => (listing::read(*span, sources, || dtype(DType::Float32), basis), span),
     };
-    let name = span.source(setup.sources).map_or("", |source| &source.name);
+    let name = span.source(sources).map_or("", |source| &source.name);
     let model = model.and_then(Model::checked).map_err(|error| error.in_file(name))?;
-    setup.assume("model", name, Origin::Text(span.start()));
+    basis.assume("model", name, Origin::Text(span.start()));
     Ok(Model { name: name.to_owned(), ..model })
 }

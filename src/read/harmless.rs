@@ -5,7 +5,7 @@ use crate::python::{Call, Trace};
 /// Modules in which nothing changes what it is given. What their objects offer counts too.
 const MODULES: &str = "collections dataclasses datasets evaluate gc gradio huggingface_hub IPython inspect json \
     keras.callbacks keras.losses keras.metrics keras.ops keras.optimizers logging loguru math matplotlib mlflow numpy os \
-    pandas pathlib pickle pprint psutil rich seaborn shutil sklearn streamlit sys tabulate tensorboardX time timeit \
+    pandas pathlib pickle pprint psutil rich seaborn sentence_transformers.losses shutil sklearn streamlit sys tabulate tensorboardX time timeit \
     torch.autograd torch.cuda torch.linalg torch.nn.functional torch.nn.init torch.optim torch.profiler torch.testing \
     torch.utils.data torch.utils.tensorboard torchinfo torchsummary tqdm trackio typing wandb warnings yaml";
 
@@ -27,7 +27,10 @@ const FUNCTIONS: &[(&str, &str)] = &[
          DynamicCache GenerationConfig HybridCache StaticCache TextGenerationPipeline TextIteratorStreamer TextStreamer \
          from_model_config get_parameter_names get_scheduler unwrap_model",
     ),
-    ("peft", "get_layer_status get_model_status get_peft_model_state_dict set_peft_model_state_dict"),
+    (
+        "peft",
+        "get_layer_status get_model_status fsdp_auto_wrap_policy get_peft_model_state_dict initialize_lora_eva_weights replace_lora_weights_loftq set_peft_model_state_dict",
+    ),
     ("trl", "DataCollatorForCompletionOnlyLM LogCompletionsCallback unwrap_model_for_generation"),
     (
         "accelerate",
@@ -47,7 +50,7 @@ const FUNCTIONS: &[(&str, &str)] = &[
 ];
 
 /// Methods of a model, of its parts or of a trainer that only show, run or save it. The empty name is the model's own call.
-const METHODS: &str = "__getitem__ __len__ buffers children count_params create_model_card evaluate eval export forward \
+const METHODS: &str = "__getitem__ __len__ buffers children count_params create_model_card encode evaluate eval export forward \
     generate get_config get_layer get_memory_footprint get_nb_trainable_parameters get_weights load_state_dict \
     load_weights log log_metrics modules named_buffers named_children named_modules named_parameters num_parameters \
     parameters predict print_trainable_parameters push_to_hub save save_lora_weights save_metrics save_model \

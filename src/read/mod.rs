@@ -34,7 +34,6 @@ use crate::model::Framework;
 use crate::options::Options;
 use crate::python::Value;
 use crate::run::Run;
-use crate::setup::Setup;
 
 /// Whether a whole-file literal is a plan or a training config.
 pub(crate) fn recognise_data(data: &Value) -> bool {
@@ -97,15 +96,14 @@ fn read(job: &Job, basis: Basis, options: &Options, used: &mut HashSet<u32>) -> 
 
     let wanted = script.framework(job, options);
     let invalid_code = skipped::invalid_code(job, &script.trace, wanted.is_some());
-    let setup = &mut Setup { basis, ..Setup::new(options, job.workspace.sources) };
     // A PyTorch script has its model built as it loads it.
     let source = job.model.filter(|_| wanted != Some(Framework::Torch));
-    let given = source.map(|source| given::load(source, wanted, options, setup.sources, setup)).transpose()?;
+    let given = source.map(|source| given::load(source, wanted, options, job.workspace.sources, &basis)).transpose()?;
     let environment = Environment { trace: &script.trace, settings: &Settings::new(job, options) };
-    let mut blank = Run { heap: script.trace.heap.clone(), ..Run::new(setup.basis.clone(), options)? };
+    let mut blank = Run { heap: script.trace.heap.clone(), ..Run::new(basis, options)? };
     blank.step.memory_fraction = environment.memory_fraction();
     let mut runs = match wanted.or(given.as_ref().map(|model| model.framework)) {
-        Some(Framework::Torch) => vec![torch::read(job, &script.trace, &mut script.torch, given, setup)?],
+        Some(Framework::Torch) => vec![torch::read(job, &script.trace, &mut script.torch, given, blank, options)?],
         Some(Framework::Jax) if wanted.is_some() => jax::runs(&script, given, &blank, options)?,
         Some(_) => keras::runs(job, &script, environment, given, &blank, options)?,
         None => {

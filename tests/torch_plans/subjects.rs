@@ -44,6 +44,20 @@ fn a_trainer_loads_its_model_by_name() {
 }
 
 #[test]
+fn trls_helpers_stand_for_the_flags() {
+    let text = "from trl import SFTTrainer, get_peft_config, get_quantization_config
+SFTTrainer('Qwen/Qwen2.5-7B', quantization_config=get_quantization_config(flags), peft_config=get_peft_config(flags))";
+    let run = |flags: &str| {
+        let line = format!("torchrun --nproc_per_node 2 train.py --learning_rate 1e-4 {flags}");
+        crate::common::check(&[("train.py", text), ("run.sh", &line)], &[])
+    };
+    let (plain, small) = (run(""), run("--use_peft --lora_r 4 --load_in_4bit"));
+    assert_eq!((value(&small, "lora_rank"), value(&small, "quantization")), ("4", "int4"));
+    assert!(!leaves_unchecked(&plain, "get_"), "{}", plain.json["unchecked"]);
+    assert!(leaves_unchecked(&script(text, &[]), "get_quantization_config"));
+}
+
+#[test]
 fn what_follows_training_is_not_what_is_trained() {
     let wrap = "model = get_peft_model(model, LoraConfig())\n";
     let after = "model = model.merge_and_unload().half()\nmodel.requires_grad_(False)\nprint(model.config.hidden_size)";

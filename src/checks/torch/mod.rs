@@ -54,7 +54,6 @@ fn workload<'a>(analysis: &Analysis<'a>) -> Option<&'a Workload> {
 /// What the libraries refuse, whatever the model.
 fn of_settings(analysis: &Analysis, findings: &mut Findings) {
     let Some(work @ Workload { plans, harness, processes, .. }) = workload(analysis) else { return };
-    findings.extend(work.early.iter().cloned());
     findings.extend(plans.bad_stage.as_ref().map(invalid_config::stage));
     let rival_stages = plans.zero.as_ref().and_then(|zero| zero.rival_stages.as_ref());
     findings.extend(rival_stages.map(|(in_file, other)| conflicting_setup::stages(in_file, other)));

@@ -17,12 +17,11 @@ mod tokens;
 pub(crate) use extent::extent;
 
 use super::{DType, Framework, Model, torch};
-use crate::basis::Origin;
+use crate::basis::{Aspects, Basis, Origin};
 use crate::error::{Error, Result};
-use crate::input::Span;
 use crate::input::log_line::decolour;
+use crate::input::{Source, Span};
 use crate::maps::HashMap;
-use crate::setup::Setup;
 use crate::words;
 
 /// A longer text is no variable's path.
@@ -83,28 +82,28 @@ fn is_foreign(line: &str) -> bool {
         || line.split_whitespace().take(4).any(is_error)
 }
 
-pub(crate) fn read(span: Span, setup: &mut Setup) -> Result<Model> {
-    let text = &*decolour(setup.text(span));
+/// `dtype` is for the rows that give none.
+pub(crate) fn read(span: Span, sources: &[Source], dtype: impl FnOnce() -> DType, basis: &Basis) -> Result<Model> {
+    let text = &*decolour(span.text(sources));
     let is_printed = printed::recognise(text);
     let mut listing = match is_printed {
-        true => printed::read(text, span, setup)?,
+        true => printed::read(text, span, basis)?,
         false if reprs::recognise(text) => reprs::read(text),
         false => rows::read(text)?,
     };
-    account_for_lines(&listing, text, span, setup)?;
-    drop_repeats(&mut listing.rows, setup);
+    account_for_lines(&listing, text, span, sources, basis)?;
+    drop_repeats(&mut listing.rows, basis);
     let framework = assemble::framework(&listing);
     if framework == Framework::Torch {
-        review_torch_rows(&mut listing.rows, setup)?;
+        review_torch_rows(&mut listing.rows, basis)?;
     }
     let lacks_dtypes = listing.rows.iter().any(|row| row.dtype.is_none());
-    let dtype =
-        if lacks_dtypes { setup.settle("dtype", setup.options.dtype, None, DType::Float32) } else { DType::Float32 };
+    let dtype = if lacks_dtypes { dtype() } else { DType::Float32 };
     // The outermost classes may be wrappers.
     let mut roots = listing.modules.iter().take(6).filter(|(path, _)| names::unwrapped(path).0.is_empty());
-    let class = roots.find_map(|(_, class)| torch::skeleton(class, setup));
+    let class = roots.find_map(|(_, class)| torch::skeleton(class, basis));
     if is_printed {
-        printed::tie_head(&mut listing, class.as_ref().is_some_and(|class| class.architecture.tied_head), setup);
+        printed::tie_head(&mut listing, class.as_ref().is_some_and(|class| class.architecture.tied_head), basis);
     }
     let mut model = assemble::model(listing, framework, dtype)?;
     if let Some(skeleton) = class {
@@ -114,10 +113,10 @@ pub(crate) fn read(span: Span, setup: &mut Setup) -> Result<Model> {
         model.class = skeleton.class;
     }
     if framework == Framework::Torch && !is_printed && meaning::add_tied_head(&mut model) {
-        setup.assume("tied head", "yes, since the listing shows no `lm_head`", Origin::Assumed);
+        basis.assume("tied head", "yes, since the listing shows no `lm_head`", Origin::Assumed);
     }
     if model.layers.iter().any(|layer| layer.lora_scale.is_some()) {
-        setup.assume("LoRA scale", "1, since a listing does not give alpha", Origin::Assumed);
+        basis.assume("LoRA scale", "1, since a listing does not give alpha", Origin::Assumed);
     }
     Ok(model)
 }
@@ -129,14 +128,14 @@ pub(crate) fn from_shapes(shapes: Vec<(String, Vec<u64>)>, framework: Framework)
 }
 
 /// Refuses a listing with a broken row, and says which other lines were not read.
-fn account_for_lines(listing: &Listing, plain: &str, span: Span, setup: &mut Setup) -> Result<()> {
-    let text = setup.text(span);
+fn account_for_lines(listing: &Listing, plain: &str, span: Span, sources: &[Source], basis: &Basis) -> Result<()> {
+    let text = span.text(sources);
     let place = |line: &str| {
         let (range, start) = (extent::same_lines(plain, extent::range_of(line, plain), text), span.start as usize);
         Span::new(span.file, start + range.start..start + range.end)
     };
     if let Some(line) = listing.broken.first() {
-        let number = span.source(setup.sources).map_or(0, |source| source.locate(place(line).start).line);
+        let number = span.source(sources).map_or(0, |source| source.locate(place(line).start).line);
         return Err(Error::new(format!(
             "line {number} of the listing, {}, gives no shape that can be read; a row is like `dense/kernel (784, 256)`",
             words::code(line.trim())
@@ -145,7 +144,7 @@ fn account_for_lines(listing: &Listing, plain: &str, span: Span, setup: &mut Set
     if let Some(line) = listing.passed_over.first() {
         let lines = words::count(listing.passed_over.len() as u64, "line");
         let what = format!("{lines} of the listing without a path and a shape, the first {}", words::code(line.trim()));
-        setup.skip(what, Some(place(line)));
+        basis.note(what, place(line));
     }
     if listing.rows.is_empty() {
         return Err(Error::new("the listing shows no variable with a shape"));
@@ -163,12 +162,12 @@ fn account_for_lines(listing: &Listing, plain: &str, span: Span, setup: &mut Set
 }
 
 /// A cell that was run again prints all its rows again. A few rows that recur are Keras's layers of one name.
-fn drop_repeats(rows: &mut Vec<Row>, setup: &mut Setup) {
+fn drop_repeats(rows: &mut Vec<Row>, basis: &Basis) {
     let is_same = |(a, b): (&Row, &Row)| a.path == b.path && a.shape == b.shape;
     let repeats_after =
         |length: &usize| rows.len().is_multiple_of(*length) && rows.iter().zip(&rows[*length..]).all(is_same);
     if let Some(length) = (1..=rows.len() / 2).find(repeats_after) {
-        setup.assume(
+        basis.assume(
             "repeated rows",
             format_args!("one listing, printed {} times", rows.len() / length),
             Origin::Assumed,
@@ -178,7 +177,7 @@ fn drop_repeats(rows: &mut Vec<Row>, setup: &mut Setup) {
 }
 
 /// Deals with what printing from a distributed or quantized run does to a listing.
-fn review_torch_rows(rows: &mut Vec<Row>, setup: &mut Setup) -> Result<()> {
+fn review_torch_rows(rows: &mut Vec<Row>, basis: &Basis) -> Result<()> {
     if let Some(row) = rows.iter().find(|row| row.shape == [0]) {
         let path = words::code(&row.path);
         return Err(Error::new(format!(
@@ -186,7 +185,11 @@ fn review_torch_rows(rows: &mut Vec<Row>, setup: &mut Setup) -> Result<()> {
         )));
     }
     if rows.iter().any(|row| row.dtype == Some(DType::UInt8) && matches!(row.shape[..], [_, 1])) {
-        setup.skip("the real shapes of 4-bit weights, which the listing shows packed: `print(model)` has them", None);
+        basis.doubt(
+            Aspects::MODEL,
+            "the real shapes of 4-bit weights, which the listing shows packed: `print(model)` has them",
+            None,
+        );
     }
     // Every rank prints the same rows.
     let mut shapes = HashMap::default();

@@ -4,12 +4,10 @@ use std::ops::RangeInclusive;
 
 use super::extent::{Extent, range_of};
 use super::{LONGEST_PATH, Listing, Row, names, shape};
-use crate::basis::Origin;
+use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::Result;
-use crate::finding::{Code, Finding};
 use crate::input::Span;
 use crate::model::{DType, Job};
-use crate::setup::Setup;
 use crate::{limits, words};
 
 /// One line of the tree, with the lines that it encloses.
@@ -62,19 +60,19 @@ fn child(line: &str) -> Option<Module<'_>> {
     Some(Module { line, name, repeats, class, arguments, children: Vec::new() })
 }
 
-pub(super) fn read<'a>(text: &'a str, span: Span, setup: &mut Setup) -> Result<Listing<'a>> {
+pub(super) fn read<'a>(text: &'a str, span: Span, basis: &Basis) -> Result<Listing<'a>> {
     let mut expansion = Expansion::default();
     let model = parse(text, &mut expansion.listing)?;
     expansion.module(&model, "")?;
     let place = Some(span.start());
-    setup.skip("parameters that a module holds bare, which `print(model)` does not show", place);
+    basis.note("parameters that a module holds bare, which `print(model)` does not show", place);
     if expansion.sized_norms {
-        setup.assume("norm size", "the hidden size, where `print(model)` shows none", Origin::Assumed);
+        basis.assume("norm size", "the hidden size, where `print(model)` shows none", Origin::Assumed);
     }
     if let Some(class) = expansion.opaque {
         let message = format!("`print(model)` does not show the sizes of {}'s weights", words::code(class));
         let help = "give the model's `config.json`, or print each name and shape of `model.named_parameters()`";
-        setup.report(Finding::error(Code::NEEDS_INPUT, message).at(place).help(help));
+        basis.open(Gap::needed(Aspects::MODEL, message, help).at(place));
     }
     Ok(expansion.listing)
 }
@@ -229,7 +227,7 @@ fn argument<'a>(arguments: &'a str, name: &str) -> Option<&'a str> {
 }
 
 /// The text does not show whether the head shares the token embedding, so that is taken from the class's default.
-pub(super) fn tie_head(listing: &mut Listing, is_usually_tied: bool, setup: &mut Setup) {
+pub(super) fn tie_head(listing: &mut Listing, is_usually_tied: bool, basis: &Basis) {
     let weight_of = |job| {
         move |row: &Row| {
             let (module, inner) = names::unwrapped(&row.path);
@@ -244,7 +242,7 @@ pub(super) fn tie_head(listing: &mut Listing, is_usually_tied: bool, setup: &mut
     };
     if listing.rows.iter().any(shares) {
         let answer = if is_usually_tied { "yes, as is usual for the class" } else { "no" };
-        setup.assume("tied head", format_args!("{answer}; `print(model)` does not show it"), Origin::Assumed);
+        basis.assume("tied head", format_args!("{answer}; `print(model)` does not show it"), Origin::Assumed);
         listing.rows.retain(|row| !(is_usually_tied && shares(row)));
     }
 }

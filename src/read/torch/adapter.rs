@@ -83,6 +83,11 @@ impl Wanted {
                 }
                 (read, adapter.slips) = written.read(trace, options, &basis)?;
             }
+            (None, Config::Object(value, _))
+                if inputs.is_made_of_flags(value, "get_peft_config", trace) && !inputs.flags().is_on("use_peft") =>
+            {
+                return Ok(None);
+            }
             (None, Config::Object(value, _)) => {
                 let what = match trace.call_of(value).filter(|maker| maker.callee.path.starts_with("peft.")) {
                     Some(maker) => format!("the adapter of {}", words::code(maker.name())),

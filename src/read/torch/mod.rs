@@ -29,12 +29,12 @@ use crate::basis::{Aspects, Basis, Found, Gap};
 use crate::error::Result;
 use crate::help::Ask;
 use crate::model::Model;
+use crate::options::Options;
 use crate::python::{Call, Trace, Value};
 use crate::read::job::Job;
 use crate::run::torch::tensor::{Request, tensor_axis};
 use crate::run::torch::{Plans, Strategy, Workload};
 use crate::run::{Parallelism, Step};
-use crate::setup::Setup;
 
 const PACKAGES: [&str; 6] = ["peft", "trl", "deepspeed", "accelerate", "unsloth", "optimum"];
 const CALLS: [&str; 8] = [
@@ -87,17 +87,18 @@ pub(super) fn read(
     trace: &Trace,
     objects: &mut Objects,
     given: Option<Model>,
-    setup: &mut Setup,
+    blank: crate::run::Run,
+    options: &Options,
 ) -> Result<crate::run::Run> {
-    let inputs = Inputs::new(job, setup.options, setup).with_given(given);
-    let (script, options) = (Run::new(job, trace, setup.sources, objects.main_load(trace, &inputs)), setup.options);
+    let basis = &blank.basis;
+    let inputs = Inputs::new(job, options, basis).with_given(given);
+    let script = Run::new(job, trace, job.workspace.sources, objects.main_load(trace, &inputs));
     let mut step = Step::new(options);
     training::of_script(&script, &mut step);
-    list_unchecked(&script, setup);
-    let plans = plans(&script, setup);
+    list_unchecked(&script, basis);
+    let plans = plans(&script, basis);
     let has_plan = !matches!(plans.strategy(), Strategy::Copies);
 
-    let basis = &setup.basis;
     let shards = plans.fsdp.is_some() || plans.zero.as_ref().is_some_and(|zero| zero.stage == 3);
     let trained = objects.trained(&script, shards, &inputs, basis)?;
     step.purpose = purpose::of(&script, &plans, &trained, options);
@@ -130,20 +131,10 @@ pub(super) fn read(
         Strategy::Copies => {}
     }
 
-    if let Some(name) = &options.accelerator {
-        basis.assume("accelerator", name, crate::basis::Origin::Option);
-    }
-    let mut run = crate::run::Run {
-        model: model.map(Arc::new),
-        adapter,
-        step,
-        ..crate::run::Run::new(Basis::default(), options)?
-    };
-    let (harness, early) = (script.harness.clone(), std::mem::take(&mut setup.findings));
-    let work = Workload { plans, harness, processes, mesh, loads_whole: events.loads_whole(), events, early };
-    (run.basis, run.heap, run.parallelism) =
-        (setup.basis.clone(), trace.heap.clone(), Parallelism::Torch(Box::new(work)));
-    Ok(run)
+    let harness = script.harness.clone();
+    let work = Workload { plans, harness, processes, mesh, loads_whole: events.loads_whole(), events };
+    let (model, parallelism) = (model.map(Arc::new), Parallelism::Torch(Box::new(work)));
+    Ok(crate::run::Run { model, adapter, parallelism, step, ..blank })
 }
 
 fn plans(script: &Run, basis: &Basis) -> Plans {

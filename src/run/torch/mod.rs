@@ -13,7 +13,7 @@ use tensor::Request;
 use zero::Zero;
 
 use crate::basis::{Found, Origin};
-use crate::finding::{Finding, Severity};
+use crate::finding::Severity;
 use crate::input::Span;
 use crate::placement::Mesh;
 use crate::python::Value;
@@ -86,5 +86,4 @@ pub(crate) struct Workload {
     pub mesh: Mesh,
     /// Whether every process builds the whole model before ZeRO-3 cuts it.
     pub loads_whole: bool,
-    pub early: Vec<Finding>,
 }

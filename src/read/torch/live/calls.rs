@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::{Change, Handle, Member, Object, Objects, join, receiver};
+use crate::basis::{Aspects, Gap};
 use crate::error::Result;
 use crate::model::DType;
 use crate::python::{Call, CallId, DoubtKind, External, Kind, Store, Surroundings, Trace, Value};
@@ -16,7 +17,7 @@ use crate::run::Fact;
 /// Methods of a model that give it back, and leave its variables as they are.
 const SAME: &str = "cpu cuda eval to_empty train xpu";
 /// Methods whose effect another reader follows, or that have none on a verdict.
-const FOLLOWED: &str = "disable_adapter enable_input_require_grads for_inference for_training fast_generate get_base_model \
+const FOLLOWED: &str = "disable_adapter disable_adapters enable_adapters enable_input_require_grads for_inference for_training fast_generate get_base_model \
     gradient_checkpointing_disable gradient_checkpointing_enable init_weights load_checkpoint load_lora no_sync post_init \
     push_to_hub_gguf push_to_hub_merged register_forward_hook register_forward_pre_hook register_full_backward_hook \
     reshard resize_token_embeddings save_16bit_model save_checkpoint save_lora save_pretrained_gguf \
@@ -206,7 +207,14 @@ impl Objects {
         let flat = |value: Value| value.items().unwrap_or_else(|| vec![value]);
         let values = flat(given.clone()).into_iter().flat_map(|group| flat(group.get("params").unwrap_or(group)));
         let members: Vec<_> = values.map(|value| self.listed(&value)).collect();
-        let Some(network) = members.iter().flatten().next().map(|member| member.handle.network) else { return };
+        let Some(network) = members.iter().flatten().next().map(|member| member.handle.network) else {
+            // They may be those of a module of the script's own, which holds the model and more.
+            if let Some(main) = self.main().filter(|_| self.has_model() && !call.at.uncalled) {
+                let gap = Gap::new(Aspects::MEMORY, "the parameters that this optimizer is given").at(call.span);
+                self.note(main, Change::Unfollowed(gap), call, trace);
+            }
+            return;
+        };
         self.reach(network, id, trace);
         if let Some(paths) = members.into_iter().map(|member| Some(member?.path)).collect::<Option<Vec<_>>>()
             && !paths.iter().any(String::is_empty)
@@ -222,7 +230,7 @@ impl Objects {
             |objects: &Self, value: &Value| value.as_external().is_some_and(|value| objects.member(value).is_some());
         if call.name() != "unwrap_model" {
             self.starts.push(id);
-            if !self.holds_a_model() {
+            if !self.holds_a_model() && call.arguments.len() > 1 {
                 self.adopt(&call.arguments[0], call, trace, inputs);
             }
         }
@@ -390,7 +398,7 @@ fn cast(call: &Call, trace: &Trace) -> Fact<DType> {
         let is_foreign = |value: &&Value| {
             trace.call_of(value).is_some_and(|maker| {
                 let package = maker.callee.path.split('.').next().unwrap_or_default();
-                maker.callee.root.is_none() && !lists("torch torch_xla xm accelerate deepspeed", package)
+                maker.callee.root.is_none() && !lists("torch torch_xla xm accelerate deepspeed peft", package)
             })
         };
         call.arguments.first().filter(is_foreign).map_or(Fact::Absent, |value| Fact::Unknown(unknown(trace, value)))

@@ -59,6 +59,15 @@ impl<'a> Inputs<'a> {
         self.job.launches.iter().rfind(|launch| launch.has_plan()).map_or(&self.no_flags, |launch| &launch.script)
     }
 
+    /// Whether this is what TRL's `function` makes of the flags, and all the flags are in sight.
+    pub(super) fn is_made_of_flags(&self, value: &Value, function: &str, trace: &Trace) -> bool {
+        let flags = self.flags();
+        trace.call_of(value).is_some_and(|call| super::catalog::is_call(trace, call, "trl", function))
+            && !flags.entries.is_empty()
+            && flags.hidden.is_none()
+            && flags.get("config").is_none()
+    }
+
     /// Whether the model is given as a listing, which shows it as it is once it is made.
     pub(super) fn has_listing(&self) -> bool {
         matches!(self.job.model, Some(ModelSource::Listing(_)))

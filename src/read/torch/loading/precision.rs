@@ -60,16 +60,19 @@ impl Precision {
     ) -> Self {
         let mut given = Arguments { hidden: keywords.hidden.clone(), ..inputs.flags().clone() };
         let has_flag = |names: &[&str]| inputs.flags().any(names).is_some();
-        let is_told = |name: &str| match name {
+        let is_told = |name: &str, value: &Value| match name {
             "dtype" | "torch_dtype" => has_flag(&DTYPE_NAMES),
-            "quantization_config" => has_flag(&MODES.map(|(name, _)| name)),
+            "quantization_config" => {
+                has_flag(&MODES.map(|(name, _)| name))
+                    || inputs.is_made_of_flags(value, "get_quantization_config", trace)
+            }
             _ => has_flag(&[name]),
         };
         let is_legible =
             |value: &Value| !value.is_opaque() || dtype_of(value).is_some() || is_bits_and_bytes(value, trace);
-        given
-            .entries
-            .extend(keywords.entries.iter().filter(|(name, value)| is_legible(value) || !is_told(name)).cloned());
+        given.entries.extend(
+            keywords.entries.iter().filter(|(name, value)| is_legible(value) || !is_told(name, value)).cloned(),
+        );
         let hidden = |given: &Arguments| given.hidden.as_ref().map(|hidden| unknown(trace, hidden));
 
         let read = |value: &Value| {
