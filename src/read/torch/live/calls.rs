@@ -180,9 +180,12 @@ impl Objects {
             self.trains.get_or_insert(id);
             return Ok(());
         }
-        let is_name = |model: &&Value| {
-            model.as_str().is_some() || (model.is_unknown() && self.networks.is_empty() && call.name() != "Trainer")
+        // `model_name_or_path` is a field of TRL's `ModelConfig`.
+        let is_setting = |model: &Value| {
+            model.is_unknown() || model.as_external().is_some_and(|field| field.path.ends_with(".model_name_or_path"))
         };
+        let takes_names = !matches!(call.name(), "Trainer" | "Seq2SeqTrainer") && self.networks.is_empty();
+        let is_name = |model: &&Value| model.as_str().is_some() || (takes_names && is_setting(model));
         let absent = Value::unknown("what `model_init` returns", call.span);
         let member = match given.filter(is_name) {
             Some(name) => self.add(Load::by_trainer(id, name, trace, inputs), trace).member(""),
