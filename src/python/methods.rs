@@ -8,6 +8,11 @@ use super::scope::Sort;
 use super::{Kind, Value};
 use crate::input::Span;
 
+/// Whether a set takes two known values for one.
+fn is_same(a: &Value, b: &Value) -> bool {
+    a.as_str().zip(b.as_str()).map_or_else(|| a.repr() == b.repr(), |(a, b)| a == b)
+}
+
 impl Machine<'_> {
     pub fn call_method(
         &mut self,
@@ -149,6 +154,25 @@ impl Machine<'_> {
                 return Ok(at.map(|at| items.borrow_mut().remove(at as usize)));
             }
             ("remove", [item]) => return Ok(self.find(list, item)?.map(|at| items.borrow_mut().remove(at))),
+            // A set is a list without repeats.
+            ("add", [item]) if !item.is_opaque() => {
+                self.spend(length / 4)?;
+                if !items.borrow().iter().any(|known| is_same(known, item)) {
+                    items.borrow_mut().push(item.clone());
+                }
+            }
+            ("update", [more]) => {
+                let Some(more) = self.collect(more)?.filter(|more| !more.iter().any(Value::is_opaque)) else {
+                    return Ok(None);
+                };
+                for item in more {
+                    self.change_list(list, "add", &vec![item].into(), span)?;
+                }
+            }
+            ("discard", [item]) if !item.is_opaque() => {
+                let kept = items.borrow().iter().filter(|known| !is_same(known, item)).cloned().collect();
+                *items.borrow_mut() = kept;
+            }
             ("reverse", []) => items.borrow_mut().reverse(),
             ("clear", []) => items.borrow_mut().clear(),
             ("sort", []) => match self.sorted(list, arguments, span)? {

@@ -84,6 +84,22 @@ impl Machine<'_> {
         }
         match (operator, &left.kind, &right.kind) {
             (Operator::Add, Kind::Str(a), Kind::Str(b)) => self.string(format!("{a}{b}"), span),
+            // Only sets have these.
+            (Operator::Sub | Operator::BitOr, Kind::List(_), Kind::List(_)) => {
+                let (Some(own), Some(other)) = (self.collect(left)?, self.collect(right)?) else {
+                    return Ok(self.blame([left, right], span));
+                };
+                let set = self.adopt(Value::list(own, span));
+                for item in other {
+                    self.call_method(
+                        &set,
+                        if operator == Operator::Sub { "discard" } else { "add" },
+                        vec![item],
+                        span,
+                    )?;
+                }
+                Ok(set)
+            }
             (Operator::Mod, Kind::Str(template), _) => self.percent(template, right, span),
             (Operator::Mult, Kind::Int(_), Kind::Str(_) | Kind::List(_) | Kind::Tuple(_)) => {
                 self.binary(operator, right, left, span)

@@ -50,7 +50,7 @@ const FUNCTIONS: &[(&str, &str)] = &[
 ];
 
 /// Methods of a model, of its parts or of a trainer that only show, run or save it. The empty name is the model's own call.
-const METHODS: &str = "__getitem__ __len__ buffers children count_params create_model_card encode evaluate eval export forward \
+const METHODS: &str = "__contains__ __getitem__ __len__ buffers children count_params create_model_card encode evaluate eval export forward \
     generate get_config get_layer get_memory_footprint get_nb_trainable_parameters get_weights load_state_dict \
     load_weights log log_metrics modules named_buffers named_children named_modules named_parameters num_parameters \
     parameters predict print_trainable_parameters push_to_hub save save_lora_weights save_metrics save_model \

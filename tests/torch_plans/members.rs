@@ -26,6 +26,7 @@ fn evaluated(before: &str, expression: &str) -> String {
 fn a_model_answers_for_its_sizes() {
     let cases = [
         ("len(model.model.layers)", "2"),
+        ("len({n.split('.')[0] for n, _ in model.named_parameters()} - {'lm_head'} | {'a', 'b', 'model'})", "3"),
         ("model.config.hidden_size // model.config.num_attention_heads", "8"),
         ("len(list(model.parameters()))", "21"),
         ("sum(p.numel() for p in model.model.layers[-1].mlp.parameters())", "33792"),
