@@ -42,7 +42,7 @@ fn judge(reading: read::Reading, sources: Vec<Source>, documents: &Documents, op
     let (mut findings, mut unchecked, mut main_cost) = (Vec::new(), Vec::<Gap>::new(), None);
     for plan in std::iter::once(shown).chain((0..runs.len()).filter(|plan| *plan != shown)) {
         let (run, placing, is_main) = (&runs[plan], &placings[plan], plan == shown);
-        let cost = placing.placement.as_ref().map(|placement| cost::estimate(placement, run));
+        let cost = placing.placement.as_ref().map(|placement| cost::estimate(placement, run, &placings[plan..]));
         let (sources, placings) = (&sources[..], &placings[..]);
         let analysis = Analysis { sources, documents, options, run, placing, cost: cost.as_ref(), placings, is_main };
         findings.extend(checks::run(analysis, plan)?);

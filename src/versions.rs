@@ -58,6 +58,7 @@ libraries! {
     Torch "torch" Version(2, 16, 0);
     Transformers "transformers" Version(5, 27, 1);
     Peft "peft" Version(0, 22, 0);
+    Trl "trl" Version(1, 20, 0);
     Accelerate "accelerate" Version(1, 16, 0);
     DeepSpeed "deepspeed" Version(0, 20, 3);
     OptimumNeuron "optimum-neuron" Version(0, 0, 27);
@@ -95,7 +96,7 @@ macro_rules! changes {
 changes! {
     LORA_FULL_PATHS: Keras 3 2 0 "LoRA variables carry their layer's whole path";
     KEYWORD_MODEL_PARALLEL: Keras 3 4 0 "`ModelParallel` takes only keywords, and its mesh from the layout map";
-    SLOTS_INHERIT_LAYOUT: Keras 3 9 0 "optimizer slots inherit their variable's layout instead of being looked up";
+    SLOTS_INHERIT_LAYOUT: Keras 3 10 0 "optimizer slots inherit their variable's layout instead of being looked up";
     FULL_MATCH: Keras 3 14 0 "layout keys must match the whole path (`re.fullmatch`), not a part (`re.search`)";
     FLOAT32_LORA: Keras 3 15 0 "LoRA variables are float32, whatever the layer's dtype";
     SEQUENTIAL_KEEPS_PREFIX: Keras 3 16 0 "a Sequential model loaded from JSON keeps its name in its paths";
@@ -132,4 +133,8 @@ changes! {
     TIED_ADAPTERS: Peft 0 18 0 "`LoraConfig` takes `ensure_weight_tying`";
     EXPERT_TARGETS_CONVERTED: Peft 0 19 0 "the names of Transformers 4's experts are converted to the fused parameters of 5";
     SAVED_BY_SEGMENT: Peft 0 22 0 "`modules_to_save` matches whole segments of a path, not any ending";
+    TRL_BFLOAT16: Trl 0 19 0 "the trainers' configs set `bf16` unless `fp16` is set";
+    TRL_CHECKPOINTS: Trl 0 22 0 "the trainers' configs turn gradient checkpointing on";
+    TRL_CHUNKS_SFT: Trl 1 7 0 "`SFTTrainer` computes its loss in chunks, and never holds all the logits";
+    TRL_CHUNKS_ALL: Trl 1 20 0 "the DPO, KTO, GRPO and RLOO trainers are known to work in chunks too";
 }

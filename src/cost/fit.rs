@@ -1,19 +1,17 @@
 //! How a step compares with an accelerator's memory.
 
 use super::memory::Memory;
+use super::range::{self, Range};
 use super::step::{Runtime, positions};
 use super::{Fit, Verdict, remedy};
 use crate::basis::{Aspects, Gap, Origin};
 use crate::help::Ask;
 use crate::placement::Placement;
 use crate::run::Accelerator;
-use crate::run::{Fact, MEMORY_FRACTION, Run, Unknown};
+use crate::run::{Fact, Run, Unknown};
 use crate::versions::Library;
 
 const DEFAULT_FRACTION: f64 = 0.75;
-
-/// A step fits when it leaves this much room for the estimate's error and the runtime's own needs.
-const COMFORTABLE: f64 = 0.85;
 
 /// No search for the largest batch or sequence goes past this.
 const LARGEST: u64 = 1 << 20;
@@ -24,7 +22,7 @@ pub(super) fn limit(accelerator: &Accelerator, memory: &Memory, run: &Run) -> u6
         return accelerator.usable;
     }
     let (fraction, origin) = match &run.step.memory_fraction {
-        Fact::Known(fraction, origin) => (*fraction, *origin),
+        Fact::Known(fraction, origin) => (fraction.share, *origin),
         Fact::Absent => (DEFAULT_FRACTION, Origin::LibraryDefault(Library::Jax)),
         Fact::Unknown(Unknown { cause, span }) => {
             let what = format!("the share of the GPU that JAX takes, which depends on {cause}");
@@ -32,22 +30,20 @@ pub(super) fn limit(accelerator: &Accelerator, memory: &Memory, run: &Run) -> u6
             return accelerator.usable;
         }
     };
-    run.basis.assume(MEMORY_FRACTION, fraction, origin);
+    run.basis.assume(memory.step.fraction_variable, fraction, origin);
     (accelerator.usable as f64 * fraction) as u64
 }
 
 pub(super) fn is_comfortable(memory: &Memory, limit: u64) -> bool {
-    memory.peak() as f64 <= limit as f64 * COMFORTABLE
+    range::high(memory).is_some_and(|high| high <= limit)
 }
 
-pub(super) fn verdict(memory: &Memory, limit: u64) -> Verdict {
-    match memory.activations {
-        _ if memory.least() > limit => Verdict::OutOfMemory,
-        None => Verdict::Unknown,
-        Some(_) if is_comfortable(memory, limit) => Verdict::Fits,
-        // As far over the limit as a comfortable step is under it.
-        Some(_) if memory.peak() as f64 * COMFORTABLE > limit as f64 => Verdict::OutOfMemory,
-        Some(_) => Verdict::Tight,
+fn verdict(memory: &Memory, limit: u64) -> Verdict {
+    match Range::of(memory) {
+        Range { low, .. } if low > limit => Verdict::OutOfMemory,
+        Range { high: None, .. } => Verdict::Unknown,
+        Range { high: Some(high), .. } if high <= limit => Verdict::Fits,
+        Range { .. } => Verdict::Tight,
     }
 }
 

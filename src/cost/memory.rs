@@ -1,16 +1,13 @@
-//! The peak of a training step on the fullest device.
+//! The estimate for the peak of a training step on the fullest device.
 
 use super::Share;
 use super::activations::Activations;
 use super::state::State;
 use super::step::Step;
-use crate::placement::Placement;
-
-/// The share of an estimate that is taken as certain.
-const SURE: f64 = 0.75;
-
-/// A sequence that no fine-tuning run stays under.
-const SHORTEST_SEQUENCE: u64 = 32;
+use crate::model::Variable;
+use crate::place::Placing;
+use crate::placement::{Partitioned, Placement};
+use crate::run::{Companion, Run};
 
 /// Everything that the peak depends on. Changing a field shows what that change would save.
 #[derive(Clone, Debug)]
@@ -19,26 +16,70 @@ pub(super) struct Memory {
     pub state: State,
     /// `None` for a model whose activations cannot be estimated.
     pub activations: Option<Activations>,
+    pub devices: u64,
+    /// The bytes of one device, if an accelerator is named.
+    pub capacity: Option<u64>,
+    /// Whether it runs on GPUs, or may.
+    pub is_on_gpu: bool,
 }
 
 impl Memory {
-    pub fn of(placement: &Placement, step: Step) -> Self {
-        Self { state: State::of(placement, &step), activations: Activations::of(placement, &step), step }
+    pub fn of(placement: &Placement, run: &Run, placings: &[Placing]) -> Self {
+        let (step, accelerator) = (Step::settle(placement, run), run.accelerator.as_ref());
+        let mut state = State::of(placement, &step);
+        let devices = placement.mesh.devices();
+        let placed = |bytes: u64| match placement.partitioned {
+            _ if step.offload_parameters => 0,
+            Partitioned::Parameters => bytes / devices,
+            _ => bytes,
+        };
+        let others = run.step.companions.iter().map(|companion| match *companion {
+            // FSDP widens only what it trains.
+            Companion::Copy if placement.partitioned == Partitioned::Parameters => {
+                let narrow = |variable: &Variable| variable.bytes().min(step.compute_dtype.bytes(variable.elements()));
+                placed(placement.model.variables.iter().map(narrow).sum())
+            }
+            Companion::Copy => placement.weights(0),
+            Companion::Sized(bytes) => placed(bytes),
+            Companion::Run(index) => {
+                placings.get(index).and_then(|it| it.placement.as_ref()).map_or(0, |it| it.weights(0))
+            }
+        });
+        state.others = others.fold(0, u64::saturating_add);
+        Self {
+            state,
+            activations: Activations::of(placement, &step),
+            step,
+            devices,
+            capacity: accelerator.map(|accelerator| accelerator.usable),
+            is_on_gpu: accelerator.is_none_or(|accelerator| accelerator.is_gpu),
+        }
     }
 
     pub fn weights(&self) -> u64 {
         self.state.base + self.state.adapters
     }
 
+    /// The weights of all models, with their scales.
+    pub fn resident(&self) -> u64 {
+        (self.weights() + self.state.storage.scales).saturating_add(self.state.others)
+    }
+
+    /// Bytes of activations and of logits.
+    pub fn passing(&self) -> Option<(u64, u64)> {
+        let taken = self.resident().saturating_add(self.state.storage.widened);
+        let free = self.capacity.map_or(u64::MAX, |capacity| capacity.saturating_sub(taken));
+        self.activations.map(|activations| activations.bytes(&self.step, free))
+    }
+
     pub fn shares(&self) -> Vec<Share> {
         let (state, share) = (&self.state, |name, bytes, exact| Share { name, bytes, exact });
-        let mut shares = vec![
-            share("base", state.base, true),
-            share("adapters", state.adapters, true),
-            share("gradients", state.gradients, true),
-            share("optimizer", state.optimizer, self.step.given.slots),
-        ];
-        if let Some((activations, logits)) = self.activations.map(|activations| activations.bytes(&self.step)) {
+        let mut shares = vec![share("base", state.base, true), share("adapters", state.adapters, true)];
+        let rare = [share("scales", state.storage.scales, true), share("others", state.others, true)];
+        shares.extend(rare.into_iter().filter(|share| share.bytes > 0));
+        shares.push(share("gradients", state.gradients, true));
+        shares.push(share("optimizer", state.optimizer, self.step.given.slots));
+        if let Some((activations, logits)) = self.passing() {
             shares.extend([share("activations", activations, false), share("logits", logits, false)]);
         }
         let gathered = if self.step.tokens() >= state.gathers_from { state.gathered } else { 0 };
@@ -48,24 +89,6 @@ impl Memory {
 
     pub fn peak(&self) -> u64 {
         self.shares().iter().fold(0, |sum, share| sum.saturating_add(share.bytes))
-    }
-
-    /// What the step needs even if the estimate is too high, attention is fused and no buffer outlives its use.
-    pub fn least(&self) -> u64 {
-        let (kept, logits) = self.activations.map_or((0, 0), |known| known.without_scores().bytes(&self.step));
-        // Gradients grow as activations are freed, so only the larger is sure to be there.
-        let passing = (kept.saturating_add(logits).max(self.state.gradients) as f64 * SURE) as u64;
-        let optimizer = if self.step.given.slots { self.state.optimizer } else { 0 };
-        (self.weights() + optimizer).saturating_add(passing)
-    }
-
-    /// [`Self::least`], resting on nothing that the user did not say. The default batch is already the smallest.
-    pub fn certain(&self) -> u64 {
-        match self.step.given {
-            given if !given.training && (self.step.trains || !given.sequence) => self.weights(),
-            given if !given.sequence => self.with(|step| step.sequence = SHORTEST_SEQUENCE.min(step.sequence)).least(),
-            _ => self.least(),
-        }
     }
 
     /// The same model in another step.

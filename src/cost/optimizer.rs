@@ -6,6 +6,10 @@ pub(super) struct Slots {
     pub count: u64,
     /// The width of a quantized slot. Others follow their variable.
     pub bits: Option<u64>,
+    /// Whether bitsandbytes moves the slots to the host when the device is short.
+    pub is_paged: bool,
+    /// Whether an update makes no temporary as large as a slot.
+    pub is_fused: bool,
 }
 
 /// By a part of the name, the first match counting. Each has its default settings: SGD has no momentum.
@@ -25,7 +29,7 @@ static COUNTS: &[(&str, u64)] = &[
 ];
 
 impl Slots {
-    pub const ADAM: Self = Self { count: 2, bits: None };
+    pub const ADAM: Self = Self { count: 2, bits: None, is_paged: false, is_fused: false };
 
     /// `name` is in lower case. `None` for an optimizer that is not known, or whose state has another shape.
     pub fn of(name: &str, is_keras: bool) -> Option<Self> {
@@ -37,6 +41,7 @@ impl Slots {
         let adafactor = has("adafactor").then_some(u64::from(is_keras));
         let count = adafactor.or_else(|| COUNTS.iter().find(|(part, _)| has(part)).map(|(_, count)| *count))?;
         let widths = [("8bit", 8), ("bnb", 8), ("4bit", 4), ("32bit", 32)];
-        Some(Self { count, bits: widths.iter().find(|(part, _)| has(part)).map(|(_, bits)| *bits) })
+        let bits = widths.iter().find(|(part, _)| has(part)).map(|(_, bits)| *bits);
+        Some(Self { count, bits, is_paged: has("paged"), is_fused: bits.is_some() || has("paged") || has("fused") })
     }
 }

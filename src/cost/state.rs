@@ -1,6 +1,7 @@
 //! Memory that does not grow with the batch: weights, gradients, optimizer state, and copies of weights.
 
 use super::step::{Runtime, Step};
+use super::storage::Storage;
 use crate::maps::HashMap;
 use crate::model::{DType, Framework, LayerKind, Variable};
 use crate::placement::{Layout, Partitioned, Placed, Placement, fold};
@@ -16,10 +17,15 @@ const DEVICES_PER_HOST: u64 = 8;
 pub(super) struct State {
     pub base: u64,
     pub adapters: u64,
+    pub storage: Storage,
+    /// The weights of the other models that take part in the step.
+    pub others: u64,
     pub gradients: u64,
     pub optimizer: u64,
     /// Weights that are gathered, cast or merged for use.
     pub buffers: u64,
+    /// The part of the buffers that no release or kernel does without.
+    pub held: u64,
     /// What XLA adds to the buffers in a step for which it gathers the weights that the batch axes store.
     pub gathered: u64,
     /// The tokens from which it does so. Below that it moves the activations instead, which are then the smaller.
@@ -30,7 +36,7 @@ pub(super) struct State {
 
 impl State {
     pub fn of(placement: &Placement, step: &Step) -> Self {
-        let mut state = Self::default();
+        let mut state = Self { storage: Storage::of(placement, step), ..Self::default() };
         for (index, (variable, placed)) in placement.iter().enumerate() {
             let bytes = placed.bytes(variable, 0);
             let home = match variable.part.is_adapter() {
@@ -52,12 +58,18 @@ impl State {
                 }
             }
         }
-        if placement.partitioned == Partitioned::Parameters {
+        if placement.engine.keeps_gathered && placement.mesh.devices() > 1 {
+            let gathered = |variable: &Variable| variable.bytes().min(step.compute_dtype.bytes(variable.elements()));
+            let split = placement.iter().filter(|(_, placed)| placed.layout.pieces() > 1);
+            state.held = split.map(|(variable, _)| gathered(variable)).sum();
+            state.buffers = state.held.max(gathered_units(placement));
+        } else if placement.partitioned == Partitioned::Parameters {
             state.buffers = gathered_units(placement);
         } else {
             (state.buffers, state.gathered) = working_copies(placement, step);
             state.gathers_from = placement.model.architecture.hidden.unwrap_or(0);
         }
+        state.buffers += state.storage.unpacked;
         state
     }
 

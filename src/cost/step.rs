@@ -4,11 +4,18 @@ use super::optimizer::Slots;
 use crate::basis::{Aspects, Basis, Origin};
 use crate::model::{DType, Framework, Model, Part, Role};
 use crate::placement::{Partitioned, Placement};
-use crate::run::{Fact, Purpose, Run, Setting, Unknown};
+use crate::run::{Buckets, Driver, Fact, Kernels, Loss, Purpose, Run, Setting, Unknown, Voice};
 use crate::words;
 
 /// What KerasHub's causal preprocessors and TRL's trainers cut text to.
 const DEFAULT_SEQUENCE: u64 = 1024;
+
+/// A sequence that no fine-tuning run stays under.
+const SHORTEST_SEQUENCE: u64 = 32;
+
+/// The families whose loss Liger replaces, by the start of their names. It leaves the others as they are.
+const LIGER_FAMILIES: [&str; 11] =
+    ["llama", "mistral", "mixtral", "gemma", "paligemma", "qwen2", "qwen3", "phi3", "olmo2", "gpt_oss", "smollm3"];
 
 /// What runs the step, which decides what is kept for the backward pass.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,7 +31,11 @@ pub(crate) struct Step {
     pub trains: bool,
     /// As the framework counts it: the whole batch under XLA, one device's in PyTorch.
     pub batch: u64,
+    /// The longest that a sequence can be.
     pub sequence: u64,
+    /// How long the longest sequence surely is.
+    pub(super) filled: u64,
+    pub(super) has_pairs: bool,
     /// How many groups of devices see different data.
     pub replicas: u64,
     pub(super) accumulation: u64,
@@ -33,13 +44,16 @@ pub(crate) struct Step {
     pub(super) compute_dtype: DType,
     pub(super) offload_optimizer: bool,
     pub offload_parameters: bool,
+    pub(super) driver: Driver,
+    pub(super) kernels: Kernels,
+    pub(super) buckets: Option<Buckets>,
+    pub(super) fraction_variable: &'static str,
     pub(super) given: Given,
 }
 
 /// Which values the user gave. An error rests on no others.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Given {
-    pub sequence: bool,
     /// Whether the optimizer's slots are known.
     pub slots: bool,
     /// Whether anything shows that the model is trained at all.
@@ -74,11 +88,19 @@ impl Step {
         if let Fact::Unknown(Unknown { cause, span }) = &given.compute_dtype {
             basis.doubt(Aspects::STEP, format!("the dtype of the activations, which depends on {cause}"), *span);
         }
+        // XLA compiles for fixed shapes, so its sequences are always padded.
+        let padded_to = if runtime == Runtime::Xla && sequence_given { Some(sequence) } else { given.padded_to };
+        let mut kernels = given.kernels.clone();
+        if kernels.loss == Loss::Liger && !has_liger(model) {
+            (kernels.loss, kernels.may_save_more) = (Loss::Whole, true);
+        }
         Self {
             runtime,
             trains,
             batch: batch.max(1),
             sequence: sequence.max(1),
+            filled: padded_to.unwrap_or(SHORTEST_SEQUENCE).min(sequence).max(1),
+            has_pairs: given.has_pairs,
             replicas,
             accumulation,
             checkpointing,
@@ -86,8 +108,20 @@ impl Step {
             compute_dtype: given.compute_dtype.value().copied().unwrap_or_else(|| float_dtype(model)),
             offload_optimizer: given.offload_optimizer,
             offload_parameters: given.offload_parameters,
-            given: Given { sequence: sequence_given, slots: slots.is_some(), training: training && trains },
+            driver: given.driver,
+            kernels,
+            buckets: given.buckets,
+            fraction_variable: given
+                .memory_fraction
+                .value()
+                .map_or(crate::run::MEMORY_FRACTIONS[0], |set| set.variable),
+            given: Given { slots: slots.is_some(), training: training && trains },
         }
+    }
+
+    /// Whether the sequences may all be shorter than `sequence`.
+    pub fn is_ceiling(&self) -> bool {
+        self.filled < self.sequence
     }
 
     /// The smallest batch that gives every device a sequence.
@@ -97,7 +131,7 @@ impl Step {
 
     /// Sequences on one device.
     pub(super) fn local_batch(&self) -> u64 {
-        self.batch.div_ceil(self.batch_unit())
+        self.batch.div_ceil(self.batch_unit()).saturating_mul(1 + u64::from(self.has_pairs))
     }
 
     /// Tokens on all devices together.
@@ -122,7 +156,19 @@ fn slots(run: &Run, model: &Model) -> Option<Slots> {
         let what = format!("the state of the optimizer {}, which is counted as Adam's", words::code(&name));
         run.basis.doubt(Aspects::MEMORY, what, run.step.optimizer.fact().span());
     }
-    slots
+    let extra = match &run.step.extra_slots {
+        _ if !run.step.optimizer.by(Voice::Option).is_absent() => 0,
+        Fact::Unknown(Unknown { cause, span }) => {
+            run.basis.doubt(Aspects::MEMORY, format!("the optimizer's state, which depends on {cause}"), *span);
+            0
+        }
+        known => known.value().copied().unwrap_or(0),
+    };
+    slots.map(|slots| Slots { count: slots.count + extra, ..slots })
+}
+
+pub(super) fn has_liger(model: &Model) -> bool {
+    model.family.is_some_and(|family| LIGER_FAMILIES.iter().any(|start| family.starts_with(start)))
 }
 
 /// The longest sequence that a table of learned positions allows.

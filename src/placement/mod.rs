@@ -130,6 +130,8 @@ pub(crate) struct Engine {
     pub keeps_master_weights: bool,
     /// It gathers partitioned weights module by module, not a block at a time.
     pub gathers_by_module: bool,
+    /// What it gathers for the forward pass stays whole until the backward pass.
+    pub keeps_gathered: bool,
     /// Each process reads only its own shards from the checkpoint.
     pub loads_shards: bool,
 }

@@ -5,10 +5,7 @@ use super::settings::Settings;
 use crate::basis::Origin;
 use crate::input::Span;
 use crate::python::{Export, Trace, Value};
-use crate::run::{Fact, MEMORY_FRACTION, Unknown, memory_fraction};
-
-/// What newer versions of JAX call [`MEMORY_FRACTION`].
-const CLIENT_MEMORY_FRACTION: &str = "XLA_CLIENT_MEM_FRACTION";
+use crate::run::{Fact, Fraction, MEMORY_FRACTIONS, Unknown};
 
 #[derive(Clone, Copy)]
 pub(super) struct Environment<'a> {
@@ -43,10 +40,10 @@ impl<'a> Environment<'a> {
     }
 
     /// The share of a GPU that JAX may take.
-    pub fn memory_fraction(self) -> Fact<f64> {
-        match self.last(MEMORY_FRACTION, memory_fraction) {
-            given @ Fact::Known(_, Origin::Option) => given,
-            old => self.last(CLIENT_MEMORY_FRACTION, memory_fraction).or_else(|| old),
+    pub fn memory_fraction(self) -> Fact<Fraction> {
+        match MEMORY_FRACTIONS.map(|variable| self.last(variable, |text| Fraction::parse(variable, text))) {
+            [given @ Fact::Known(_, Origin::Option), _] => given,
+            [old, new] => new.or_else(|| old),
         }
     }
 }

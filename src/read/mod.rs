@@ -15,6 +15,7 @@ mod ranks;
 mod script;
 mod settings;
 mod skipped;
+mod slots;
 pub(crate) mod torch;
 mod unclaimed;
 mod unused;

@@ -33,11 +33,14 @@ pub(crate) struct Chart {
 /// Each chart that the report has figures for: memory, weights by device, communication.
 pub(crate) fn all(report: &Report, step: &[communication::Traffic]) -> Vec<Chart> {
     let (placement, cost) = (report.placement.as_ref(), report.cost.as_ref());
-    [cost.and_then(memory), placement.and_then(devices), traffic(step)].into_iter().flatten().collect()
+    let is_offloaded = cost.is_some_and(|cost| cost.step.offload_parameters);
+    let title = if is_offloaded { "Weights that each device keeps on its host" } else { "Weights on each device" };
+    let weights = placement.and_then(|placement| devices(placement, title));
+    [cost.and_then(memory), weights, traffic(step)].into_iter().flatten().collect()
 }
 
 /// The weights on the first devices and on the last, which is the emptiest.
-fn devices(placement: &Placement) -> Option<Chart> {
+fn devices(placement: &Placement, title: &'static str) -> Option<Chart> {
     let count = placement.mesh.devices();
     let row = |device| {
         let mut bytes = [0u64; 3];
@@ -49,7 +52,7 @@ fn devices(placement: &Placement) -> Option<Chart> {
     };
     let rows = (0..count.min(MOST_DEVICES) - 1).chain([count - 1]).map(row).collect();
     let series = &[("sharded", BLUE), ("replicated", AMBER), ("not placed, counted whole", CRIMSON)];
-    Bars { title: "Weights on each device", series, rows, limit: None }.chart()
+    Bars { title, series, rows, limit: None }.chart()
 }
 
 /// The kinds of memory end to end, against the accelerator's limit.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub(crate) use accelerator::Accelerator;
 pub(crate) use adapter::{Adapter, Slip};
 pub(crate) use setting::{Fact, Setting, Unknown, Voice};
-pub(crate) use step::{MEMORY_FRACTION, Purpose, Step, memory_fraction};
+pub(crate) use step::{Buckets, Companion, Driver, Fraction, Kernels, Loss, MEMORY_FRACTIONS, Purpose, Step};
 
 use crate::basis::{Basis, Origin};
 use crate::error::Result;

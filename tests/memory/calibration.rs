@@ -1,4 +1,4 @@
-//! The estimate against what XLA and torch's memory tracker measured.
+//! The estimate and its range against what XLA and torch's memory tracker measured.
 
 use std::fs;
 
@@ -12,12 +12,11 @@ const FSDP: &str =
 const STOCK_TP: &str = "from transformers import AutoModelForCausalLM\n\
                         model = AutoModelForCausalLM.from_pretrained(\"model\", tp_plan=\"auto\")\n";
 
-/// Recordings that the estimate misses by more than a fifth. The manual says why.
+/// Recordings that the estimate misses by more than a fifth. The range still holds them.
 const KNOWN_MISSES: &[&str] = &["mistral_7b-2l-1x8-2x256-r0", "mistral_7b-4l-1x8-bfloat16-4x512-r8"];
 
 struct Row {
     id: String,
-    held_out: bool,
     measured: u64,
     estimated: u64,
 }
@@ -25,12 +24,6 @@ struct Row {
 impl Row {
     fn percent(&self) -> i64 {
         ((self.estimated as f64 / self.measured as f64 - 1.0) * 100.0).round() as i64
-    }
-
-    /// As `docs/memory.md` shows it.
-    fn line(&self) -> String {
-        let gib = |bytes: u64| bytes as f64 / f64::from(1 << 30);
-        format!("| `{}` | {:.2} | {:.2} | {:+}% |", self.id, gib(self.measured), gib(self.estimated), self.percent())
     }
 }
 
@@ -61,21 +54,16 @@ fn estimate(recording: &Value) -> Row {
         assert!((exact..exact + (1 << 20)).contains(&state), "{id}: {exact} bytes of state, but XLA has {state}");
     }
     let measured = recording["bytes"].as_u64().unwrap();
-    Row { id, held_out: recording["held_out"] == true, measured, estimated: bytes(&report, "total") }
+    let range = bytes(&report, "low")..=bytes(&report, "high");
+    assert!(range.contains(&measured), "{id}: {measured} bytes lie outside {range:?}");
+    Row { id, measured, estimated: bytes(&report, "total") }
 }
 
 fn holds(recordings: &str) {
     let rows: Vec<_> = json_lines(fixture(&format!("truth/memory/{recordings}.jsonl"))).iter().map(estimate).collect();
-    let table = rows.iter().map(Row::line).collect::<Vec<_>>().join("\n");
-    let manual = fs::read_to_string(fixture("../docs/memory.md")).unwrap();
     for row in &rows {
         let is_known = KNOWN_MISSES.contains(&row.id.as_str());
-        assert_eq!(row.percent().abs() > 20, is_known, "{} is off by {}%:\n{table}", row.id, row.percent());
-        assert!(
-            !(row.held_out || is_known) || manual.contains(&row.line()),
-            "the manual lacks {}:\n{table}",
-            row.line()
-        );
+        assert_eq!(row.percent().abs() > 20, is_known, "{} is off by {}%", row.id, row.percent());
     }
 }
 

@@ -5,6 +5,8 @@ mod common;
 
 mod accelerators;
 mod calibration;
+mod libraries;
+mod published;
 mod shares;
 mod verdicts;
 mod waste;

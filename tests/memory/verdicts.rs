@@ -55,17 +55,33 @@ fn weights_that_overflow_are_an_error_whatever_the_step() {
 #[test]
 fn an_overflow_that_rests_on_a_default_is_a_warning() {
     // Nothing says that this model is trained, nor, in the second, how long its sequences are.
-    assert_eq!(severity(&gemma_7b("")), "warning");
-    assert_eq!(severity(&gemma_7b("--lora-rank 8 --batch-size 16")), "warning");
+    for report in [gemma_7b(""), gemma_7b("--lora-rank 8 --batch-size 16")] {
+        assert!(report.status == 0 && report.has("tight-memory") && !report.has("out-of-memory"));
+    }
     assert_eq!(severity(&gemma_7b("--lora-rank 8 --batch-size 16 --sequence-length 1024")), "error");
 }
 
 #[test]
-fn an_estimate_barely_over_is_tight() {
-    let step = "--model gemma_2b_en --lora-rank 4 --batch-size 1 --sequence-length 1024 --devices 1";
-    let size = bytes(&check(&[], step), "total") as f64 / GIB as f64;
-    let report = check(&[], &format!("{step} --accelerator {}", size * 0.97));
-    assert_eq!((report.status, report.codes("warning")), (0, vec!["tight-memory"]));
+fn the_verdict_changes_at_the_ends_of_the_range() {
+    let step = "--model Qwen/Qwen2.5-0.5B --lora-rank 4 --batch-size 4 --sequence-length 1024";
+    let report = check(&[], step);
+    let [low, high] = ["low", "high"].map(|end| bytes(&report, end));
+    let between = report.json["memory"]["between"].as_array().unwrap();
+    assert_eq!(between.iter().map(|part| part["bytes"].as_u64().unwrap()).sum::<u64>(), high - low);
+    let cases =
+        [(low - 99, "out-of-memory", 1), (low + 99, "tight", 0), (high - 99, "tight", 0), (high + 99, "fits", 0)];
+    for (size, verdict, status) in cases {
+        let report = check(&[], &format!("{step} --accelerator {}GiB", size as f64 / GIB as f64));
+        assert_eq!((fit(&report, "verdict").as_str(), report.status), (Some(verdict), status));
+    }
+}
+
+#[test]
+fn the_short_report_carries_the_fit_and_its_range() {
+    let arguments = ["check", "--quiet", "--model", "Qwen/Qwen2.5-0.5B", "--lora-rank", "4", "--accelerator", "L4"];
+    let text = String::from_utf8(crate::common::binary().args(arguments).output().unwrap().stdout).unwrap();
+    let line = text.lines().find(|line| line.starts_with("A step needs")).unwrap_or_else(|| panic!("{text}"));
+    assert!(line.contains("iB to ") && line.contains("It fits L4"), "{line}");
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn estimates_look_different_from_exact_figures() {
     let row = |kind: &str| text.lines().find(|line| line.trim_start().starts_with(kind)).unwrap();
     assert!(row("base ").ends_with("exact") && !row("base ").contains('≈'), "{text}");
     assert!(row("activations ").ends_with("estimated") && row("activations ").contains('≈'), "{text}");
-    assert!(row("total ").contains('≈') && row("It ").contains("usable on each device"), "{text}");
+    assert!(row("total ").contains('≈') && row("A step needs ").contains("usable"), "{text}");
 }
 
 #[test]

@@ -90,7 +90,7 @@ fn a_saved_quantization_shrinks_the_linear_layers_but_not_the_head() {
         "quantization_config": {"quant_method": "bitsandbytes", "load_in_4bit": true}}"#;
     let (linear, others) = (4 * 4096 * 4096 + 3 * 4096 * 11008, 2 * 32000 * 4096 + 3 * 4096);
     assert_eq!(weights(&of_config(config, &[])), linear / 2 + 2 * others);
-    assert!(of_config(config, &[]).json["unchecked"].to_string().contains("12.06 MiB to the whole model, or 3.06 MiB"));
+    assert_eq!(of_config(config, &[]).json["memory"]["scales"], linear / 16);
     assert_eq!(weights(&of_config(config, &["--quantization", "int8"])), linear + 2 * others);
     assert_eq!(weights(&of_config(config, &["--quantization", "none"])), 2 * (linear + others));
 }

@@ -118,11 +118,6 @@ fn an_unknown_field_that_changes_no_shape_blocks_nothing() {
 }
 
 #[test]
-fn the_scales_of_a_quantized_model_are_listed() {
-    assert!(leaves_unchecked(&script(LOAD, &["--quantization", "int4", "--lora-rank", "8"]), "scales"));
-}
-
-#[test]
 fn expert_parallelism_alone_splits_no_heads() {
     let run = |more: &str| {
         let config = format!("DistributedConfig(tp_size=8, enable_expert_parallel=True{more})");

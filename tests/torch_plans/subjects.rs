@@ -163,7 +163,7 @@ fn only_a_script_that_trains_is_costed_as_training() {
 }
 
 #[test]
-fn unsloths_memory_is_left_open() {
+fn unsloth_loads_in_four_bits_and_gets_a_verdict() {
     let text = "from unsloth import FastLanguageModel
 model, tokenizer = FastLanguageModel.from_pretrained('unsloth/Llama-3.1-8B')
 model = FastLanguageModel.get_peft_model(model, r=32)\n";
@@ -172,5 +172,5 @@ model = FastLanguageModel.get_peft_model(model, r=32)\n";
         (value(&report, "quantization"), value(&report, "lora_rank"), status(&report)),
         ("int4", "32", "passed")
     );
-    assert_eq!(status(&script(text, &["--accelerator", "T4"])), "incomplete");
+    assert_eq!(status(&script(text, &["--accelerator", "T4"])), "passed");
 }

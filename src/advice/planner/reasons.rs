@@ -61,12 +61,13 @@ fn room(cost: &Cost) -> String {
     let Some(fit) = &cost.fit else {
         return "Name an accelerator to search for the plan that fits it with the least communication.".to_owned();
     };
-    let need =
-        format!("about {} of the {} usable on each device ({})", bytes(cost.peak()), bytes(fit.limit), fit.accelerator);
+    let need = format!("{} of the {} usable on each device ({})", cost.range, bytes(fit.limit), fit.accelerator);
     match fit.verdict {
         Verdict::Fits => format!("It fits: a step needs {need}."),
-        Verdict::Tight => format!("It is tight: a step needs {need}."),
-        Verdict::OutOfMemory => format!("It is the plan that comes nearest to fitting: a step needs {need}."),
+        Verdict::Tight if !cost.is_likely_short() => format!("It is tight: a step needs {need}."),
+        Verdict::Tight | Verdict::OutOfMemory => {
+            format!("It is the plan that comes nearest to fitting: a step needs {need}.")
+        }
         Verdict::Unknown => format!("Without activations, which are not estimated for this model, it needs {need}."),
     }
 }

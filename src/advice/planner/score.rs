@@ -33,8 +33,8 @@ impl Score {
     /// `spread` is the number of devices over which the plan means to spread the weights.
     pub fn of(placement: &Placement, cost: &Cost, spread: u64, warnings: usize) -> Self {
         let room = match cost.fit.as_ref().map(|fit| fit.verdict) {
-            Some(Verdict::OutOfMemory) => Room::Short(cost.peak()),
-            Some(Verdict::Tight) => Room::Tight,
+            _ if cost.is_likely_short() => Room::Short(cost.peak()),
+            Some(Verdict::Tight | Verdict::OutOfMemory) => Room::Tight,
             Some(Verdict::Fits | Verdict::Unknown) | None => Room::Enough,
         };
         let load = match (100.0 * unevenness(placement, spread)).ceil() as u64 {

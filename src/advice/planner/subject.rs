@@ -72,7 +72,10 @@ impl Subject {
         };
         if let Some(report) = &theirs {
             carry(report, &mut for_drafts, |name| OF_STEP.contains(&name) || Library::parse(name).is_ok());
-            let fraction = report.assumptions.iter().find(|assumption| assumption.name == crate::run::MEMORY_FRACTION);
+            let fraction = report
+                .assumptions
+                .iter()
+                .find(|assumption| crate::run::MEMORY_FRACTIONS.contains(&assumption.name.as_str()));
             for_drafts.values.extend(fraction.map(|fraction| (fraction.name.clone(), fraction.value.clone())));
         }
         Ok(Self {

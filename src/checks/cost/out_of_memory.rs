@@ -10,20 +10,19 @@
 //! shardlens check --model gemma_7b_en --lora-rank 8 --accelerator T4
 //! ```
 //!
-//! The finding names the cheapest change that would fit: a plan that spreads the weights, a smaller
-//! batch with accumulation, checkpointing, a narrower dtype.
+//! The finding names the cheapest change that would fit, and what to write for it: a plan that spreads
+//! the weights, a smaller batch with accumulation, checkpointing, a narrower dtype.
 //!
 //! ```text
 //! shardlens check --model gemma_2b_en --lora-rank 8 --accelerator L4 --dtype bfloat16
 //! ```
 //!
-//! It is an error only when it is certain: when the step overflows the whole device even with
-//! fused attention and a quarter off the estimated parts, whatever values you left unsaid.
-//! Otherwise it is a warning, which `--batch-size` and `--sequence-length` may settle.
+//! It is reported only when the bottom of the range does not fit: what no kernel can avoid, whatever
+//! values you left unsaid. It is a warning where that exceeds only the share of a GPU that JAX takes.
 
 use crate::basis::Aspects;
 use crate::checks::{Analysis, Findings};
-use crate::cost::{Fit, Share, Step, Verdict};
+use crate::cost::{Fit, Range, Share, Step, Verdict};
 use crate::finding::{Code, Finding, Severity};
 use crate::run::Accelerator;
 use crate::words;
@@ -34,26 +33,30 @@ pub(crate) struct Shortage<'a> {
     pub fit: &'a Fit,
     pub step: &'a Step,
     pub shares: &'a [Share],
+    pub range: &'a Range,
 }
 
 impl<'a> Shortage<'a> {
     pub fn of(analysis: &Analysis<'a>) -> Option<Self> {
         let (cost, accelerator) = (analysis.cost?, analysis.run.accelerator.as_ref()?);
-        Some(Self { accelerator, fit: cost.fit.as_ref()?, step: &cost.step, shares: &cost.shares })
+        Some(Self { accelerator, fit: cost.fit.as_ref()?, step: &cost.step, shares: &cost.shares, range: &cost.range })
     }
 
-    /// "about 21 GiB on each device, of the 15.48 GiB that …".
+    /// "a batch of 4 with 512 tokens needs 17 GiB to 21 GiB a device, and …".
     pub fn need(&self) -> String {
         let Accelerator { label, nominal, usable, .. } = self.accelerator;
-        let peak = self.shares.iter().fold(0, |sum: u64, share| sum.saturating_add(share.bytes));
-        let (peak, limit) = (words::bytes(peak), words::bytes(self.fit.limit));
+        let (range, limit) = (self.range, words::bytes(self.fit.limit));
         let room = match self.fit.limit {
             limit_bytes if limit_bytes < *usable => format!("JAX takes {limit} of one {label}"),
             limit_bytes if limit_bytes < *nominal => format!("one {label} has {limit} usable"),
             _ => format!("one {label} device has {limit}"),
         };
         let Step { batch, sequence, .. } = self.step;
-        format!("a batch of {batch} with {} needs about {peak} a device, and {room}", words::count(*sequence, "token"))
+        let bound = if self.step.is_ceiling() { "up to " } else { "" };
+        format!(
+            "a batch of {batch} with {bound}{} needs {range} a device, and {room}",
+            words::count(*sequence, "token")
+        )
     }
 
     /// Adds where the memory goes, and what to do.
@@ -61,7 +64,11 @@ impl<'a> Shortage<'a> {
         let mut shares: Vec<_> = self.shares.iter().filter(|share| share.bytes > 0).collect();
         shares.sort_by_key(|share| std::cmp::Reverse(share.bytes));
         let largest = shares.iter().take(3).map(|share| {
-            let name = if share.name == "base" { "weights" } else { share.name };
+            let name = match share.name {
+                "base" => "weights",
+                "others" => "other models",
+                name => name,
+            };
             format!("{name} ({}{})", if share.exact { "" } else { "about " }, words::bytes(share.bytes))
         });
         finding.help(format!("most of it is {}", words::list(largest, "and"))).help(match &self.fit.remedy {
@@ -91,7 +98,7 @@ pub(super) fn of_step(analysis: &Analysis, findings: &mut Findings) {
         return;
     }
     // JAX's share of a GPU may be raised where we cannot see it.
-    let (severity, verdict) = match cost.certain > shortage.accelerator.usable {
+    let (severity, verdict) = match cost.range.low > shortage.accelerator.usable {
         true => (Severity::Error, "does not"),
         false => (Severity::Warning, "is unlikely to"),
     };
@@ -103,8 +110,8 @@ pub(super) fn of_step(analysis: &Analysis, findings: &mut Findings) {
 /// Weights that overflow the device do so whatever the step is.
 pub(super) fn of_weights(analysis: &Analysis, findings: &mut Findings) {
     let Some((cost, Shortage { accelerator, .. })) = analysis.cost.zip(Shortage::of(analysis)) else { return };
-    if cost.weights > accelerator.usable && !findings.has_error(&[Code::OUT_OF_MEMORY]) {
-        let (weights, usable) = (words::bytes(cost.weights), words::bytes(accelerator.usable));
+    if cost.resident > accelerator.usable && !findings.has_error(&[Code::OUT_OF_MEMORY]) {
+        let (weights, usable) = (words::bytes(cost.resident), words::bytes(accelerator.usable));
         let message = format!("the weights alone take {weights} a device, and one {} has {usable}", accelerator.label);
         let help = "it needs more or larger devices, or smaller weights: `shardlens suggest` says how many devices";
         findings.report(Finding::error(Code::OUT_OF_MEMORY, message).help(help));

@@ -1,9 +1,9 @@
 //! # tight-memory
 //!
-//! The estimate for a training step is too near the accelerator's memory to say whether it fits.
+//! The accelerator's memory lies within the range that a training step may need.
 //!
-//! Activations are estimated, and the runtime needs room of its own, so a step within about 15% of
-//! the limit, on either side, may or may not run.
+//! The bottom of the range is what no kernel can avoid. The top has sequences as long as their limit,
+//! and room for the estimate's error and the runtime. The finding says what lies between them.
 //!
 //! ```text
 //! shardlens check --model gemma_2b_en --lora-rank 8 --accelerator v3-8 --sequence-length 512
@@ -24,6 +24,8 @@ pub(crate) const CODE: Code = Code("tight-memory");
 
 pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
     if let Some(shortage) = Shortage::of(analysis).filter(|shortage| shortage.fit.verdict == Verdict::Tight) {
-        findings.report(shortage.advise(Finding::warning(CODE, format!("memory is tight: {}", shortage.need()))));
+        let finding = Finding::warning(CODE, format!("the step may not fit: {}", shortage.need()));
+        let between = format!("between the two lie {}", shortage.range.explain(3));
+        findings.report(shortage.advise(finding.help(between)));
     }
 }

@@ -17,6 +17,14 @@ const MIRRORS: &[&str] = &["unsloth", "nousresearch"];
 /// Words of a name that tell variants of the same sizes apart.
 const VARIANTS: &[&str] = &["instruct", "it", "pt", "chat", "hf", "meta", "deduped", "unsloth", "bnb", "4bit", "bf16"];
 
+/// The models whose fused projections Unsloth's copies have split, which makes them Llamas in all but name.
+const SPLIT_BY_UNSLOTH: [&str; 4] = [
+    "microsoft/Phi-3-mini-4k-instruct",
+    "microsoft/Phi-3-medium-4k-instruct",
+    "microsoft/Phi-3.5-mini-instruct",
+    "microsoft/phi-4",
+];
+
 /// One model in a family's table.
 #[derive(Clone, Copy)]
 pub(super) struct Row {
@@ -54,6 +62,10 @@ pub(crate) fn hub_model(id: &str, basis: &Basis) -> Result<Model> {
     config.insert("model_type".to_owned(), row.family.words("model_type").next().into());
     config.entry("architectures").or_insert_with(|| json!([row.family.words("classes").next()]));
     let lower = id.to_lowercase();
+    if split(&lower).0 == Some("unsloth") && SPLIT_BY_UNSLOTH.contains(&row.id) {
+        config.insert("model_type".to_owned(), "llama".into());
+        config.insert("architectures".to_owned(), json!(["LlamaForCausalLM"]));
+    }
     if lower.ends_with("bnb-4bit") {
         let bitsandbytes = json!({"load_in_4bit": true, "bnb_4bit_use_double_quant": true});
         config.insert("quantization_config".to_owned(), bitsandbytes);
@@ -70,6 +82,15 @@ pub(crate) fn hub_model(id: &str, basis: &Basis) -> Result<Model> {
         basis.assume("sizes", format_args!("those of {}", row.id), Origin::Assumed);
     }
     Ok(Model { name: id.trim().to_owned(), ..from_config(&config.into(), basis)? })
+}
+
+/// The id that Unsloth loads in 4 bits when it is asked for this one, where that copy is stored in another form.
+pub(crate) fn unsloths_copy(id: &str) -> Option<String> {
+    let name = split(id).1;
+    if matches!(name, "gpt-oss-20b" | "gpt-oss-120b") {
+        return Some(format!("unsloth/{name}-unsloth-bnb-4bit"));
+    }
+    SPLIT_BY_UNSLOTH.iter().any(|known| known.eq_ignore_ascii_case(id)).then(|| format!("unsloth/{name}"))
 }
 
 /// The owner and the name in an id or a link.

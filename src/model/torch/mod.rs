@@ -12,12 +12,12 @@ mod storage;
 
 pub(crate) use class::{ModelClass, default_tp_plan, is_model_class, model_type_of, no_split_modules};
 pub(crate) use config::{from_config, loaded_as, saved_dtype, shaping_fields, skeleton};
-pub(crate) use hub::{hub_ids, hub_model, knows, nearest_ids};
+pub(crate) use hub::{hub_ids, hub_model, knows, nearest_ids, unsloths_copy};
 pub(crate) use lora::{
     Adaptation, Entry, LoraConfig, Misses, Refusal, Selector, apply_lora, choices, ends_in, linear_names, tails,
 };
 pub(crate) use members::{Members, PEFT_PREFIX, Sort};
-pub(crate) use storage::{is_linear, note_scales, quantize, quantize_as_saved, set_dtype};
+pub(crate) use storage::{is_linear, quantize, quantize_as_saved, quantize_experts, set_dtype};
 
 /// How to give a model that has no family.
 const LISTING_HELP: &str = "For any other model, give what these lines print:

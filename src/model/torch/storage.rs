@@ -38,31 +38,12 @@ pub(crate) fn quantize(model: &mut Model, mode: Quantization) {
     });
 }
 
-/// Says how much bitsandbytes keeps beside the weights. Its scales are no parameters, so no variable counts them.
-///
-/// A 4-bit weight has a float32 for each 64 elements. Double quantization makes that a byte, and adds a float32 for
-/// each 256 of those. An 8-bit weight has a float32 for each output.
-pub(crate) fn note_scales(model: &Model, basis: &Basis) {
-    let saved = model.config.get("quantization_config").and_then(|saved| saved["quant_method"].as_str());
-    let (mut plain, mut double) = (0u64, 0u64);
-    for variable in model.variables.iter().filter(|_| saved.is_none_or(|method| method.starts_with("bitsandbytes"))) {
-        let blocks = variable.elements().div_ceil(64);
-        let outputs = usize::from(model.layers.get(variable.layer).is_some_and(|layer| layer.contracts == [0]));
-        let rows = variable.shape.get(outputs).copied().unwrap_or(0);
-        let (once, twice) = match variable.dtype {
-            DType::Packed4 => (4 * blocks, blocks + 4 * blocks.div_ceil(256)),
-            DType::Int8 => (rows.saturating_mul(4), rows.saturating_mul(4)),
-            _ => continue,
-        };
-        (plain, double) = (plain.saturating_add(once), double.saturating_add(twice));
-    }
-    if plain > 0 {
-        let less = if double < plain {
-            format!(", or {} with double quantization", words::bytes(double))
-        } else {
-            String::new()
-        };
-        basis.note(format!("bitsandbytes' scales, which add {} to the whole model{less}", words::bytes(plain)), None);
+/// Packs the stacks of experts too, as Unsloth does and Transformers does not.
+pub(crate) fn quantize_experts(model: &mut Model) {
+    let is_stack = |layer: usize| model.layers.get(layer).is_some_and(|layer| layer.kind == LayerKind::Experts);
+    for variable in model.variables.iter_mut().filter(|variable| variable.shape.len() == 3 && is_stack(variable.layer))
+    {
+        (variable.dtype, variable.trainable) = (DType::Packed4, false);
     }
 }
 
@@ -112,7 +93,6 @@ pub(crate) fn quantize_as_saved(model: &mut Model, basis: &Basis) {
                 let mode = if asks("load_in_4bit") { Quantization::Int4 } else { Quantization::Int8 };
                 quantize(model, mode);
                 basis.assume("quantization", mode, Origin::Assumed);
-                note_scales(model, basis);
             }
             return;
         }

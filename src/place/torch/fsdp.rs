@@ -20,6 +20,8 @@ pub(super) fn place(fsdp: &Fsdp, placement: &mut Placement) {
     if placement.partitioned != Partitioned::Parameters {
         return;
     }
+    let reshards = fsdp.settings.flag("reshard_after_forward").filter(|_| fsdp.version == 2);
+    placement.engine.keeps_gathered = reshards.is_some_and(|on| !on.value);
     let axes: Vec<_> =
         placement.batch_axes.iter().filter(|axis| !COPY_AXES.contains(&axis.as_str())).cloned().collect();
     let layout = match fsdp.version {
@@ -37,8 +39,7 @@ pub(super) fn place(fsdp: &Fsdp, placement: &mut Placement) {
 
 /// FSDP1's strategies other than full sharding keep the parameters whole.
 fn partitioned(fsdp: &Fsdp) -> Partitioned {
-    let strategy = fsdp.settings.get("sharding_strategy").filter(|_| fsdp.version == 1);
-    match strategy.map(|strategy| strategy.repr().to_uppercase()) {
+    match fsdp.strategy() {
         Some(name) if name.contains("NO_SHARD") || name == "3" => Partitioned::Nothing,
         Some(name) if name.contains("SHARD_GRAD_OP") || name.contains("ZERO2") || name == "2" => Partitioned::Gradients,
         _ => Partitioned::Parameters,

@@ -14,14 +14,15 @@ const DEFAULT_PERSISTENCE: u64 = 100_000;
 pub(super) fn place(zero: &Zero, loads_whole: bool, placement: &mut Placement, basis: &Basis) {
     placement.batch_axes = axis_names(&placement.mesh);
     placement.partitioned = match zero.stage {
-        0 => return,
+        0 => return placement.engine.keeps_master_weights = true,
         1 => Partitioned::OptimizerState,
         2 => Partitioned::Gradients,
         _ => Partitioned::Parameters,
     };
     placement.dialect = Dialect::Zero(zero.stage);
     let loads_shards = zero.stage == 3 && !loads_whole;
-    placement.engine = Engine { is_compiled: false, keeps_master_weights: true, gathers_by_module: true, loads_shards };
+    placement.engine =
+        Engine { keeps_master_weights: true, gathers_by_module: true, loads_shards, ..Engine::default() };
     if zero.stage < 3 {
         return;
     }

@@ -4,6 +4,7 @@ mod adapters;
 mod backend;
 mod bare;
 mod batches;
+mod companions;
 mod distribution;
 mod freezing;
 mod handling;
@@ -99,13 +100,14 @@ pub(super) fn runs(
         blank.basis.doubt(Aspects::ACCEPTANCE, what, None);
     }
     let mut runs = Vec::new();
-    for pairing in pairings.iter().take(pairing::MOST + 1) {
+    for (index, pairing) in pairings.iter().enumerate().take(pairing::MOST + 1) {
         let mut run = Run { is_spare: pairing.is_spare, ..blank.clone() };
         if pairing.is_spare {
             // It will never run, so it has nothing to fit.
             run.accelerator = None;
         } else {
             context.open_gaps(&pairings, &run.basis);
+            run.step.companions = context.companions(index, &pairings, &run.basis);
         }
         // What holds whatever becomes of the plan goes with the main run.
         let mut keras = KerasRun {

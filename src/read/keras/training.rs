@@ -1,9 +1,10 @@
 //! What a Keras script does with its model, and how large its step is.
 
 use super::{Reader, batches, models, names};
+use crate::basis::{Aspects, Gap};
 use crate::model::keras::{self, Product};
 use crate::python::{Call, CallId, Trace, Value};
-use crate::read::facts;
+use crate::read::{facts, slots};
 use crate::run::{Fact, Purpose, Step, Voice};
 
 pub(super) fn number(value: &Value) -> Option<u64> {
@@ -60,6 +61,7 @@ impl Reader<'_> {
         }
         step.optimizer.claim(Voice::Script, optimizer.name.clone());
         let made = optimizer.made.map(|id| &trace.calls[id]).filter(|call| call.name() != "compile");
+        step.extra_slots = made.map(|call| slots::extra(call, 1, trace)).unwrap_or_default();
         let steps = made.and_then(|call| call.keyword("gradient_accumulation_steps").or(call.hidden.as_ref()));
         step.accumulation.claim(Voice::Script, facts::fact(trace, steps, number));
         step.batch_size.claim(Voice::Trainer, largest(self.named("fit").map(|(_, call)| batches::asked(call, trace))));
@@ -126,7 +128,18 @@ impl Reader<'_> {
         let mut scopes =
             trace.named("RematScope").filter(|(id, call)| names::may_be_keras(call, trace) && encloses(*id));
         let Some((_, scope)) = scopes.next_back() else { return Fact::Absent };
-        match scope.argument(0, "mode").or(scope.hidden.as_ref()) {
+        let mode = scope.argument(0, "mode").or(scope.hidden.as_ref());
+        if let Some(mode) = mode.filter(|mode| !mode.is_none() && !mode.is_opaque() && mode.as_str() != Some("full")) {
+            self.basis.doubt(Aspects::MEMORY, "which layers this mode of `RematScope` recomputes", mode.span);
+        } else if mode.is_none_or(|mode| !mode.is_none())
+            && self.made.is_some_and(|id| models::loads_preset(&trace.calls[id], trace))
+        {
+            let what = "whether this `RematScope` runs: around a language model, `mode=\"full\"` crashes in \
+                        `ReversibleEmbedding` on Keras 3.16.0";
+            let gap = Gap::new(Aspects::ACCEPTANCE.and(Aspects::MEMORY), what).at(scope.span);
+            self.basis.open(gap.help("remove the scope, and use a smaller batch with `gradient_accumulation_steps`"));
+        }
+        match mode {
             Some(mode) if mode.is_opaque() => Fact::Unknown(facts::unknown(trace, mode)),
             mode => Fact::at(!mode.is_some_and(Value::is_none), scope.span),
         }

@@ -4,6 +4,7 @@ use super::catalog;
 use super::changes;
 use super::loading::Inputs;
 use super::lora_config::{Form, Written};
+use super::unsloth::Filter;
 use crate::basis::{Aspects, Basis, Gap};
 use crate::error::Result;
 use crate::input::Span;
@@ -32,6 +33,7 @@ pub(super) enum Config<'a> {
 pub(super) struct Wanted {
     /// `None` when it cannot be worked out.
     config: Option<LoraConfig>,
+    filter: Option<Filter>,
     /// With all that is known without the model.
     adapter: Adapter,
     /// What reading it assumed and left open.
@@ -68,6 +70,7 @@ impl Wanted {
         if file.is_some() && in_script.is_some() {
             basis.note("this `LoraConfig`, since an adapter's config is given too", span);
         }
+        let has_file = file.is_some();
         let has_options = options.lora_rank.is_some() || options.lora_targets.is_some();
         let written = (file.or(in_script))
             .or_else(|| of_flags(inputs.flags()).as_ref().map(Written::of_file))
@@ -104,7 +107,11 @@ impl Wanted {
             }
             (None, _) => return Ok(None),
         }
-        Ok(Some(Self { config: read, adapter, basis, span, is_saved }))
+        let filter = match config {
+            Config::Keywords(call) if options.lora_targets.is_none() && !has_file => Some(Filter::of(call, &basis)),
+            _ => None,
+        };
+        Ok(Some(Self { config: read, filter, adapter, basis, span, is_saved }))
     }
 
     /// Does what `get_peft_model` does to the module at `scope`. Whatever the adapter is, the base ends up frozen.
@@ -120,9 +127,10 @@ impl Wanted {
         // A field that is not known may be what PEFT misses in the config as it is shown.
         adapter.is_doubtful = self.basis.in_doubt().meets(Aspects::TRAINING);
         if let Some(config) = &self.config {
-            torch::note_scales(model, basis);
             let scope = if scope.is_empty() { String::new() } else { format!("{scope}.") };
-            adapter.adaptation = torch::apply_lora(model, &LoraConfig { scope, ..config.clone() }, basis)?;
+            let mut config = LoraConfig { scope, ..config.clone() };
+            self.filter.iter().for_each(|filter| filter.apply(&mut config, model));
+            adapter.adaptation = torch::apply_lora(model, &config, basis)?;
         }
         if !is_on(model) {
             model.variables.iter_mut().for_each(|variable| variable.trainable = false);

@@ -8,11 +8,11 @@ use crate::help::Ask;
 use crate::input::Span;
 use crate::model::{DType, Model};
 use crate::python::{Call, Value};
-use crate::run::Step;
 use crate::run::torch::arguments::{self, Arguments};
 use crate::run::torch::events::Events;
 use crate::run::torch::fsdp::{Fsdp, Source};
 use crate::run::torch::tensor::Request;
+use crate::run::{Fact, Step, Unknown};
 use crate::versions;
 
 /// `request` is what transformers is asked for, which may be FSDP2 that it applies by itself while loading.
@@ -26,6 +26,16 @@ pub(super) fn find(run: &Run, request: Option<&Request>, basis: &Basis) -> Optio
             Fsdp { copies: degrees.copies, devices, ..by_hand(*span) }
         }
     };
+    if fsdp.strategy().is_some_and(|name| name.contains("HYBRID_SHARD") || name == "4" || name == "5") {
+        // It shards within each machine.
+        let on_line = run.launch().and_then(|launch| launch.flags.any(&["nnodes", "num_nodes"]));
+        let machines = run.count(on_line.or(run.accelerate.get("num_machines")));
+        if let Fact::Unknown(Unknown { cause, span }) = &machines {
+            let what = format!("how many machines hold a copy under hybrid sharding, which depends on {cause}");
+            basis.open(Gap::new(Aspects::PLACEMENT, what).at(*span).help(Ask::VALUE));
+        }
+        fsdp.copies = fsdp.copies.max(machines.value().copied().unwrap_or(1));
+    }
     fsdp.checkpointing = checkpointing(&fsdp, run);
     fsdp.stores_4bit_as_floats = !run.loading.precision.packs_bytes;
     Some(fsdp)
@@ -123,6 +133,11 @@ fn of_code(run: &Run, basis: &Basis) -> Option<Fsdp> {
         }
     }
     let mut fsdp = by_hand(call.span);
+    let reshards =
+        |call: &Call| call.keyword("reshard_after_forward").is_none_or(|on| arguments::flag(on) != Some(false));
+    if !run.trace.named("fully_shard").any(|(_, call)| reshards(call)) {
+        fsdp.settings.entries.push(("reshard_after_forward".to_owned(), Value::int(0, call.span)));
+    }
     let offload = call.keyword("offload_policy").and_then(|policy| run.trace.call_of(policy));
     if let Some(policy) = offload.filter(|policy| policy.name() == "CPUOffloadPolicy") {
         fsdp.settings.entries.push(("cpu_offload".to_owned(), Value::int(1, policy.span)));

@@ -7,6 +7,7 @@ mod data;
 pub(crate) mod devices;
 mod events;
 mod fsdp;
+mod kernels;
 mod live;
 mod loading;
 mod lora_config;
@@ -15,6 +16,8 @@ mod purpose;
 mod run;
 mod tensor;
 mod training;
+mod trl;
+mod unsloth;
 mod zero;
 
 use std::sync::Arc;
@@ -103,12 +106,16 @@ pub(super) fn read(
     let trained = objects.trained(&script, shards, &inputs, basis)?;
     step.purpose = purpose::of(&script, &plans, &trained, options);
     purpose::add_generation(&script, &mut step);
-    let live::Trained { mut model, adapter, .. } = trained;
+    let live::Trained { mut model, adapter, companions, .. } = trained;
     // A checkpoint or a log can be judged without its model.
     if model.is_none() && (has_plan || (job.checkpoints.is_empty() && job.logs.is_empty())) {
         basis.open(script.loading.missing());
     }
     step.compute_dtype = step.compute_dtype.or_else(|| script.loading.precision.compute_dtype.clone());
+    step.companions = companions;
+    kernels::read(&script, &mut step);
+    trl::read(&script, &mut step, basis);
+    unsloth::read(&script, &mut step, basis);
     let events = events::read(&script, objects, model.as_ref().map(|model| model.variables.len()));
 
     let (processes, mesh) = devices::arrange(&script, &plans, options, basis)?;

@@ -5,17 +5,22 @@ use crate::basis::{Basis, Origin};
 use crate::model::DType;
 use crate::python::{Call, Value};
 use crate::read::facts::{fact, unknown};
+use crate::read::slots;
 use crate::run::torch::arguments::{self, Arguments};
 use crate::run::torch::fsdp::Fsdp;
 use crate::run::torch::zero::{Zero, is_auto};
 use crate::run::torch::{DEFAULT_BATCH, Plans, Strategy};
-use crate::run::{Fact, Step, Voice};
+use crate::run::{Buckets, Fact, Step, Voice};
 
 const LENGTHS: [&str; 5] = ["max_seq_length", "max_length", "model_max_length", "block_size", "cutoff_len"];
 /// Their `max_length` is that of what they write.
 const GENERATORS: [&str; 3] = ["generate", "pipeline", "GenerationConfig"];
 /// Tokenizers give a huge number to mean no limit.
 const NO_LIMIT: u64 = 1 << 24;
+
+/// DeepSpeed's defaults, in elements.
+const REDUCE_BUCKET: u64 = 500_000_000;
+const LIVE_PARAMETERS: u64 = 1_000_000_000;
 
 /// The optimizers' classes, each under the name that the trainer's `optim` would have.
 const OPTIMIZERS: [(&str, &str); 20] = [
@@ -48,7 +53,10 @@ pub(super) fn of_script(run: &Run, step: &mut Step) {
     step.sequence_length.claim(Voice::Hint, tokenized_length(run));
     step.sequence_length.claim(Voice::Script, run.count(run.trainers().find_map(length)));
     step.accumulation.claim(Voice::Script, of_call("Accelerator", "gradient_accumulation_steps"));
-    step.optimizer.claim(Voice::Script, optimizer(run));
+    if let Some((call, name)) = optimizer(run) {
+        step.optimizer.claim(Voice::Script, Fact::at(name.to_owned(), call.span));
+        step.extra_slots = slots::extra(call, 2, run.trace);
+    }
 
     let none = Arguments::default();
     let given = run.trainer.as_ref().map_or(&none, |trainer| &trainer.given);
@@ -94,6 +102,12 @@ fn of_zero(run: &Run, zero: &Zero, devices: u64, step: &mut Step) {
     };
     step.offload_optimizer = zero.stage > 0 && offloads("offload_optimizer", "cpu_offload");
     step.offload_parameters = zero.stage == 3 && offloads("offload_param", "cpu_offload_param");
+    let size = |name: &str| zero.get(&format!("zero_optimization.{name}"));
+    step.buckets = (zero.stage > 0).then(|| Buckets {
+        reduce: size("reduce_bucket_size").map_or(Some(REDUCE_BUCKET), |size| arguments::whole(&size)),
+        overlaps: size("overlap_comm").and_then(|on| arguments::flag(&on)) == Some(true),
+        live: zero.stage3("max_live_parameters").and_then(|most| arguments::whole(&most)).unwrap_or(LIVE_PARAMETERS),
+    });
 
     // A number that DeepSpeed refuses is a finding, and no claim.
     let own = |path| zero.get(path).filter(|value| value.is_opaque() || arguments::count(value).is_some());
@@ -156,12 +170,9 @@ fn optimizer_name(value: &Value) -> Option<String> {
     Some(value.as_str().or_else(member)?.to_lowercase())
 }
 
-fn optimizer(run: &Run) -> Fact<String> {
-    let known = |call: &Call| {
-        let (_, name) = OPTIMIZERS.iter().find(|(class, _)| *class == call.name())?;
-        Some(Fact::at((*name).to_owned(), call.span))
-    };
-    run.trace.calls.iter().rev().find_map(known).unwrap_or_default()
+fn optimizer<'a>(run: &Run<'a>) -> Option<(&'a Call, &'static str)> {
+    let name = |call: &Call| OPTIMIZERS.iter().find(|(class, _)| *class == call.name()).map(|(_, name)| *name);
+    run.trace.calls.iter().rev().find_map(|call| Some((call, name(call)?)))
 }
 
 fn mixed_precision(run: &Run, given: &Arguments) -> Fact<DType> {

@@ -10,10 +10,21 @@ pub(super) struct Memory<'a> {
     #[serde(flatten, serialize_with = "bytes_by_kind")]
     shares: &'a [Share],
     total: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    low: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    high: Option<u64>,
+    between: Vec<Between>,
     exact: Vec<&'static str>,
     estimated: Vec<&'static str>,
     host: Option<u64>,
     fit: Option<Fit<'a>>,
+}
+
+#[derive(Serialize)]
+struct Between {
+    what: &'static str,
+    bytes: u64,
 }
 
 fn bytes_by_kind<S: Serializer>(shares: &[Share], serializer: S) -> Result<S::Ok, S::Error> {
@@ -49,6 +60,9 @@ pub(super) fn memory(cost: &Cost) -> Memory<'_> {
         weights: Some(cost.weights),
         shares: &cost.shares,
         total: cost.shares.iter().map(|share| share.bytes).reduce(u64::saturating_add),
+        low: Some(cost.range.low),
+        high: cost.range.high,
+        between: cost.range.between.iter().map(|&(what, bytes)| Between { what, bytes }).collect(),
         exact: names(true),
         estimated: names(false),
         host: cost.host,

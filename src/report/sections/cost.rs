@@ -19,7 +19,8 @@ pub(super) fn memory(cost: &Cost) -> Section {
         .remark(
             (!cost.step.trains).then(|| "The script trains nothing, so this is the memory of generating.".to_owned()),
         )
-        .remark(fit.map(verdict))
+        .remark(Some(verdict(cost)))
+        .remark(cost.range.high.map(|_| format!("Between the two lie {}.", cost.range.explain(usize::MAX))))
         .remark(fit.and_then(room))
         .remark(fit.and_then(|fit| Some(format!("To make it fit: {}.", fit.remedy.as_ref()?.trim_end_matches('.')))))
         .remark(cost.host.map(|host| format!("Loading takes about {} of host RAM.", words::bytes(host))))
@@ -30,13 +31,16 @@ fn amount(kind: &str, bytes: u64, exact: bool) -> Vec<Cell> {
     vec![Tone::Plain.cell(kind), tone.cell(format!("{sign}{}", words::bytes(bytes))), tone.cell(basis)]
 }
 
-fn verdict(fit: &Fit) -> String {
-    let device = format!("{} ({} usable on each device)", fit.accelerator, words::bytes(fit.limit));
+/// The range, and whether it fits.
+pub(crate) fn verdict(cost: &Cost) -> String {
+    let need = format!("A step needs {} on each device.", cost.range);
+    let Some(fit) = &cost.fit else { return need };
+    let device = format!("{} ({} usable)", fit.accelerator, words::bytes(fit.limit));
     match fit.verdict {
-        Verdict::Fits => format!("It fits {device}."),
-        Verdict::Tight => format!("It is tight on {device}."),
-        Verdict::OutOfMemory => format!("It does not fit {device}."),
-        Verdict::Unknown => format!("It is not known whether it fits {device}."),
+        Verdict::Fits => format!("{need} It fits {device}."),
+        Verdict::Tight => format!("{need} It may not fit {device}."),
+        Verdict::OutOfMemory => format!("{need} It does not fit {device}."),
+        Verdict::Unknown => format!("{need} It is not known whether it fits {device}."),
     }
 }
 

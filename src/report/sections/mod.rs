@@ -3,6 +3,8 @@
 mod cost;
 mod placement;
 
+pub(super) use cost::verdict as fit;
+
 use super::{Locator, Report};
 use crate::words;
 
@@ -107,7 +109,10 @@ pub(super) fn all(report: &Report, locator: &Locator) -> Vec<Section> {
         let folds = placement.folds();
         sections.push(placement::rules(placement, locator));
         sections.push(placement::variables(placement, &folds));
-        sections.push(placement::devices(placement, &folds));
+        let is_offloaded = report.cost.as_ref().is_some_and(|cost| cost.step.offload_parameters);
+        let offload =
+            is_offloaded.then(|| "These shards are offloaded: each lies in its device's host RAM.".to_owned());
+        sections.push(placement::devices(placement, &folds).remark(offload));
     }
     if let Some(cost) = &report.cost {
         sections.extend([cost::memory(cost), cost::communication(&report.traffic())]);

@@ -19,7 +19,7 @@ pub(crate) const GREEN: Style = AnsiColor::BrightGreen.on_default().bold();
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Detail {
     Everything,
-    /// Only what was not checked.
+    /// Only the fit, and what was not checked.
     Brief,
 }
 
@@ -39,7 +39,8 @@ impl Report {
             Status::Incomplete => YELLOW,
         };
         let verdict = paint(style, &self.verdict()) + "\n";
-        blocks.push(hints.iter().fold(verdict.clone(), |text, hint| text + &escape::line(hint) + "\n"));
+        let fit = self.cost.as_ref().filter(|_| detail == Detail::Brief).map(sections::fit);
+        blocks.push(fit.iter().chain(hints).fold(verdict.clone(), |text, hint| text + &escape::line(hint) + "\n"));
         match detail {
             Detail::Everything => blocks.extend(sections::all(self, &locator).iter().map(section)),
             Detail::Brief if self.unchecked.is_empty() => {}

@@ -44,6 +44,13 @@ impl Fsdp {
         self.settings.is_on("xla")
     }
 
+    /// FSDP1's strategy in upper case, as a name or as accelerate's number. accelerate takes it under either key.
+    pub fn strategy(&self) -> Option<String> {
+        let renamed = || self.settings.get("reshard_after_forward").filter(|name| name.as_str().is_some());
+        let strategy = self.settings.get("sharding_strategy").or_else(renamed).filter(|_| self.version == 1)?;
+        Some(strategy.repr().to_uppercase())
+    }
+
     fn state_dict_type(&self) -> Option<String> {
         self.settings.get("state_dict_type").map(|kind| kind.repr().to_uppercase())
     }

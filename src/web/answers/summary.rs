@@ -121,8 +121,10 @@ pub(in crate::web) struct Plan {
 /// One training step on the fullest device.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::web) struct Step {
-    pub exact: u64,
-    pub estimated: u64,
+    pub low: u64,
+    pub high: Option<u64>,
+    /// What lies between the two, in words.
+    pub between: String,
     pub host: Option<u64>,
     pub fit: Option<Fit>,
 }
@@ -183,7 +185,7 @@ pub(super) fn summarise(session: &Session) -> Summary {
         assumptions: assumptions.collect(),
         unchecked: report.unchecked.iter().map(|item| (item.what.clone(), places.find(item.span))).collect(),
         rules: rules.map(|rule| Rule { place: places.find(rule.span), matches: rule.matches }).collect(),
-        plan: report.placement.as_ref().map(plan),
+        plan: report.placement.as_ref().map(|placement| plan(placement, report.cost.as_ref())),
         step: report.cost.as_ref().map(step),
     }
 }
@@ -205,7 +207,7 @@ fn headline(report: &Report) -> (Tone, String) {
     }
 }
 
-fn plan(placement: &Placement) -> Plan {
+fn plan(placement: &Placement, cost: Option<&Cost>) -> Plan {
     let model = &placement.model;
     Plan {
         model: model.name.clone(),
@@ -216,22 +218,25 @@ fn plan(placement: &Placement) -> Plan {
         parameters: model.parameters(),
         trainable: model.trainable_parameters(),
         bytes: model.variables.iter().fold(0, |sum, variable| variable.bytes().saturating_add(sum)),
-        weights: placement.weights(0),
+        weights: cost.map_or_else(|| placement.weights(0), |cost| cost.weights),
     }
 }
 
 fn step(cost: &Cost) -> Step {
-    let sum = |exact| {
-        let shares = cost.shares.iter().filter(|share| share.exact == exact);
-        shares.fold(0, |sum, share| share.bytes.saturating_add(sum))
-    };
-    Step { exact: sum(true), estimated: sum(false), host: cost.host, fit: cost.fit.as_ref().map(fit) }
+    let Cost { range, host, .. } = cost;
+    Step {
+        low: range.low,
+        high: range.high,
+        between: range.explain(usize::MAX),
+        host: *host,
+        fit: cost.fit.as_ref().map(fit),
+    }
 }
 
 fn fit(fit: &cost::Fit) -> Fit {
     let (tone, verdict) = match fit.verdict {
         cost::Verdict::Fits => (Tone::Good, "Fits"),
-        cost::Verdict::Tight => (Tone::Warning, "Tight"),
+        cost::Verdict::Tight => (Tone::Warning, "May not fit"),
         cost::Verdict::OutOfMemory => (Tone::Error, "Out of memory"),
         cost::Verdict::Unknown => (Tone::Note, "Not known"),
     };

@@ -30,6 +30,9 @@ pub(super) fn Memory(props: &Props) -> Html {
             if let Some(step) = &props.summary.step {
                 { step.fit.as_ref().map_or_else(|| tag("p", "muted", "Name an accelerator to get an answer."), fit) }
                 { figures(step, charts.as_ref().and_then(|charts| charts.value()).map(|charts| charts.sent)) }
+                if step.high.is_some() {
+                    { tag("p", "muted", &format!("Between the least and the most lie {}.", step.between)) }
+                }
             }
             <div class="charts">{ answer(charts.as_deref(), |charts| charts.figures.iter().map(chart).collect()) }</div>
         </section>
@@ -54,8 +57,8 @@ fn figures(step: &Step, sent: Option<u64>) -> Html {
     let fit = step.fit.as_ref();
     html! {
         <dl class="facts">
-            { fact("Exact", &words::bytes(step.exact), "") }
-            { for (step.estimated > 0).then(|| estimate("Estimated on top", words::bytes(step.estimated))) }
+            { fact("At least", &words::bytes(step.low), "") }
+            { for step.high.map(|high| estimate("At most", words::bytes(high))) }
             { for fit.and_then(|fit| fit.largest_batch).map(|n| estimate("Largest batch", words::number(n))) }
             { for fit.and_then(|fit| fit.longest_sequence).map(|n| estimate("Longest sequence", words::number(n))) }
             { for step.host.map(|bytes| estimate("Host RAM to load", words::bytes(bytes))) }

@@ -43,7 +43,7 @@ pub(super) fn best(subject: &Subject) -> Result<Checked> {
         for specs in Style::all().map(|style| kinds.specs(&grid, style)) {
             if !seen.contains(&specs) {
                 lay_out(&mut placement, &kinds, &grid, &specs);
-                let cost = cost::estimate(&placement, &run);
+                let cost = cost::estimate(&placement, &run, &[]);
                 let score = Score::of(&placement, &cost, grid.spread(), 0);
                 seen.push(specs.clone());
                 candidates.push(Candidate { grid: grid.clone(), specs, score });

@@ -6,6 +6,7 @@
 
 mod answers;
 mod calls;
+mod companions;
 mod network;
 mod trained;
 

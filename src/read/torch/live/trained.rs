@@ -8,12 +8,11 @@ use crate::error::Result;
 use crate::model::Model;
 use crate::python::{Call, CallId, Surroundings, Trace, Value};
 use crate::read::torch::adapter::{self, Config, Wanted};
-use crate::read::torch::catalog::Loader;
 use crate::read::torch::data::Data;
 use crate::read::torch::loading::{Inputs, Load};
 use crate::read::torch::run::{Run as Script, is_trainer_arguments};
 use crate::read::unclaimed::{self, Subject, Unclaimed};
-use crate::run::{Adapter, Slip};
+use crate::run::{Adapter, Companion, Slip};
 
 /// Methods of a trainer or of its arguments that change nothing that is checked.
 const QUIET: &str = "add_callback get_process_log_level get_train_dataloader get_eval_dataloader main_process_first \
@@ -22,6 +21,7 @@ const QUIET: &str = "add_callback get_process_log_level get_train_dataloader get
 pub(in crate::read::torch) struct Trained {
     pub model: Option<Model>,
     pub adapter: Option<Adapter>,
+    pub companions: Vec<Companion>,
     /// Whether the script trains it, or makes it ready for that.
     pub is_trained: bool,
     /// Whether it is given to a call that we do not know, which may train it.
@@ -110,14 +110,16 @@ impl Objects {
         if inputs.options.lora_rank == Some(0) {
             basis.assume("lora_rank", 0, Origin::Option);
         }
-        self.list_others(main, count, trace, basis);
+        let (companions, counted) =
+            self.companions((main, built.as_ref().map(|built| &built.model)), script, inputs, basis)?;
+        self.list_others(main, count, &counted, trace, basis);
         let (model, mut adapter) = built.map_or((None, None), |built| (Some(built.model), built.adapter));
         if let Some(slip) = slip {
             adapter.get_or_insert_default().slips.push(slip);
         }
         let is_trained =
             self.trains.is_some() || is_made_ready || model.as_ref().is_some_and(adapter::is_on) && adapter.is_none();
-        Ok(Trained { model, adapter, is_trained, is_handed_on: !unclaimed.is_empty() })
+        Ok(Trained { model, adapter, companions, is_trained, is_handed_on: !unclaimed.is_empty() })
     }
 
     /// The adapter of a model that no call gives one: a config that stands alone in a fragment, a file, flags or options.
@@ -189,12 +191,8 @@ impl Objects {
     }
 
     /// Says what else takes memory beside the main model as it is shown.
-    fn list_others(&self, main: usize, count: usize, trace: &Trace, basis: &Basis) {
+    fn list_others(&self, main: usize, count: usize, counted: &[usize], trace: &Trace, basis: &Basis) {
         let network = &self.networks[main];
-        if let Some(call) = network.load.call.filter(|_| network.load.loader == Some(Loader::Unsloth)) {
-            let what = "Unsloth's kernels and offloading, which need less memory than is shown";
-            basis.doubt(Aspects::MEMORY, what, trace.calls[call].span);
-        }
         if let Some((start, _)) = network.starts.first().filter(|(_, before)| *before < count)
             && network.starts.len() > 1
             && network.steps[network.starts[0].1..count]
@@ -211,7 +209,7 @@ impl Objects {
             let is_beside = ended.is_some_and(|ended| network.time < other.time && other.time < ended)
                 || (!is_same && other.time < network.time);
             match other.reached {
-                _ if index == main => {}
+                _ if index == main || counted.contains(&index) => {}
                 Some(_) => basis.doubt(Aspects::MEMORY, "the other models that the script trains", call.span),
                 None if is_beside || (ended.is_none() && !is_same) => {
                     basis.doubt(Aspects::MEMORY, "the other models that the script loads", call.span)

@@ -109,7 +109,11 @@ impl Load {
         let config = call.keyword("config").or(call.arguments.first().filter(|_| !is_pretrained));
         let maker =
             config.and_then(Value::result_of).filter(|id| trace.is_from(&trace.calls[*id].callee, &["transformers"]));
-        let keywords = Arguments::of_call(call);
+        let mut keywords = Arguments::of_call(call);
+        if call.owner() == "FastSentenceTransformer" {
+            // It is the one class of Unsloth's that does not load in 4 bits by default.
+            keywords.entries.insert(0, ("load_in_16bit".to_owned(), Value::int(1, call.span)));
+        }
         let mut load = Self {
             call: Some(id),
             loader: Some(loader),
@@ -180,7 +184,9 @@ impl Load {
             (None, None) => {
                 let is_known = |name: &&Fact<String>| name.value().is_some_and(|id| torch::knows(id));
                 let Some(Fact::Known(id, origin)) = self.names.iter().find(is_known) else { return Ok(None) };
-                let model = torch::hub_model(id, basis)?.checked()?;
+                let is_swapped = self.loader == Some(Loader::Unsloth) && self.precision.quantization.value().is_some();
+                let copy = torch::unsloths_copy(id).filter(|_| is_swapped);
+                let model = torch::hub_model(copy.as_ref().unwrap_or(id), basis)?.checked()?;
                 basis.assume("model", &model.name, *origin);
                 model
             }

@@ -141,7 +141,12 @@ impl Precision {
     pub fn quantize(&self, model: &mut Model, options: &Options, basis: &Basis) {
         let setting = Setting::new(&QUANTIZATION, options.quantization.map(Mode));
         match setting.with(Voice::Script, self.quantization.clone().map(|mode| Mode(Some(mode)))).resolve(basis) {
-            Fact::Known(Mode(Some(mode)), _) => torch::quantize(model, mode),
+            Fact::Known(Mode(Some(mode)), _) => {
+                torch::quantize(model, mode);
+                if mode == Quantization::Int4 && matches!(self.loader, Some((Loader::Unsloth, _))) {
+                    torch::quantize_experts(model);
+                }
+            }
             Fact::Known(Mode(None), _) => {}
             // Unsloth takes the 16-bit copy of a quantized model, unless it is asked for 4 bits.
             _ if matches!(self.loader, Some((Loader::Unsloth, _))) => {}

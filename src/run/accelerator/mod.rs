@@ -6,50 +6,37 @@ use crate::{limits, words};
 
 const MIB: u64 = 1 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
-    /// A slice's name counts cores up to v5p, though from v4 on JAX sees two of them as one device.
-    Tpu {
-        units_per_device: u64,
-    },
-    Gpu,
-    Other,
-}
+/// No device is this large, so a bare number above it is a card that we do not know.
+const LARGEST_BARE_GIB: f64 = 512.0;
 
-/// One device as the framework counts it.
+/// A row of `chips.txt`.
 struct Chip {
-    /// In the form that [`normalise`] gives.
-    names: &'static [&'static str],
+    names: &'static str,
     label: &'static str,
-    kind: Kind,
+    kind: &'static str,
     nominal_gib: u64,
-    /// What the runtime lets a program have.
     usable_mib: u64,
 }
 
-const fn chip(names: &'static [&'static str], label: &'static str, kind: Kind, gib: u64, usable_mib: u64) -> Chip {
-    Chip { names, label, kind, nominal_gib: gib, usable_mib }
+impl Chip {
+    fn all() -> impl Iterator<Item = Self> {
+        include_str!("chips.txt").lines().filter(|line| !line.starts_with('#')).filter_map(|line| {
+            let mut cells = line.split(" | ");
+            let (names, label, kind) = (cells.next()?, cells.next()?, cells.next()?);
+            Some(Self { names, label, kind, nominal_gib: count(cells.next()?)?, usable_mib: count(cells.next()?)? })
+        })
+    }
+
+    /// A GPU's size may follow its name, as in `a100-80gb`.
+    fn find(name: &str) -> Option<Self> {
+        let joined = name.replace('-', "");
+        Self::all().find(|chip| {
+            let is_its_size = |rest: &str| count(without_unit(rest).unwrap_or(rest)) == Some(chip.nominal_gib);
+            let mut rests = chip.names.split(' ').filter_map(|known| joined.strip_prefix(known));
+            rests.any(|rest| rest.is_empty() || (chip.kind == "gpu" && is_its_size(rest)))
+        })
+    }
 }
-
-const TPU: Kind = Kind::Tpu { units_per_device: 1 };
-const FUSED_TPU: Kind = Kind::Tpu { units_per_device: 2 };
-
-/// For TPUs the usable figure is the limit in XLA's out-of-memory errors; for GPUs, the total in `nvidia-smi`.
-static CHIPS: &[Chip] = &[
-    chip(&["v2"], "TPU v2", TPU, 8, 7_660),
-    chip(&["v3"], "TPU v3", TPU, 16, 15_852),
-    chip(&["v4"], "TPU v4", FUSED_TPU, 32, 31_488),
-    chip(&["v5e", "v5litepod", "v5lite"], "TPU v5e", TPU, 16, 16_128),
-    chip(&["v5p"], "TPU v5p", FUSED_TPU, 96, 98_038),
-    chip(&["v6e", "trillium"], "TPU v6e", TPU, 32, 32_000),
-    chip(&["t4"], "T4", Kind::Gpu, 16, 15_360),
-    chip(&["l4"], "L4", Kind::Gpu, 24, 23_034),
-    chip(&["a100-40gb", "a100-40", "a100"], "A100 40 GB", Kind::Gpu, 40, 40_960),
-    chip(&["a100-80gb", "a100-80"], "A100 80 GB", Kind::Gpu, 80, 81_920),
-    chip(&["h100", "h100-80gb", "h100-80"], "H100", Kind::Gpu, 80, 81_559),
-    chip(&["h200", "h200-141gb"], "H200", Kind::Gpu, 141, 143_771),
-    chip(&["trainium", "trn1"], "Trainium core", Kind::Other, 16, 16_384),
-];
 
 /// Hosted machines, and what they hold.
 static MACHINES: &[(&str, &str)] = &[
@@ -58,15 +45,22 @@ static MACHINES: &[(&str, &str)] = &[
     ("kaggle-t4", "2xt4"),
     ("kaggle-t4x2", "2xt4"),
     ("kaggle-2xt4", "2xt4"),
+    ("kaggle-p100", "1xp100"),
     ("colab", "1xt4"),
     ("colab-gpu", "1xt4"),
     ("colab-t4", "1xt4"),
     ("colab-l4", "1xl4"),
     ("colab-a100", "1xa100"),
+    ("colab-a100-80gb", "1xa100-80gb"),
+    ("colab-h100", "1xh100"),
+    ("colab-g4", "1xpro6000"),
     ("colab-tpu", "v5e-1"),
+    ("colab-v5e", "v5e-1"),
+    ("colab-v6e", "v6e-1"),
     ("trn1.2xlarge", "2xtrn1"),
     ("trn1.32xlarge", "32xtrn1"),
     ("trn1n.32xlarge", "32xtrn1"),
+    ("trn2.48xlarge", "64xtrn2"),
 ];
 
 /// One spelling of each common choice.
@@ -76,6 +70,7 @@ pub(crate) static NAMES: &[&str] = &[
     "colab-t4",
     "colab-l4",
     "colab-a100",
+    "colab-g4",
     "colab-tpu",
     "v2-8",
     "v3-8",
@@ -85,17 +80,31 @@ pub(crate) static NAMES: &[&str] = &[
     "v5p-8",
     "v6e-4",
     "v6e-8",
+    "tpu7x-8",
+    "RTX3090",
+    "RTX4090",
+    "RTX5090",
+    "P100",
+    "V100",
     "T4",
     "L4",
+    "A10G",
+    "L40S",
+    "A6000",
     "A100-40GB",
     "A100-80GB",
     "H100",
     "H200",
+    "GH200",
+    "B200",
+    "MI300X",
     "8xA100-80GB",
     "8xH100",
     "Trainium",
     "trn1.2xlarge",
     "trn1.32xlarge",
+    "Trainium2",
+    "trn2.48xlarge",
 ];
 
 /// What `--accelerator` names.
@@ -137,39 +146,48 @@ impl Accelerator {
         Ok(accelerator)
     }
 
-    /// `h100` or `24gib`.
+    /// `h100`, `4090` or `24gib`. What is given by its size is taken for a GPU.
     fn single(name: &str) -> Option<Self> {
-        if let Some(chip) = find(name) {
+        if let Some(chip) = Chip::find(name).filter(|_| !name.starts_with('-')) {
             let (nominal, usable) = (chip.nominal_gib << 30, chip.usable_mib * MIB);
-            let is_gpu = chip.kind == Kind::Gpu;
+            let is_gpu = chip.kind == "gpu";
             return Some(Self { label: chip.label.to_owned(), devices: None, nominal, usable, is_gpu });
         }
-        let size = ["gib", "gb", "g"].iter().find_map(|unit| name.strip_suffix(unit)).unwrap_or(name);
-        let gib = size.trim_end_matches('-').parse::<f64>().ok().filter(|gib| (1e-6..=1e6).contains(gib))?;
+        let (size, most) = without_unit(name).map_or((name, LARGEST_BARE_GIB), |size| (size, 1e6));
+        let gib = size.trim_end_matches('-').parse::<f64>().ok().filter(|gib| (1e-6..=most).contains(gib))?;
         let bytes = (gib * f64::from(1 << 30)) as u64;
-        Some(Self { label: format!("{gib} GiB"), devices: None, nominal: bytes, usable: bytes, is_gpu: false })
+        Some(Self { label: format!("{gib} GiB"), devices: None, nominal: bytes, usable: bytes, is_gpu: true })
     }
 
     /// `v4-32`.
     fn slice(name: &str) -> Option<Self> {
         let (generation, units) = name.rsplit_once('-')?;
-        let Kind::Tpu { units_per_device } = find(generation)?.kind else { return None };
+        let units_per_device = match Chip::find(generation)?.kind {
+            "tpu" => 1,
+            "fused" => 2,
+            _ => return None,
+        };
         let units = count(units).filter(|units| units.is_multiple_of(units_per_device))?;
         Some(Self { devices: Some(units / units_per_device), ..Self::single(generation)? })
     }
 
-    /// `8xh100`, `t4-x2` or `a100:4`.
+    /// `8xh100`, `8-h100`, `t4-x2` or `a100:4`.
     fn counted(name: &str) -> Option<Self> {
         let read = |number: &str, device: &str| {
+            // In `3090x2` it is the card that comes first.
+            Chip::find(number).is_none().then_some(())?;
             Some(Self { devices: Some(count(number.trim_matches('-'))?), ..Self::single(device.trim_matches('-'))? })
         };
-        let before = name.split_once('x').and_then(|(number, device)| read(number, device));
+        let before = ['x', '-']
+            .into_iter()
+            .filter_map(|mark| name.split_once(mark))
+            .find_map(|(number, device)| read(number, device));
         before.or_else(|| name.rsplit_once(['x', ':']).and_then(|(device, number)| read(number, device)))
     }
 }
 
-fn find(name: &str) -> Option<&'static Chip> {
-    CHIPS.iter().find(|chip| chip.names.contains(&name))
+fn without_unit(size: &str) -> Option<&str> {
+    size.strip_suffix("gb").or_else(|| size.strip_suffix('g'))
 }
 
 fn count(text: &str) -> Option<u64> {
@@ -178,10 +196,12 @@ fn count(text: &str) -> Option<u64> {
 
 /// Lower case, words joined by `-`, without makers' names: `NVIDIA A100 80 GB` becomes `a100-80gb`.
 fn normalise(text: &str) -> String {
-    const NOISE: [&str; 9] = ["nvidia", "tesla", "google", "aws", "vm", "sxm", "sxm4", "pcie", "hbm3"];
-    let lower = text.to_lowercase().replace(['×', '*'], "x");
+    const NOISE: &str = "nvidia tesla geforce amd instinct google aws vm sxm sxm2 sxm4 sxm5 pcie oam vf hbm2e hbm3 hbm3e \
+        blackwell server workstation edition generation";
+    let lower = text.to_lowercase().replace(['×', '*'], "x").replace("rtx", " ");
     let parts = lower.split(|c: char| c.is_whitespace() || matches!(c, '-' | '_'));
-    let mut name = words::join(parts.filter(|part| !part.is_empty() && !NOISE.contains(part)), "-");
+    let mut name =
+        words::join(parts.filter(|part| !part.is_empty() && !NOISE.split(' ').any(|noise| noise == *part)), "-");
     for (long, short) in [("-gib", "gb"), ("gib", "gb"), ("-gb", "gb"), ("tpu-v", "v"), ("tpuv", "v"), ("gpu-t", "t")] {
         name = name.replace(long, short);
     }
