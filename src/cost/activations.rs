@@ -122,13 +122,18 @@ impl Activations {
         }
     }
 
+    /// Bytes of the keys and values that generation keeps.
+    pub fn cache(&self, step: &Step) -> u64 {
+        if step.trains { 0 } else { (step.local_batch() as f64 * step.sequence as f64 * self.cached) as u64 }
+    }
+
     /// Bytes of activations and of logits at the step's peak. `free` is what the weights leave of the device.
     pub fn bytes(&self, step: &Step, free: u64) -> (u64, u64) {
         let tokens = step.local_batch() as f64 * step.sequence as f64;
         if !step.trains {
             // One block works at a time, and only the last token of each sequence gets logits.
             let one_block = (self.kept + self.scores * step.sequence as f64) / self.blocks;
-            return ((tokens * (self.cached + one_block)) as u64, (step.local_batch() as f64 * self.logits) as u64);
+            return ((tokens * one_block) as u64, (step.local_batch() as f64 * self.logits) as u64);
         }
         let all_blocks = self.kept + self.scores * step.sequence as f64;
         let (kept, working) = match step.checkpointing {

@@ -72,6 +72,10 @@ impl Memory {
         self.activations.map(|activations| activations.bytes(&self.step, free))
     }
 
+    pub fn cache(&self) -> u64 {
+        self.activations.map_or(0, |activations| activations.cache(&self.step))
+    }
+
     pub fn shares(&self) -> Vec<Share> {
         let (state, share) = (&self.state, |name, bytes, exact| Share { name, bytes, exact });
         let mut shares = vec![share("base", state.base, true), share("adapters", state.adapters, true)];
@@ -82,6 +86,7 @@ impl Memory {
         if let Some((activations, logits)) = self.passing() {
             shares.extend([share("activations", activations, false), share("logits", logits, false)]);
         }
+        shares.extend(Some(share("cache", self.cache(), false)).filter(|share| share.bytes > 0));
         let gathered = if self.step.tokens() >= state.gathers_from { state.gathered } else { 0 };
         shares.push(share("buffers", state.buffers.saturating_add(gathered), false));
         shares

@@ -23,7 +23,8 @@ use crate::run::{Accelerator, Run};
 /// One kind of memory on the fullest device.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Share {
-    /// Its key in JSON: `base`, `adapters`, `scales`, `others`, `gradients`, `optimizer`, `activations`, `logits`, `buffers`.
+    /// Its key in JSON: `base`, `adapters`, `scales`, `others`, `gradients`, `optimizer`, `activations`, `logits`, `cache`,
+    /// `buffers`.
     pub name: &'static str,
     pub bytes: u64,
     /// Counted from shapes, not estimated.

@@ -105,6 +105,9 @@ fn floor(lean: &Memory) -> u64 {
     let is_plain = step.runtime == Runtime::Eager && matches!(step.kernels.loss, Loss::Whole | Loss::Tiled);
     let logits = if step.kernels.loss == Loss::Whole { logits } else { 0 };
     let passing = share(kept.saturating_add(logits), if is_plain { 0.75 } else { 0.5 });
+    // Without a backward pass only the cache is sure to stay, and sliding windows may shorten it in PyTorch.
+    let of_cache = if step.runtime == Runtime::Xla { 1.0 } else { 0.5 };
+    let passing = if step.trains { passing } else { share(lean.cache(), of_cache) };
     // Gradients grow as activations and gathered weights are freed, so only the larger is sure to be there.
     let passing = passing.saturating_add(state.held).max(share(state.gradients, 0.75));
     lean.resident().saturating_add(state.optimizer).saturating_add(passing)

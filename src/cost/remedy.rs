@@ -4,7 +4,7 @@
 
 use super::fit::{self, is_comfortable};
 use super::memory::Memory;
-use super::state::MERGED_COPIES;
+use super::state::{MERGED_COPIES, gathered_units};
 use super::step::{Runtime, has_liger};
 use crate::model::{DType, Framework, Job, Variable};
 use crate::placement::Placement;
@@ -59,8 +59,10 @@ impl Trial<'_> {
 type Change = fn(&mut Trial) -> Option<String>;
 
 /// Those that leave the results of training alone come first.
-const CHANGES: [Change; 9] = [
+const CHANGES: [Change; 11] = [
     take_whole_gpu,
+    reshard,
+    drop_reference,
     spread_weights,
     shrink_batch,
     checkpoint,
@@ -110,6 +112,25 @@ fn take_whole_gpu(trial: &mut Trial) -> Option<String> {
         trial.limit = most;
         let variable = trial.memory.step.fraction_variable;
         format!("let JAX take more of the GPU (`os.environ[\"{variable}\"] = \"0.95\"` before it is imported)")
+    })
+}
+
+fn reshard(trial: &mut Trial) -> Option<String> {
+    let state = &mut trial.memory.state;
+    (state.held > 0).then(|| {
+        (state.held, state.buffers) = (0, gathered_units(trial.placement) + state.storage.unpacked);
+        "free each block after its forward pass (`fsdp_reshard_after_forward: true` in accelerate's config, or \
+         `reshard_after_forward=True` in `fully_shard`)"
+            .to_owned()
+    })
+}
+
+/// A reference of the model's own size is taken to be the same model.
+fn drop_reference(trial: &mut Trial) -> Option<String> {
+    let Memory { step, state, .. } = &mut trial.memory;
+    (step.has_pairs && state.adapters > 0 && state.others > 0 && state.others == state.base).then(|| {
+        state.others = 0;
+        "let the model without its adapter be the reference (`ref_model=None` in the trainer)".to_owned()
     })
 }
 

@@ -141,7 +141,7 @@ fn working_copies(placement: &Placement, step: &Step) -> (u64, u64) {
 }
 
 /// What ZeRO-3 and FSDP hold whole at a time.
-fn gathered_units(placement: &Placement) -> u64 {
+pub(super) fn gathered_units(placement: &Placement) -> u64 {
     #[derive(Clone, Copy, Default)]
     struct Unit {
         bytes: u64,

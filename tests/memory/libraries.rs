@@ -131,3 +131,42 @@ fn unsloth_gives_stacked_experts_the_rank_that_is_asked_for() {
     // As the saved output of `nb/Qwen3_MoE.ipynb` in unslothai/notebooks prints it.
     assert_eq!(check(&[("train.py", script)], "").json["parameters"]["trainable"], 1_285_029_888);
 }
+
+#[test]
+fn generation_keeps_keys_and_values_for_its_whole_length() {
+    let script = "import keras_hub\nmodel = keras_hub.models.GemmaCausalLM.from_preset('gemma_2b_en', dtype='bfloat16')\n\
+                  model.generate(['a'] * 4, max_length=512)\n";
+    let report = check(&[("ask.py", script)], "");
+    let cache = 4 * 512 * 18 * 2 * 256 * 2;
+    assert_eq!((bytes(&report, "cache"), bytes(&report, "low")), (cache, bytes(&report, "weights") + cache));
+}
+
+#[test]
+fn a_needless_reference_and_gathered_blocks_have_remedies_of_their_own() {
+    let reference = "peft_config=LoraConfig(), \
+                     ref_model=AutoModelForCausalLM.from_pretrained('Qwen/Qwen2.5-0.5B', dtype='bfloat16')";
+    let run = |options: &str| train("DPO", ["", "", reference], options);
+    let size = (bytes(&run(""), "high") - QWEN) as f64 / GIB as f64;
+    assert!(fit(&run(&format!("--accelerator {size}GiB")), "remedy").as_str().unwrap().contains("`ref_model=None`"));
+
+    let config = "distributed_type: FSDP\nfsdp_config:\n  fsdp_version: 2\n  fsdp_reshard_after_forward: false\n  \
+                  fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP\n";
+    let run = |config: &str| {
+        check(&[("fsdp.yaml", config)], "--model meta-llama/Llama-3.1-70B --lora-rank 8 --accelerator 8xH100")
+    };
+    assert!(fit(&run(config), "remedy").as_str().unwrap().contains("`fsdp_reshard_after_forward: true`"));
+    assert_eq!(*fit(&run(&config.replace("false", "true")), "verdict"), "fits");
+}
+
+#[test]
+fn a_launch_line_that_asks_for_lora_without_a_rank_is_no_full_fine_tuning() {
+    for (flag, rank) in [("--finetuning_type lora", Some("8")), ("--use_peft", Some("16")), ("--use_lora", None)] {
+        let line = format!("torchrun --nproc_per_node 4 train.py --model_name_or_path Qwen/Qwen3-14B {flag} --bf16\n");
+        let report = check(&[("run.sh", &line)], "--accelerator A100-80GB");
+        assert!(!report.has("out-of-memory"), "{flag}");
+        match rank {
+            Some(rank) => assert_eq!(report.assumption("lora_rank")["value"], rank),
+            None => assert!(report.has("needs-input")),
+        }
+    }
+}

@@ -66,6 +66,7 @@ impl<'a> Shortage<'a> {
         let largest = shares.iter().take(3).map(|share| {
             let name = match share.name {
                 "base" => "weights",
+                "cache" => "the KV cache",
                 "others" => "other models",
                 name => name,
             };

@@ -165,11 +165,12 @@ fn of_object(config: &Value, user: Option<CallId>, trace: &Trace) -> Option<Writ
 fn of_flags(flags: &Arguments) -> Option<Value> {
     let switch = ["use_peft", "use_lora", "use_peft_lora"].iter().find_map(|name| flags.flag(name)).map(|on| on.value);
     let is_full = flags.get("finetuning_type").and_then(Value::as_str).is_some_and(|kind| kind != "lora");
-    let rank = flags.any(&["lora_r", "lora_rank"]).filter(|_| !is_full)?;
+    let rank = &flags.any(&["lora_r", "lora_rank"]).cloned().or_else(|| default_rank(flags)).filter(|_| !is_full)?;
     // Where no switch asks for an adapter, a rank of 0 is how a script is told to use none.
     switch.unwrap_or(rank.as_int().is_none_or(|rank| rank > 0)).then_some(())?;
-    let targets =
-        flags.any(&["lora_target_modules", "lora_target", "lora_targets", "target_modules"]).and_then(targets);
+    let every = flags.get("finetuning_type").map(|kind| Value::str("all", kind.span));
+    let named = flags.any(&["lora_target_modules", "lora_target", "lora_targets", "target_modules"]);
+    let targets = named.or(every.as_ref()).and_then(targets);
     let fields = [
         ("peft_type", Some(Value::str("LORA", rank.span))),
         ("r", Some(rank.clone())),
@@ -177,6 +178,18 @@ fn of_flags(flags: &Arguments) -> Option<Value> {
         ("target_modules", targets),
     ];
     Some(arguments::dict(fields, flags.span))
+}
+
+/// The rank of a line that asks for LoRA and gives none: LLaMA-Factory's, TRL's, or that of a script we do not know.
+fn default_rank(flags: &Arguments) -> Option<Value> {
+    if let Some(kind) = flags.get("finetuning_type").filter(|kind| kind.as_str() == Some("lora")) {
+        return Some(Value::int(8, kind.span));
+    }
+    let switch = ["use_peft", "use_lora", "use_peft_lora"].iter().find_map(|name| flags.flag(name))?;
+    Some(match flags.is_on("use_peft") && flags.get("model_name_or_path").is_some() {
+        true => Value::int(16, switch.span),
+        false => Value::unknown("the script's own default", switch.span),
+    })
 }
 
 /// Names with blanks or commas between them, perhaps as a JSON or Python list; `all-linear`; or a regex.
