@@ -86,7 +86,10 @@ fn only_training_is_costed_as_training() {
 
 #[test]
 fn jaxs_share_of_the_gpu_is_read_from_the_environment() {
-    let share = |report: Checked| report.assumption("XLA_PYTHON_CLIENT_MEM_FRACTION")["value"].clone();
+    let share = |report: Checked| {
+        let is_share = |row: &&serde_json::Value| row["name"].as_str().unwrap().ends_with("CLIENT_MEM_FRACTION");
+        report.list("assumptions").iter().find(is_share).unwrap()["value"].clone()
+    };
     for (lines, expected) in [
         ("os.environ['XLA_PYTHON_CLIENT_MEM_FRACTION'] = str(9 / 10)", "0.9"),
         ("os.environ['XLA_CLIENT_MEM_FRACTION'] = '.98'", "0.98"),

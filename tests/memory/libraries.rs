@@ -11,7 +11,7 @@ fn train(stem: &str, [load, config, trainer]: [&str; 3], options: &str) -> Check
     let script = format!(
         "from transformers import AutoModelForCausalLM, BitsAndBytesConfig, Trainer, TrainingArguments\n\
          from trl import DPOConfig, DPOTrainer, GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer\n\
-         from peft import LoraConfig\n\
+         from peft import LoraConfig, PromptTuningConfig\n\
          model = AutoModelForCausalLM.from_pretrained('Qwen/Qwen2.5-0.5B', dtype='bfloat16', {load})\n\
          {stem}Trainer(model=model, args={config_class}('out', {config}), {trainer}).train()\n"
     );
@@ -169,4 +169,12 @@ fn a_launch_line_that_asks_for_lora_without_a_rank_is_no_full_fine_tuning() {
             None => assert!(report.has("needs-input")),
         }
     }
+}
+
+#[test]
+fn prompt_tuning_trains_only_its_table_and_stays_incomplete() {
+    let config = "peft_config=PromptTuningConfig(task_type='CAUSAL_LM', num_virtual_tokens=4)";
+    let report = train("SFT", ["", "", config], "--accelerator T4");
+    assert_eq!(report.json["parameters"]["trainable"], 4 * 896);
+    assert_eq!(report.json["status"], "incomplete");
 }

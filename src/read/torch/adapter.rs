@@ -4,6 +4,7 @@ use super::catalog;
 use super::changes;
 use super::loading::Inputs;
 use super::lora_config::{Form, Written};
+use super::prompt;
 use super::unsloth::Filter;
 use crate::basis::{Aspects, Basis, Gap};
 use crate::error::Result;
@@ -34,6 +35,8 @@ pub(super) struct Wanted {
     /// `None` when it cannot be worked out.
     config: Option<LoraConfig>,
     filter: Option<Filter>,
+    /// What prompt tuning trains in the place of LoRA.
+    virtual_tokens: Option<u64>,
     /// With all that is known without the model.
     adapter: Adapter,
     /// What reading it assumed and left open.
@@ -77,7 +80,7 @@ impl Wanted {
             .or_else(|| has_options.then(Written::default));
         let is_trained = |call: &Call| call.keyword("is_trainable").is_some_and(|on| on.truth() != Some(false));
         let is_saved = matches!(config, Config::Saved(call) if !is_trained(call));
-        let mut read = None;
+        let (mut read, mut virtual_tokens) = (None, None);
         match (written, config) {
             (Some(written), _) => {
                 if written.form == Form::Call {
@@ -90,6 +93,11 @@ impl Wanted {
                 if inputs.is_made_of_flags(value, "get_peft_config", trace) && !inputs.flags().is_on("use_peft") =>
             {
                 return Ok(None);
+            }
+            (None, Config::Object(value, _)) if let Some(tokens) = prompt::virtual_tokens(value, trace) => {
+                virtual_tokens = Some(tokens);
+                let what = "how prompt tuning meets a plan, a save and the step: only its table of tokens is counted";
+                basis.doubt(Aspects::TRAINING, what, span);
             }
             (None, Config::Object(value, _)) => {
                 let what = match trace.call_of(value).filter(|maker| maker.callee.path.starts_with("peft.")) {
@@ -111,7 +119,7 @@ impl Wanted {
             Config::Keywords(call) if options.lora_targets.is_none() && !has_file => Some(Filter::of(call, &basis)),
             _ => None,
         };
-        Ok(Some(Self { config: read, filter, adapter, basis, span, is_saved }))
+        Ok(Some(Self { config: read, filter, virtual_tokens, adapter, basis, span, is_saved }))
     }
 
     /// Does what `get_peft_model` does to the module at `scope`. Whatever the adapter is, the base ends up frozen.
@@ -134,6 +142,7 @@ impl Wanted {
         }
         if !is_on(model) {
             model.variables.iter_mut().for_each(|variable| variable.trainable = false);
+            self.virtual_tokens.into_iter().for_each(|tokens| prompt::add(tokens, model));
             if !basis.in_doubt().meets(Aspects::TRAINING.and(Aspects::MEMORY)) {
                 basis.doubt(
                     Aspects::MEMORY,

@@ -352,7 +352,7 @@ fn selector_from_option(names: &[String]) -> Selector {
 }
 
 /// A string, or a member of `TaskType`.
-fn task_name(value: &Value) -> Option<Entry> {
+pub(super) fn task_name(value: &Value) -> Option<Entry> {
     let member = || value.as_external()?.path.trim_end_matches(".value").rsplit_once("TaskType.").map(|(_, name)| name);
     let name = value.as_str().map(|name| name.trim_start_matches("TaskType.")).or_else(member)?;
     Some(Entry { text: name.to_owned(), span: Some(value.span) })

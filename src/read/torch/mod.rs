@@ -12,6 +12,7 @@ mod live;
 mod loading;
 mod lora_config;
 mod plugins;
+mod prompt;
 mod purpose;
 mod run;
 mod tensor;
