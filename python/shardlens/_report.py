@@ -63,6 +63,8 @@ class Report:
         self._job = job
         self.data: dict[str, Any] = json.loads(job.check("--format=json"))
         """All of it, as `shardlens check --format json` prints it."""
+        self.status: Literal["passed", "failed", "incomplete"] = self.data["status"]
+        """`incomplete` when an input is needed, or something that bears on the verdict was not understood."""
         self.verdict: str = self.data["verdict"]
         self.findings = _records(Finding, self.data["findings"])
         self.variables = _records(Variable, self.data["variables"])

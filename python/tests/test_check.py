@@ -72,3 +72,15 @@ def test_importing_it_imports_only_the_standard_library():
     )
     imported = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[1], text=True)
     assert imported.split() == ["shardlens"]
+
+
+def test_the_status_tells_an_incomplete_verdict_from_a_pass():
+    script = """
+model = AutoModelForCausalLM.from_pretrained("gpt2")
+Trainer(model, TrainingArguments("out", per_device_train_batch_size=SIZE)).train()
+"""
+    assert shardlens.check(script.replace("SIZE", "4")).status == "passed"
+    report = shardlens.check("import acme" + script.replace("SIZE", "acme.size()"))
+    assert report.status == "incomplete"
+    assert "No errors found" not in report.summary
+    assert shardlens.check(RULES, "gemma_2b_en", mesh=MESH).status == "failed"

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::refusals::Refusal;
+use crate::Status;
+use crate::basis::Gap;
 use crate::basis::Origin;
 use crate::cost::{self, Cost};
 use crate::finding::{self, Code, Severity};
@@ -73,6 +75,15 @@ pub(in crate::web) struct Help {
     pub option: Option<String>,
     /// A value of the right form.
     pub example: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::web) struct Unchecked {
+    pub what: String,
+    pub place: Option<Place>,
+    /// The questions that it leaves open, if any.
+    pub open: String,
+    pub help: Vec<Help>,
 }
 
 impl From<&help::Help> for Help {
@@ -148,7 +159,7 @@ pub(in crate::web) struct Summary {
     pub unlisted: u64,
     pub refusals: Vec<Refusal>,
     pub assumptions: Vec<Assumption>,
-    pub unchecked: Vec<(String, Option<Place>)>,
+    pub unchecked: Vec<Unchecked>,
     pub rules: Vec<Rule>,
     pub plan: Option<Plan>,
     pub step: Option<Step>,
@@ -175,6 +186,11 @@ pub(super) fn summarise(session: &Session) -> Summary {
         value: assumed.value.clone(),
         place: if let Origin::Text(span) = assumed.origin { places.find(Some(span)) } else { None },
     });
+    let unchecked = |gap: &Gap| {
+        let open = words::list(report.left_open(gap).questions(), "and");
+        let help = gap.help.iter().filter(|_| !open.is_empty()).map(Help::from).collect();
+        Unchecked { what: gap.what.clone(), place: places.find(gap.span), open, help }
+    };
     let rules = report.placement.iter().flat_map(|placement| &placement.rules);
     Summary {
         tone,
@@ -183,7 +199,7 @@ pub(super) fn summarise(session: &Session) -> Summary {
         unlisted: report.findings.len().saturating_sub(MOST_FINDINGS) as u64,
         refusals: session.refusals.clone(),
         assumptions: assumptions.collect(),
-        unchecked: report.unchecked.iter().map(|item| (item.what.clone(), places.find(item.span))).collect(),
+        unchecked: report.unchecked.iter().map(unchecked).collect(),
         rules: rules.map(|rule| Rule { place: places.find(rule.span), matches: rule.matches }).collect(),
         plan: report.placement.as_ref().map(|placement| plan(placement, report.cost.as_ref())),
         step: report.cost.as_ref().map(step),
@@ -194,6 +210,9 @@ fn headline(report: &Report) -> (Tone, String) {
     let of = |severity| report.findings.iter().filter(move |finding| finding.severity == severity);
     let (errors, warnings) = (of(Severity::Error).count() as u64, of(Severity::Warning).count() as u64);
     match (errors, warnings) {
+        (0, _) if report.status() == Status::Incomplete => {
+            (Tone::Warning, format!("Incomplete: it cannot tell {}", report.open_questions()))
+        }
         (0, 0) => (Tone::Good, "No errors found".to_owned()),
         (0, _) => (Tone::Warning, format!("No errors, but {}", words::count(warnings, "warning"))),
         _ if of(Severity::Error).all(|finding| finding.code == Code::NEEDS_INPUT) => {

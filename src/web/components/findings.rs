@@ -51,8 +51,16 @@ pub(super) fn Findings(props: &Props) -> Html {
             <section class="unchecked" aria-label="Not checked">
                 <h3>{ sign(Tone::Note) }{ "Not checked" }</h3>
                 <ul>
-                    for (what, at) in &summary.unchecked {
-                        <li>{ sentence(what) }{ " " }{ place(at.as_ref(), dispatch) }</li>
+                    for gap in &summary.unchecked {
+                        <li>
+                            { sentence(&gap.what) }{ " " }{ place(gap.place.as_ref(), dispatch) }
+                            if !gap.open.is_empty() {
+                                { tag("p", "help", &format!("This leaves open {}.", gap.open)) }
+                            }
+                            for help in &gap.help {
+                                <p class="help">{ sentence(&help.text) }{ controls(props, help) }</p>
+                            }
+                        </li>
                     }
                 </ul>
             </section>
