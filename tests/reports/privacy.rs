@@ -155,7 +155,15 @@ fn what_remains_after_fixing_holds_no_secret() {
 
 #[test]
 fn json_never_has_an_edit_that_would_write_a_blank() {
-    let (state, code) = cases().into_iter().find(|(_, code)| code == "load-before-zero").unwrap();
-    let fix = report(&state).finding(&code)["fixes"][0].clone();
-    assert_eq!((&fix["withheld"], &fix["edits"]), (&json!(true), &json!([])));
+    let fix = |folder: &str| {
+        let script = format!(
+            "model = AutoModel.from_pretrained('gpt2')\nzero = 3\nTrainingArguments('{folder}', deepspeed='zero.json')\n"
+        );
+        let zero = r#"{"train_micro_batch_size_per_gpu": "auto", "zero_optimization": {"stage": 3}}"#;
+        crate::common::check(&[("train.py", &script), ("zero.json", zero)], &[]).finding("load-before-zero")["fixes"][0]
+            .clone()
+    };
+    assert!(fix("runs/first")["edits"].to_string().contains("runs/first"));
+    let secret = fix(&format!("hf_{}", "aB3d".repeat(9)));
+    assert_eq!((&secret["withheld"], &secret["edits"]), (&json!(true), &json!([])));
 }

@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::finding::{Finding, Fix, Safety};
 use crate::input::Span;
 use crate::maps::HashSet;
-use crate::report::privacy;
+
 use crate::{Input, Options, Report, input, limits, pipeline};
 
 /// Fills in the `fixes` of each finding.
@@ -62,7 +62,7 @@ pub(crate) fn mend(inputs: &[Input], options: &Options, allowed: Safety) -> Resu
         applied.extend(titles);
     }
     attach(&mut report, &inputs, options);
-    privacy::conceal(&mut report, &inputs, options);
+
     Ok(Mended { inputs, applied, is_at_rest, report })
 }
 

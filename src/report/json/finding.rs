@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::finding::{self, Code, Safety, Severity};
 use crate::help::Help;
-use crate::report::{Locator, Place, Report};
+use crate::report::{Locator, Place, secrets};
 
 #[derive(Serialize)]
 pub(super) struct Finding<'a> {
@@ -32,7 +32,7 @@ struct Fix<'a> {
     safety: Safety,
     weights: Option<u64>,
     edits: Vec<Edit<'a>>,
-    /// Its edits are left out, since they would move a string or comment that the report does not quote.
+    /// Its edits are left out, since they would move what looks like a secret. Like a patch, edits are never blanked.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     withheld: bool,
 }
@@ -40,11 +40,11 @@ struct Fix<'a> {
 #[derive(Serialize)]
 struct Edit<'a> {
     location: Option<Place<'a>>,
-    text: String,
+    text: &'a str,
 }
 
 impl<'a> Finding<'a> {
-    pub fn new(report: &Report, finding: &'a finding::Finding, locator: &Locator<'a>) -> Self {
+    pub fn new(finding: &'a finding::Finding, locator: &Locator<'a>) -> Self {
         let related = finding.related.iter().map(|(span, label)| Related { label, location: locator.place(*span) });
         Self {
             code: finding.code,
@@ -56,17 +56,19 @@ impl<'a> Finding<'a> {
             raises: finding.raises.as_deref(),
             help: finding.help.iter().map(Help::with_flags).collect(),
             variables: &finding.variables,
-            fixes: finding.fixes.iter().map(|fix| Fix::new(report, fix, locator)).collect(),
+            fixes: finding.fixes.iter().map(|fix| Fix::new(fix, locator)).collect(),
         }
     }
 }
 
 impl<'a> Fix<'a> {
-    fn new(report: &Report, fix: &'a finding::Fix, locator: &Locator<'a>) -> Self {
-        let edits = report.discreet_edits(fix);
-        let withheld = edits.is_none();
-        let edits =
-            edits.into_iter().flatten().map(|edit| Edit { location: locator.place(edit.span), text: edit.text });
+    fn new(fix: &'a finding::Fix, locator: &Locator<'a>) -> Self {
+        let withheld = fix.edits.iter().any(|edit| secrets::redact(&edit.text) != edit.text);
+        let edits = fix
+            .edits
+            .iter()
+            .filter(|_| !withheld)
+            .map(|edit| Edit { location: locator.place(edit.span), text: &edit.text });
         Self { title: &fix.title, safety: fix.safety, weights: fix.weights, edits: edits.collect(), withheld }
     }
 }

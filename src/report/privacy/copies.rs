@@ -46,29 +46,4 @@ impl Report {
         let text = &fix.edits[edit].text;
         super::blank(text, in_fix(text, &fix.edits, &self.hidden, &self.sources))
     }
-
-    /// Edits that do what the fix does and hold nothing hidden, by going around it. `None` if it has to move.
-    pub(in crate::report) fn discreet_edits(&self, fix: &Fix) -> Option<Vec<Edit>> {
-        let copies = |text: &str| in_fix(text, &fix.edits, &self.hidden, &self.sources);
-        if fix.edits.iter().all(|edit| copies(&edit.text).is_empty()) {
-            return Some(fix.edits.clone());
-        }
-        let mut edits = Vec::new();
-        for Edit { span, text } in &fix.edits {
-            let mut within = self.hidden.iter().filter(|piece| span.contains(**piece));
-            let (mut start, mut done) = (span.start, 0);
-            for copy in copies(text) {
-                let stays =
-                    within.find(|piece| piece.start >= start && piece.text(&self.sources) == &text[copy.clone()])?;
-                edits.push(Edit {
-                    span: Span { start, end: stays.start, ..*span },
-                    text: text[done..copy.start].into(),
-                });
-                (start, done) = (stays.end, copy.end);
-            }
-            edits.push(Edit { span: Span { start, ..*span }, text: text[done..].into() });
-        }
-        edits.retain(|edit| edit.span.text(&self.sources) != edit.text);
-        Some(edits)
-    }
 }
