@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::help::Help;
-use crate::input::Span;
+use crate::source::Span;
 
 /// The stable name of a kind of finding. Each has a manual page in `checks`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]

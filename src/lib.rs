@@ -17,12 +17,11 @@
 //!
 //! # The pipeline
 //!
-//! 1. **Read** (`input`): each [`Input`] is recognised by its content, giving `Documents`.
-//! 2. **Evaluate** (`python`): scripts are evaluated, never run, giving a `Trace` of library calls.
-//! 3. **Place** (`plan`): the framework's dialect builds the `Model` and lowers the plan to a
-//!    `Placement`.
-//! 4. **Check** (`checks`, `log`, `checkpoint`): whatever is wrong becomes a `Finding`.
-//! 5. **Cost** (`cost`): memory and communication are read off the placement.
+//! 1. **Recognise** (`input`): each [`Input`] is sorted by its content, giving `Documents`.
+//! 2. **Read** (`python`, `read`): scripts are evaluated, never run, and readers fill one `Run` for each plan.
+//! 3. **Place** (`place`): the plan becomes a `Placement` of every variable.
+//! 4. **Cost** (`cost`): memory and communication are read off the placement.
+//! 5. **Check** (`checks`): whatever is wrong becomes a `Finding`.
 //! 6. **Advise** (`advice`): fixes are proposed, applied, checked again, and kept if they work.
 //!
 //! The result is a [`Report`], which `report` renders. These stages touch no DOM, file, clock,
@@ -47,7 +46,7 @@ mod limits;
 mod log;
 mod maps;
 mod model;
-mod options;
+mod numbers;
 mod pattern;
 mod pipeline;
 mod place;
@@ -56,7 +55,7 @@ mod python;
 mod read;
 mod report;
 mod run;
-mod setup;
+mod source;
 mod versions;
 mod words;
 
@@ -68,9 +67,9 @@ mod native;
 mod web;
 
 pub use error::Error;
-pub use input::Input;
-pub use options::Options;
-pub use report::{Report, Status};
+pub use pipeline::{Report, Status};
+pub use run::Options;
+pub use source::Input;
 
 // Entry points for `main.rs`, and no part of the library's interface.
 #[cfg(all(feature = "cli", not(target_arch = "wasm32")))]

@@ -1,38 +1,6 @@
 //! Ceilings on what users can make us do, each far above real use.
 
-use std::fmt;
-
-use crate::error::{Error, Result};
-use crate::words;
-
-/// A named ceiling.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Limit {
-    pub name: &'static str,
-    pub most: u64,
-    pub unit: &'static str,
-}
-
-impl Limit {
-    /// Refuses an `amount` above the ceiling, saying that `what` went past it.
-    pub fn check(&'static self, amount: u64, what: impl fmt::Display) -> Result<()> {
-        if amount > self.most { Err(Error::past(self, what)) } else { Ok(()) }
-    }
-
-    /// The ceiling with its unit.
-    pub fn amount(&self) -> String {
-        match self.unit {
-            "bytes" => words::bytes(self.most),
-            unit => format!("{} {unit}", words::number(self.most)),
-        }
-    }
-}
-
-impl fmt::Display for Limit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} limit of {}", self.name, self.amount())
-    }
-}
+pub(crate) use crate::error::Limit;
 
 macro_rules! limits {
     ($($id:ident: $name:literal, $most:expr, $unit:literal;)*) => {

@@ -1,7 +1,7 @@
 //! What was not understood, and which parts of the verdict that leaves open.
 
 use crate::help::Help;
-use crate::input::Span;
+use crate::source::Span;
 
 /// A set of the things that a verdict speaks of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -7,7 +7,7 @@ use std::fmt::Display;
 
 pub(crate) use gap::{Aspects, Gap};
 
-use crate::input::Span;
+use crate::source::Span;
 use crate::versions::{Change, Library, Version};
 
 /// A value read from the user's text.

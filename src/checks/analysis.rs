@@ -4,11 +4,12 @@ use std::ops::Deref;
 
 use crate::basis::Basis;
 use crate::cost::Cost;
-use crate::input::{Documents, Source, Span};
-use crate::options::Options;
+use crate::input::Documents;
 use crate::place::Placing;
 use crate::placement::Placement;
+use crate::run::Options;
 use crate::run::Run;
+use crate::source::{Source, Span};
 
 /// One run, placed and costed. Through its [`Basis`] a check asks for versions, and says what it could not tell.
 #[derive(Clone, Copy)]

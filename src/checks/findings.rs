@@ -2,7 +2,7 @@
 
 use super::Analysis;
 use crate::finding::{Code, Finding, Severity};
-use crate::input::Source;
+use crate::source::Source;
 
 /// The findings of one run.
 pub(crate) struct Findings<'a> {

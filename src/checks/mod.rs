@@ -7,6 +7,7 @@ pub(crate) mod docs;
 mod findings;
 pub(crate) mod large_replica;
 mod layouts;
+pub(crate) mod log;
 pub(crate) mod lora;
 pub(crate) mod needs_input;
 mod registry;

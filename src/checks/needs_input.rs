@@ -28,11 +28,6 @@ pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
     }
 }
 
-/// `what` could not be worked out because of `value`; `remedy` says how to supply it.
-pub(crate) fn unknown(what: &str, value: &Value, trace: &Trace, remedy: impl Into<Help>) -> Finding {
-    Finding::error(Code::NEEDS_INPUT, format!("{what} depends on {}", trace.cause(value))).at(value.span).help(remedy)
-}
-
 /// Something is absent altogether; `remedy` says how to supply it.
 pub(crate) fn missing(message: impl Into<String>, remedy: impl Into<Help>) -> Finding {
     Finding::error(Code::NEEDS_INPUT, message).help(remedy)

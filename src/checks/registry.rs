@@ -4,7 +4,6 @@ use super::{Analysis, Findings, checkpoint, cost, large_replica, layouts, needs_
 use crate::basis::Aspects;
 use crate::error::Result;
 use crate::finding::Finding;
-use crate::run::Parallelism;
 
 pub(crate) struct Check {
     /// What must be known for its findings to hold. While a gap leaves one of these open, it does not run, and
@@ -29,23 +28,15 @@ pub(crate) use check;
 
 static REGISTRY: &[&[Check]] = &[
     &[check!(Aspects::NONE, syntax_error::check)],
-    &[check!(Aspects::NONE, lowered)],
     super::lora::peft::CHECKS,
     torch::CHECKS,
     layouts::CHECKS,
     &[check!(Aspects::MODEL.and(Aspects::PLACEMENT), large_replica::check)],
-    &[check!(Aspects::NONE, checkpoint::check), check!(Aspects::NONE, crate::log::diagnose)],
+    &[check!(Aspects::NONE, checkpoint::check), check!(Aspects::NONE, super::log::diagnose)],
     cost::CHECKS,
     // Last, since a check may find that it lacks an input.
     &[check!(Aspects::NONE, needs_input::check)],
 ];
-
-fn lowered(analysis: &Analysis, findings: &mut Findings) {
-    findings.extend(analysis.run.early.iter().cloned());
-    if let Parallelism::Lowered(lowered) = &analysis.run.parallelism {
-        findings.extend(lowered.findings.iter().cloned());
-    }
-}
 
 /// Checks one run. `plan` is its place among all runs.
 pub(crate) fn run(analysis: Analysis, plan: usize) -> Result<Vec<Finding>> {

@@ -8,9 +8,9 @@ use serde_json::{Map, Value, json};
 
 use super::{Status, files, print};
 use crate::error::{Error, Result};
-use crate::input::Source;
 use crate::report::privacy::{self, Verdict};
 use crate::report::{json, secrets};
+use crate::source::Source;
 use crate::{Input, Options, Report, pipeline};
 
 /// What a playground opens on.

@@ -10,8 +10,8 @@ use super::{files, inform, print};
 use crate::advice::fixes::{self, Mended};
 use crate::error::Result;
 use crate::finding::Safety;
-use crate::input::Source;
-use crate::report::escape;
+use crate::report::{escape, privacy};
+use crate::source::Source;
 use crate::{Input, Options, Report, pipeline, words};
 
 /// Rewrites the files that fixes change. Returns what remains, and the stream that is left for it.
@@ -21,7 +21,8 @@ pub(super) fn apply<'a>(
     options: &Options,
     allowed: Safety,
 ) -> Result<(Report, Stream)> {
-    let Mended { inputs: mended, applied, is_at_rest, report } = fixes::mend(inputs, options, allowed)?;
+    let Mended { inputs: mended, applied, is_at_rest, mut report } = fixes::mend(inputs, options, allowed)?;
+    privacy::conceal(&mut report, &mended, options);
     let (mut stream, mut changed) = (Stream::Output, Vec::new());
     for ((path, before), after) in paths.zip(inputs).zip(&mended) {
         let Some(content) = after.content() else { continue };

@@ -3,7 +3,8 @@
 use super::lines::Piece;
 use super::statements::Continued;
 use super::variables::Variables;
-use super::{Span, launchers, shell, slurm};
+use super::{launchers, shell, slurm};
+use crate::source::Span;
 
 /// A line for the shell, with its continuation lines joined, its variables expanded and its comments left out.
 #[derive(Clone, Debug, PartialEq)]

@@ -2,14 +2,15 @@
 
 use jsonc_parser::errors::ParseErrorKind;
 
-use super::encoding::NOT_UTF8;
+use super::json;
 use super::lines::Piece;
 use super::tidy::Logical;
-use super::{Span, json};
 use crate::basis::Found;
 use crate::error::Result;
 use crate::limits;
 use crate::python::{Program, SourceMap, Value};
+use crate::source::NOT_UTF8;
+use crate::source::Span;
 
 pub(super) enum Data {
     /// A model's config or a checkpoint's index, in which nothing needs a span.

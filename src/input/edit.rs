@@ -1,8 +1,9 @@
 //! Writes edits back into the user's files, leaving every other byte as it was.
 
-use super::{Input, Source, decode, notebook, splice};
+use super::notebook;
 use crate::error::{Error, Result};
 use crate::finding::Edit;
+use crate::source::{Input, Source, decode, splice};
 
 /// The inputs with `edits` made, in their own encoding and format. Untouched inputs are cloned.
 pub(crate) fn apply(inputs: &[Input], sources: &[Source], edits: &[Edit]) -> Result<Vec<Input>> {

@@ -5,12 +5,12 @@ use jsonc_parser::common::{Range, Ranged};
 use jsonc_parser::errors::ParseErrorKind;
 use jsonc_parser::{CollectOptions, ParseOptions};
 
-use super::Span;
 use super::lines::Piece;
 use crate::basis::Found;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::python::{Kind, Value};
+use crate::source::Span;
 
 const OPTIONS: ParseOptions = ParseOptions {
     allow_comments: true,

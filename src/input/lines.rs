@@ -1,6 +1,6 @@
 //! A part of a source's text that remembers where it lies.
 
-use super::Span;
+use crate::source::Span;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Piece<'a> {

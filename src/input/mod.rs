@@ -3,12 +3,12 @@
 mod commands;
 mod data;
 mod edit;
-mod encoding;
-mod file;
+mod parts;
+
 mod json;
 mod launchers;
 mod lines;
-pub(crate) mod log_line;
+
 pub(crate) mod markdown;
 mod notebook;
 mod pins;
@@ -16,7 +16,7 @@ mod recognise;
 mod releases;
 pub(crate) mod shell;
 mod slurm;
-mod source;
+
 mod statements;
 mod survey;
 mod tidy;
@@ -27,14 +27,13 @@ mod yaml;
 
 pub(crate) use commands::{Command, runs_its_arguments};
 pub(crate) use edit::apply;
-pub(crate) use encoding::{decode, splice};
-pub use file::Input;
+
 pub(crate) use launchers::Launcher;
 pub(crate) use lines::Piece;
 pub(crate) use notebook::edit_source;
 pub(crate) use pins::pins;
 use recognise::Reader;
-pub(crate) use source::{Cell, Source, Span};
+
 use unused::{Reason, Unused};
 
 use crate::Options;
@@ -43,6 +42,7 @@ use crate::checkpoint::{self, Checkpoint};
 use crate::error::{Error, Result};
 use crate::model::ModelSource;
 use crate::python::{Program, Value};
+use crate::source::{Input, Source, Span};
 
 /// The inputs, sorted by what they are.
 #[derive(Debug, Default)]

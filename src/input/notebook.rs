@@ -8,9 +8,11 @@ use jsonc_parser::{Scanner, ScannerOptions};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Cell, Signs, log_line};
+use super::Signs;
 use crate::error::{Error, Result};
+use crate::log;
 use crate::maps::HashMap;
+use crate::source::Cell;
 
 #[derive(Deserialize)]
 struct Notebook<'a> {
@@ -77,7 +79,7 @@ const SHARDING_WORDS: [&str; 12] = [
 
 /// The outputs of a cell that show a failure to do with sharding, as logs.
 fn failures(outputs: &[Output], signs: &Signs) -> Vec<String> {
-    let plain = |text: String| text.split_inclusive('\n').map(log_line::decolour).collect::<String>();
+    let plain = |text: String| text.split_inclusive('\n').map(log::decolour).collect::<String>();
     let streams = || outputs.iter().filter_map(|output| output.text).map(RawValue::get);
     // A launcher's errors are printed, not raised.
     let printed = streams()
@@ -148,8 +150,8 @@ pub(super) fn read(json: &str, signs: &Signs) -> Result<Option<(String, Vec<Cell
 pub(crate) fn edit_source<'a>(old: &str, edits: impl Iterator<Item = (Range<usize>, &'a str)>) -> Result<String> {
     // The mark keeps one that the code itself starts with from being taken for the encoding's.
     let marked = format!("\u{feff}{}", Text::read(old, "").unwrap_or_default());
-    let edited = super::splice(marked.as_bytes(), edits)?;
-    let code = super::decode(&edited);
+    let edited = crate::source::splice(marked.as_bytes(), edits)?;
+    let code = crate::source::decode(&edited);
     let written: Vec<&RawValue> = serde_json::from_str(old).unwrap_or_default();
     let spelling: HashMap<_, _> =
         written.iter().filter_map(|line| Some((Text::read(line.get(), "")?, line.get()))).collect();

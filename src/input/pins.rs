@@ -1,7 +1,8 @@
 //! The library versions that pip lines ask for.
 
-use super::{Command, Source, Span, releases};
+use super::{Command, releases};
 use crate::basis::Found;
+use crate::source::{Source, Span};
 use crate::versions::{Library, Version};
 
 /// One condition of a requirement, such as `<3.14` or `==3.13.*`.

@@ -1,7 +1,8 @@
 //! Splits a command into words as the shell does, each with its place in the text.
 
-use super::{Command, Span};
+use super::Command;
 use crate::basis::Found;
+use crate::source::Span;
 
 pub(crate) type Word = Found<String>;
 

@@ -1,8 +1,9 @@
 //! Tells code from the traceback that was pasted with it.
 
+use super::Signs;
 use super::lines::Piece;
 use super::statements::Continued;
-use super::{Signs, log_line};
+use crate::log;
 
 fn opens_traceback(line: &str) -> bool {
     line.contains("Traceback (most recent call last)") && !line.contains(['"', '\'', '#'])
@@ -31,7 +32,7 @@ pub(super) fn is_assignment(line: &str) -> bool {
 
 /// Scripts indent the text that they quote, or assign it.
 fn is_crash(line: &str) -> bool {
-    !line.starts_with([' ', '\t']) && log_line::is_crash(line.trim_end())
+    !line.starts_with([' ', '\t']) && log::is_crash(line.trim_end())
 }
 
 /// An import or assignment at the margin. Tracebacks indent the code that they quote.

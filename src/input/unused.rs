@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::lines::Piece;
-use super::{Source, Span, markdown};
+use super::markdown;
 use crate::basis::{Aspects, Gap};
+use crate::source::{Source, Span};
 use crate::words;
 
 /// How many places one note names.

@@ -11,7 +11,7 @@ mod variable;
 
 pub(crate) use dtype::{DType, Quantization};
 pub(crate) use source::ModelSource;
-pub(crate) use variable::{Job, Layer, LayerKind, Part, Role, Variable, elements, gcd, split_path, times};
+pub(crate) use variable::{Job, Layer, LayerKind, Part, Role, Variable, elements, split_path, times};
 
 use crate::error::Result;
 use crate::limits;

@@ -1,6 +1,6 @@
 //! Where a model that is given apart from the plan comes from.
 
-use crate::input::Span;
+use crate::source::Span;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum ModelSource {

@@ -113,10 +113,6 @@ pub(crate) fn times(a: u64, b: u64) -> u64 {
     if (a | b) >> 32 == 0 { a * b } else { a.saturating_mul(b) }
 }
 
-pub(crate) fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
-}
-
 /// The path of the layer above, and the last part.
 pub(crate) fn split_path(path: &str) -> (&str, &str) {
     let last = path.bytes().rposition(|byte| byte == b'/' || byte == b'.');

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::array::{Array, sizes};
 use super::backend::{Backend, Multiplication};
 use super::collectives::Exchange;
-use super::moves::{Held, Moves, Run};
+use super::moves::{Held, Moves, Stretch};
 use crate::cost::communication::cut::{Digit, extent, position};
 use crate::cost::communication::program::{End, Id, Operation, Product, Program, Step, Tensor};
 use crate::error::Result;
@@ -134,11 +134,13 @@ impl<'a, B: Backend> Cluster<'a, B> {
             }
             Operation::Slice(from, dimension) => (from, overlap((source(from), device), (result, device), *dimension)),
             Operation::Lookup(from) => {
-                let links = self.ids.iter().enumerate().map(|(token, row)| Run { from: *row, to: token, length: 1 });
+                let links =
+                    self.ids.iter().enumerate().map(|(token, row)| Stretch { from: *row, to: token, length: 1 });
                 (from, linked((source(from), device), (result, device), 0, links))
             }
             Operation::Scatter(from) => {
-                let links = self.ids.iter().enumerate().map(|(token, row)| Run { from: token, to: *row, length: 1 });
+                let links =
+                    self.ids.iter().enumerate().map(|(token, row)| Stretch { from: token, to: *row, length: 1 });
                 (from, linked((source(from), device), (result, device), 0, links))
             }
             Operation::Meet(from, blocks) => (from, meeting(source(from), result, *blocks as usize, device)),
@@ -167,11 +169,16 @@ impl<'a, B: Backend> Cluster<'a, B> {
 
 /// What two shards have in common, when they are cut alike in all dimensions but one.
 pub(super) fn overlap(from: (&Tensor, u64), to: (&Tensor, u64), dimension: usize) -> Moves {
-    linked(from, to, dimension, [Run { from: 0, to: 0, length: from.0.dimensions[dimension].size as usize }])
+    linked(from, to, dimension, [Stretch { from: 0, to: 0, length: from.0.dimensions[dimension].size as usize }])
 }
 
 /// Follows links between the indices of one dimension.
-fn linked(from: (&Tensor, u64), to: (&Tensor, u64), dimension: usize, links: impl IntoIterator<Item = Run>) -> Moves {
+fn linked(
+    from: (&Tensor, u64),
+    to: (&Tensor, u64),
+    dimension: usize,
+    links: impl IntoIterator<Item = Stretch>,
+) -> Moves {
     let held = |(tensor, device): (&Tensor, u64)| Held::new(&tensor.dimensions[dimension..=dimension], device);
     let shape = from.0.shard_shape(from.1);
     let around = (elements(&shape[..dimension]) as usize, elements(&shape[dimension + 1..]) as usize);
@@ -183,7 +190,7 @@ fn meeting(from: &Tensor, to: &Tensor, blocks: usize, device: u64) -> Moves {
     let (source, target) = (block(from), block(to));
     let (short, long) = (source.min(target), source.max(target));
     let links = (0..blocks).flat_map(|index| {
-        (0..long).step_by(short).map(move |offset| Run {
+        (0..long).step_by(short).map(move |offset| Stretch {
             from: index * source + offset % source,
             to: index * target + offset % target,
             length: short.min(long - offset),

@@ -6,7 +6,7 @@ use crate::cost::communication::program::Dimension;
 
 /// `length` consecutive elements that go from one place to another.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Run {
+pub(crate) struct Stretch {
     pub from: usize,
     pub to: usize,
     pub length: usize,
@@ -18,13 +18,13 @@ pub(crate) struct Moves {
     pub rows: usize,
     pub from_width: usize,
     pub to_width: usize,
-    pub runs: Vec<Run>,
+    pub runs: Vec<Stretch>,
 }
 
 impl Moves {
     /// The first `length` elements, each to its own place.
     pub(super) fn straight(length: usize) -> Self {
-        Self { rows: 1, from_width: length, to_width: length, runs: vec![Run { from: 0, to: 0, length }] }
+        Self { rows: 1, from_width: length, to_width: length, runs: vec![Stretch { from: 0, to: 0, length }] }
     }
 
     /// The parts of `links`, which are in the whole tensors' indices, that both sides hold. Each index stands for
@@ -32,9 +32,9 @@ impl Moves {
     pub(super) fn between(
         (from, to): (&Held, &Held),
         (rows, inner): (usize, usize),
-        links: impl IntoIterator<Item = Run>,
+        links: impl IntoIterator<Item = Stretch>,
     ) -> Self {
-        let mut runs: Vec<Run> = Vec::new();
+        let mut runs: Vec<Stretch> = Vec::new();
         for link in links {
             for source in from.parts(link.from..link.from + link.length) {
                 let start = link.to + (source.from - link.from);
@@ -45,7 +45,7 @@ impl Moves {
                         Some(last) if last.from + last.length == from && last.to + last.length == to => {
                             last.length += length;
                         }
-                        _ => runs.push(Run { from, to, length }),
+                        _ => runs.push(Stretch { from, to, length }),
                     }
                 }
             }
@@ -59,19 +59,19 @@ impl Moves {
 }
 
 /// What one device holds of some dimensions taken as one: runs from the whole's indices to the shard's, in order.
-pub(super) struct Held(Vec<Run>);
+pub(super) struct Held(Vec<Stretch>);
 
 impl Held {
     pub fn new(dimensions: &[Dimension], device: u64) -> Self {
-        let mut runs = vec![Run { from: 0, to: 0, length: 1 }];
+        let mut runs = vec![Stretch { from: 0, to: 0, length: 1 }];
         for dimension in dimensions {
             let size = dimension.size as usize;
             runs = if dimension.cut.is_whole() {
-                runs.iter().map(|run| Run { from: run.from * size, to: 0, length: run.length * size }).collect()
+                runs.iter().map(|run| Stretch { from: run.from * size, to: 0, length: run.length * size }).collect()
             } else {
                 let ranges: Vec<_> = dimension.cut.ranges(dimension.size, device).filter(|r| !r.is_empty()).collect();
                 let within = |index: usize| {
-                    let run = move |range: &Range<u64>| Run {
+                    let run = move |range: &Range<u64>| Stretch {
                         from: index * size + range.start as usize,
                         to: 0,
                         length: (range.end - range.start) as usize,
@@ -98,11 +98,11 @@ impl Held {
     }
 
     /// What it holds of a range of the whole.
-    fn parts(&self, range: Range<usize>) -> impl Iterator<Item = Run> {
+    fn parts(&self, range: Range<usize>) -> impl Iterator<Item = Stretch> {
         let first = self.0.partition_point(|run| run.from + run.length <= range.start);
         self.0[first..].iter().take_while(move |run| run.from < range.end).map(move |run| {
             let from = run.from.max(range.start);
-            Run { from, to: run.to + (from - run.from), length: (run.from + run.length).min(range.end) - from }
+            Stretch { from, to: run.to + (from - run.from), length: (run.from + run.length).min(range.end) - from }
         })
     }
 }

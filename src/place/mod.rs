@@ -38,8 +38,5 @@ pub(crate) fn place(run: &Run) -> Result<Placing<'_>> {
         }
         Parallelism::Keras(keras) => layouts::keras::place(run, keras)?,
         Parallelism::Jax(jax) => layouts::jax::place(run, jax)?,
-        Parallelism::Lowered(lowered) => {
-            Placing { placement: lowered.placement.clone(), written: lowered.written.clone(), ..Placing::default() }
-        }
     })
 }

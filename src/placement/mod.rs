@@ -12,9 +12,9 @@ pub(crate) use fault::Fault;
 pub(crate) use layout::{Layout, Split, Tiling};
 pub(crate) use mesh::{Axis, Mesh};
 
-use crate::input::Span;
 use crate::maps::HashMap;
 use crate::model::{Framework, Model, Variable};
+use crate::source::Span;
 
 /// The language that the plan was written in. It labels things; costs and numerics read the other fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,9 +1,9 @@
 //! Partition specs as JAX judges them, which is also how Keras's are judged.
 
-use crate::input::Span;
 use crate::maps::HashSet;
 use crate::model::elements;
 use crate::placement::{Fault, Layout, Mesh};
+use crate::source::Span;
 
 /// For each dimension, the mesh axes that it is split over.
 pub(crate) type Spec = Vec<Vec<String>>;

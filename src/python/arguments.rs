@@ -9,7 +9,7 @@ use super::command_line::typed;
 use super::effort::long_list;
 use super::machine::{Machine, Outcome};
 use super::scope::{Function, Scope};
-use crate::input::Span;
+use crate::source::Span;
 use crate::words;
 
 #[derive(Clone, Default)]

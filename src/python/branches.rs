@@ -7,8 +7,8 @@ use ruff_python_ast::{ElifElseClause, Expr, Stmt};
 use super::machine::{Flow, Machine, Outcome, Stop};
 use super::scope::Scope;
 use super::{Doubt, DoubtKind, Kind, Outline, Value, ranks};
-use crate::input::Span;
 use crate::maps::{HashSet, IndexMap};
+use crate::source::Span;
 
 /// Names by their scope's address, each with that scope and a value.
 type Writes = IndexMap<(usize, Rc<str>), (Rc<Scope>, Option<Value>)>;

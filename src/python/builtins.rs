@@ -11,7 +11,7 @@ use super::machine::{Flow, Machine, Outcome, boolean, none};
 use super::operators::order;
 use super::parse::{BROKEN, SET_ENVIRONMENT};
 use super::{Kind, Value, containers};
-use crate::input::Span;
+use crate::source::Span;
 
 /// The built-ins that give an unknown value, not a library call, when we cannot follow them.
 const NAMES: &[&str] = &[

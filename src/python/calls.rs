@@ -11,8 +11,8 @@ use super::machine::{Flow, Frame, Machine, Outcome, Stop, catches, none};
 use super::scope::{Binding, Body, Function};
 use super::statements::last_name;
 use super::{Call, External, Kind, Reply, Value};
-use crate::input::Span;
 use crate::limits;
+use crate::source::Span;
 
 /// What recording a call costs, in steps: about its share of memory.
 const CALL_COST: usize = 8;

@@ -10,7 +10,7 @@ use super::scope::{Binding, Function, Object, Sort};
 use super::statements::last_name;
 use super::trace::Instance;
 use super::{Kind, Value};
-use crate::input::Span;
+use crate::source::Span;
 use crate::{limits, words};
 
 /// The attribute under which an object keeps what the call of its library base returned.

@@ -6,7 +6,7 @@ use super::arguments::Arguments;
 use super::machine::{Machine, Outcome, boolean};
 use super::scope::{Function, Object, Sort};
 use super::{External, Kind, Value};
-use crate::input::Span;
+use crate::source::Span;
 use crate::words;
 
 /// Text given from outside, as the number or constant that it spells.

@@ -7,7 +7,7 @@ use super::effort::long_list;
 use super::machine::{Machine, Outcome, none};
 use super::operators::like;
 use super::{Dict, External, Kind, Value};
-use crate::input::Span;
+use crate::source::Span;
 
 /// A list without repeats, which stands for a set.
 pub(super) fn set(items: Vec<Value>, span: Span) -> Value {

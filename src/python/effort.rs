@@ -2,7 +2,7 @@
 
 use super::machine::{Machine, Outcome, Stop};
 use super::{Kind, Value};
-use crate::input::Span;
+use crate::source::Span;
 
 /// The effort that any loop gets before it is judged.
 const GLANCE: u64 = 3_000;

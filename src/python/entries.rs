@@ -8,7 +8,7 @@ use super::arguments::Arguments;
 use super::machine::{Machine, Outcome, none};
 use super::scope::{Body, Function};
 use super::{External, Kind, Value};
-use crate::input::Span;
+use crate::source::Span;
 
 /// Functions that call what they are given with the command line's flags as its arguments.
 const COMMAND_RUNNERS: [&str; 7] = [

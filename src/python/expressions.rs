@@ -8,7 +8,7 @@ use super::command_line::typed;
 use super::effort::or_unknown;
 use super::machine::{Flow, Machine, Outcome, boolean, none};
 use super::{Kind, Value, parse};
-use crate::input::Span;
+use crate::source::Span;
 
 impl Machine<'_> {
     pub fn expression(&mut self, expression: &Expr) -> Outcome {

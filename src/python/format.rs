@@ -5,7 +5,7 @@ use ruff_python_ast::{self as ast, ConversionFlag, FStringPart, InterpolatedStri
 use super::arguments::Arguments;
 use super::machine::{Machine, Outcome};
 use super::{Kind, Value};
-use crate::input::Span;
+use crate::source::Span;
 
 /// What `str()` would say.
 pub(super) fn display(value: &Value) -> Option<String> {

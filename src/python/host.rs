@@ -2,7 +2,7 @@
 
 use super::{Call, CallId, External, Import, Store, Trace, Value};
 use crate::error::Result;
-use crate::input::Span;
+use crate::source::Span;
 
 /// What a library call comes to.
 pub(crate) enum Reply {

@@ -9,7 +9,7 @@ use super::machine::{Machine, Outcome};
 use super::project::{File, ModulePath, dotted};
 use super::scope::{Object, Scope, Sort};
 use super::{Import, Kind, Value};
-use crate::input::Span;
+use crate::source::Span;
 
 impl Machine<'_> {
     pub fn import(&mut self, statement: &ast::StmtImport) -> Outcome<()> {

@@ -10,9 +10,9 @@ use super::project::ModulePath;
 use super::scope::{Function, Object, Scope};
 use super::{Broken, Doubt, External, Host, Kind, Project, SourceMap, Surroundings, Trace, Value};
 use crate::error::Error;
-use crate::input::Span;
 use crate::limits;
 use crate::maps::{HashMap, HashSet, IndexMap};
+use crate::source::Span;
 
 /// How deep expressions, blocks and calls may go together. It bounds our own stack.
 const DEEPEST: usize = 500;

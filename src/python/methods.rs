@@ -6,7 +6,7 @@ use super::effort::long_list;
 use super::machine::{Machine, Outcome, none};
 use super::scope::Sort;
 use super::{Kind, Value};
-use crate::input::Span;
+use crate::source::Span;
 
 /// Whether a set takes two known values for one.
 fn is_same(a: &Value, b: &Value) -> bool {

@@ -8,7 +8,7 @@ use ruff_python_ast::{CmpOp, Operator};
 use super::branches::address;
 use super::machine::{Machine, Outcome, Stop};
 use super::{Kind, Value};
-use crate::input::Span;
+use crate::source::Span;
 
 /// How deep in expressions, calls and the values themselves two values are still compared.
 const DEEPEST_COMPARISON: usize = 400;

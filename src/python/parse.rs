@@ -9,8 +9,8 @@ use ruff_text_size::{Ranged, TextRange};
 
 use super::{Kind, Value};
 use crate::error::Result;
-use crate::input::Span;
 use crate::limits;
+use crate::source::Span;
 
 /// `__broken__(n)` stands for the [`Broken`] statement that starts at offset `n`.
 pub(crate) const BROKEN: &str = "__broken__";

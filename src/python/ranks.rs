@@ -5,7 +5,7 @@
 
 use super::machine::{Machine, Outcome};
 use super::{DoubtKind, Value};
-use crate::input::Span;
+use crate::source::Span;
 
 impl Machine<'_> {
     /// The result of `operation` on each rank, if an operand differs between ranks and the others are known.

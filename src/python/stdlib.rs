@@ -8,7 +8,7 @@ use super::command_line::typed;
 use super::machine::{Machine, Outcome, none};
 use super::scope::Sort;
 use super::{Export, External, Kind, Value};
-use crate::input::Span;
+use crate::source::Span;
 use crate::words;
 
 impl Machine<'_> {
@@ -79,7 +79,7 @@ impl Machine<'_> {
                 None => None,
             },
             ("math", "gcd", [a, b]) => {
-                a.as_u64().zip(b.as_u64()).map(|(a, b)| Value::int(crate::model::gcd(a, b).cast_signed(), span))
+                a.as_u64().zip(b.as_u64()).map(|(a, b)| Value::int(crate::numbers::gcd(a, b).cast_signed(), span))
             }
             ("math", _, [value]) => value.as_f64().and_then(|number| match name {
                 "ceil" => whole(number.ceil(), span),

@@ -3,7 +3,7 @@
 use super::arguments::Arguments;
 use super::machine::{Machine, Outcome, boolean};
 use super::{Kind, Value};
-use crate::input::Span;
+use crate::source::Span;
 
 impl Machine<'_> {
     /// `None` for a method that we do not follow, or one with an unknown argument.

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use super::heap::Heap;
 use super::{Broken, External, Outline, Value};
-use crate::input::Span;
 use crate::maps::{HashMap, IndexMap, IndexSet};
+use crate::source::Span;
 
 /// Index into [`Trace::calls`], and so also a point in time.
 pub(crate) type CallId = usize;

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use super::CallId;
 use super::scope::{Function, Object};
-use crate::input::Span;
 use crate::maps::IndexMap;
+use crate::source::Span;
 use crate::{limits, words};
 
 #[derive(Clone, Debug)]

@@ -4,12 +4,12 @@ use super::job::Job;
 use super::torch;
 use crate::basis::{Basis, Origin};
 use crate::error::{Error, Result};
-use crate::input::Span;
+use crate::limits;
 use crate::maps::HashSet;
-use crate::options::Options;
 use crate::python::{Kind, Trace, Value};
 use crate::run::Fact;
-use crate::{cost, limits};
+use crate::run::Options;
+use crate::source::Span;
 
 /// What a notebook on a TPU or a GPU node most often has.
 const USUAL: u64 = 8;

@@ -3,7 +3,7 @@
 use super::facts;
 use super::settings::Settings;
 use crate::basis::Origin;
-use crate::input::Span;
+use crate::source::Span;
 use crate::python::{Export, Trace, Value};
 use crate::run::{Fact, Fraction, MEMORY_FRACTIONS, Unknown};
 

@@ -2,11 +2,11 @@
 
 use crate::basis::{Basis, Origin};
 use crate::error::Result;
-use crate::input::Source;
 use crate::model::{DType, Framework, Model, ModelSource, keras, listing, torch};
-use crate::options::Options;
+use crate::run::Options;
 use crate::run::Setting;
 use crate::run::setting::DTYPE;
+use crate::source::Source;
 
 /// Builds the base model. `wanted` is the plan's framework, which decides what a Hub id means.
 pub(super) fn load(

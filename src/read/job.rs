@@ -3,9 +3,10 @@
 use super::launch::{self, Flag, Launch};
 use crate::basis::Gap;
 use crate::checkpoint::Checkpoint;
-use crate::input::{Documents, Launcher, Source, Span};
+use crate::input::{Documents, Launcher};
 use crate::model::ModelSource;
 use crate::python::{Project, Value, path_parts};
+use crate::source::{Source, Span};
 
 /// What all jobs share.
 pub(crate) struct Workspace<'a> {
@@ -51,6 +52,12 @@ impl<'a> Workspace<'a> {
         self.sources.get(file as usize).map_or("", |source| &source.name)
     }
 
+    /// The name under which a pasted cell saves itself.
+    fn written_as(&self, file: u32) -> Option<&'a str> {
+        let source = self.sources.get(file as usize).filter(|source| source.cells.is_empty())?;
+        source.text.trim_start().lines().next()?.strip_prefix("%%writefile ").map(str::trim)
+    }
+
     /// Whether it lies in a folder that was given, and was not named itself.
     pub fn is_found(&self, file: u32) -> bool {
         self.documents.found_files.contains(&file)
@@ -61,7 +68,7 @@ impl<'a> Workspace<'a> {
     pub fn named(&self, path: &str, from: u32, files: &[u32]) -> Vec<u32> {
         let (written, from) = (path_parts(path), path_parts(self.name(from)));
         let likeness = |file: u32| {
-            let given = path_parts(self.name(file));
+            let given = path_parts(self.written_as(file).unwrap_or(self.name(file)));
             let end = written.iter().rev().zip(given.iter().rev()).take_while(|(a, b)| a == b).count();
             let start = from.iter().zip(&given).take_while(|(a, b)| a == b).count();
             (end > 0).then_some((end, start, std::cmp::Reverse(given.len())))

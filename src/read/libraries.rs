@@ -6,10 +6,10 @@ use super::settings::Settings;
 use super::{Devices, jax, keras, ranks, torch};
 use crate::basis::Basis;
 use crate::error::Result;
-use crate::input::Span;
-use crate::options::Options;
 use crate::python::{Call, CallId, External, Host, Reply, Store, Trace, Value};
 use crate::run::Fact;
+use crate::run::Options;
+use crate::source::Span;
 use crate::versions::Library;
 
 /// The packages that we follow.

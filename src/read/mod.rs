@@ -29,12 +29,13 @@ use settings::Settings;
 use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::Result;
 use crate::help::Ask;
-use crate::input::{self, Documents, Source, Span};
+use crate::input::{self, Documents};
 use crate::maps::HashSet;
 use crate::model::Framework;
-use crate::options::Options;
 use crate::python::Value;
+use crate::run::Options;
 use crate::run::Run;
+use crate::source::{Source, Span};
 
 /// Whether a whole-file literal is a plan or a training config.
 pub(crate) fn recognise_data(data: &Value) -> bool {

@@ -1,7 +1,7 @@
 //! The calls, attributes and environment variables that differ between the processes of a run.
 
-use crate::input::Span;
 use crate::python::{Call, Kind, Value};
+use crate::source::Span;
 
 /// Attributes, and methods without arguments, that give a process's number.
 const NUMBERS: [&str; 6] =

@@ -8,8 +8,8 @@ use super::{jax, keras, torch};
 use crate::basis::Basis;
 use crate::error::Result;
 use crate::model::Framework;
-use crate::options::Options;
 use crate::python::{self, Trace, Value};
+use crate::run::Options;
 
 /// A script once evaluated, with what its library calls built.
 pub(super) struct Script {

@@ -3,9 +3,9 @@
 use super::job::Job;
 use super::launch::{Flag, Launch, plain};
 use crate::basis::{Basis, Origin};
-use crate::input::Span;
-use crate::options::Options;
 use crate::python::{Kind, Trace, Value};
+use crate::run::Options;
+use crate::source::Span;
 
 /// The flags by which scripts take the path of a DeepSpeed config.
 const CONFIG_FLAGS: [&str; 6] =

@@ -46,7 +46,7 @@ pub(super) fn invalid_code(job: &Job, trace: &Trace, has_framework: bool) -> Vec
         trace.broken.iter().take(1000).map(|(it, subject)| (it.span, &it.message, sets_rules(it, subject.as_ref())));
     let programs = trace.files.iter().filter_map(|file| project.file(*file)).flat_map(|file| &file.programs);
     let rest = programs.filter_map(|program| program.error.as_ref()).map(|(span, message)| (*span, message, false));
-    let invalid = |(span, reason, sets_rules): (crate::input::Span, &String, bool)| {
+    let invalid = |(span, reason, sets_rules): (crate::source::Span, &String, bool)| {
         let code = span.source(sources).map_or("", |source| source.lines(span).text(sources));
         let is_of_plan = |name: &&str| PLAN_CALLS.contains(name) || SET_UP.split(' ').any(|known| known == *name);
         let bears_on_plan = sets_rules || python::names_in(code.trim_start()).iter().any(is_of_plan);

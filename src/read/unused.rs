@@ -3,10 +3,10 @@
 use super::job::{Job, Workspace};
 use super::libraries::PACKAGES;
 use crate::basis::{Aspects, Gap};
-use crate::input::Span;
 use crate::maps::HashSet;
 use crate::python::{Trace, Value};
 use crate::run::Run;
+use crate::source::Span;
 use crate::versions::Library;
 use crate::words;
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::privacy::{BLANK, blank};
 use super::{Locator, Place, Report};
 use crate::finding::Fix;
-use crate::input::{Source, Span};
+use crate::source::{Source, Span};
 use crate::words;
 
 /// The most bytes shown of a line on either side of a span, as minified JSON is one long line.

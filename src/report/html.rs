@@ -1,12 +1,12 @@
 //! The report as one static page, with no script and no outside request.
 
-use super::Status;
 use super::charts::{self, Chart};
 use super::escape;
 use super::excerpt::{self, Excerpt};
 use super::secrets::redact;
 use super::sections::{self, Column, Section, Table, Tone};
 use super::{Locator, Report, wording};
+use crate::Status;
 use crate::finding::{Finding, Fix};
 use crate::words;
 

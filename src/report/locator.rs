@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::basis::Origin;
-use crate::input::{Source, Span};
+use crate::source::{Source, Span};
 
 /// Lines and columns count from 1, within the cell if there is one. Columns count characters.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -1,4 +1,4 @@
-//! The result of a check, and its renderings.
+//! The renderings of a report.
 
 pub(crate) mod charts;
 pub(crate) mod escape;
@@ -10,56 +10,19 @@ pub(crate) mod markdown;
 pub(crate) mod privacy;
 pub(crate) mod secrets;
 mod sections;
-mod status;
+
 #[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
 pub(crate) mod terminal;
 mod wording;
 
 pub(crate) use locator::{Locator, Place};
-pub use status::Status;
 
-use crate::basis::{Assumption, Gap};
-use crate::cost::Cost;
-use crate::cost::communication::Traffic;
-use crate::finding::Finding;
-use crate::input::{Source, Span};
-use crate::placement::Placement;
-
-/// Everything that a check found.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Report {
-    /// One for each input, in order.
-    pub(crate) sources: Vec<Source>,
-    /// `None` when there is no model: a log or checkpoint alone, or a plan that names none.
-    pub(crate) placement: Option<Placement>,
-    pub(crate) cost: Option<Cost>,
-
-    /// The worst first, then in the order of the text.
-    pub(crate) findings: Vec<Finding>,
-    pub(crate) assumptions: Vec<Assumption>,
-    pub(crate) unchecked: Vec<Gap>,
-    /// For each rule of a Keras or JAX placement, where its parts are written.
-    pub(crate) written: Vec<crate::placement::spec::Written>,
-    /// The steps that evaluating the scripts took, which tells what checking them again would cost.
-    pub(crate) steps: u64,
-    /// The text that excerpts blank, rising. [`privacy::conceal`] fills it in, before a report is shown.
-    pub(crate) hidden: Vec<Span>,
-}
+use crate::Report;
 
 impl Report {
-    /// Whether any finding is an error.
-    pub fn has_errors(&self) -> bool {
-        self.findings.iter().any(Finding::is_error)
-    }
-
     /// The report as `shardlens check --format json` prints it.
     pub fn to_json(&self) -> String {
         json::write(&json::Document::new(self))
-    }
-
-    /// The communication of one step.
-    pub(crate) fn traffic(&self) -> Vec<Traffic> {
-        self.cost.iter().zip(&self.placement).flat_map(|(cost, placement)| cost.traffic(placement)).collect()
     }
 
     /// The report for a bug tracker.

@@ -1,7 +1,8 @@
 //! The sentences about findings that every format shares.
 
+use super::Locator;
 use super::Report;
-use super::{Locator, Status};
+use crate::Status;
 use crate::basis::Aspects;
 use crate::finding::{Finding, Fix, Safety, Severity};
 use crate::maps::IndexMap;

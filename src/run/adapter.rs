@@ -1,7 +1,7 @@
 //! The PEFT adapter that a run asks for, and what came of it.
 
-use crate::input::Span;
 use crate::model::torch::Adaptation;
+use crate::source::Span;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Adapter {

@@ -3,6 +3,7 @@
 pub(crate) mod accelerator;
 mod adapter;
 pub(crate) mod layouts;
+pub(crate) mod options;
 pub(crate) mod setting;
 mod step;
 pub(crate) mod torch;
@@ -12,17 +13,16 @@ use std::sync::Arc;
 
 pub(crate) use accelerator::Accelerator;
 pub(crate) use adapter::{Adapter, Slip};
+pub use options::Options;
 pub(crate) use setting::{Fact, Setting, Unknown, Voice};
 pub(crate) use step::{Buckets, Companion, Driver, Fraction, Kernels, Loss, MEMORY_FRACTIONS, Purpose, Step};
 
 use crate::basis::{Basis, Origin};
 use crate::error::Result;
-use crate::finding::Finding;
-use crate::input::Span;
+
 use crate::model::Model;
-use crate::options::Options;
-use crate::placement::Placement;
-use crate::placement::spec::Written;
+use crate::source::Span;
+
 use crate::python::Heap;
 
 /// One model under one plan.
@@ -43,8 +43,6 @@ pub(crate) struct Run {
     pub invalid_code: Vec<InvalidCode>,
     /// Keeps the lists and dicts of the script's values, which are emptied when it goes.
     pub heap: Rc<Heap>,
-    /// What was found through a `Setup`, outside the registry.
-    pub early: Vec<Finding>,
 }
 
 /// A statement of the script that is not Python.
@@ -65,15 +63,6 @@ pub(crate) enum Parallelism {
     Torch(Box<torch::Workload>),
     Keras(Box<layouts::KerasRun>),
     Jax(Box<layouts::JaxRun>),
-    /// What a reader has placed and checked by itself.
-    Lowered(Box<Lowered>),
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Lowered {
-    pub placement: Option<Placement>,
-    pub written: Vec<Written>,
-    pub findings: Vec<Finding>,
 }
 
 impl Run {
@@ -94,7 +83,6 @@ impl Run {
             is_hinted: false,
             invalid_code: Vec::new(),
             heap: Rc::default(),
-            early: Vec::new(),
         })
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use crate::basis::{Aspects, Basis, Found, Gap, Origin};
 use crate::help::Ask;
-use crate::input::Span;
+use crate::source::Span;
 
 /// What is known of a value. One that is absent takes a default; one that is unknown never does.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -3,7 +3,7 @@
 use super::setting::{ACCUMULATION, BATCH_SIZE, CHECKPOINTING, OPTIMIZER, SEQUENCE_LENGTH};
 use super::{Fact, Setting};
 use crate::model::DType;
-use crate::options::Options;
+use crate::run::Options;
 
 /// The variables that set how much of a GPU JAX takes. Every release reads the first, and none takes both.
 pub(crate) const MEMORY_FRACTIONS: [&str; 2] = ["XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION"];

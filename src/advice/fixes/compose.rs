@@ -1,7 +1,7 @@
 //! Joins two rounds of edits into one, on the original text.
 
 use crate::finding::Edit;
-use crate::input::{Source, Span};
+use crate::source::{Source, Span};
 
 /// The edits that do what `first` and then `second` do. `between` is the text after `first`.
 pub(super) fn edits(first: &[Edit], second: &[Edit], between: &[Source]) -> Option<Vec<Edit>> {

@@ -16,8 +16,8 @@ use verify::Verifier;
 
 use crate::error::Result;
 use crate::finding::{Finding, Fix, Safety};
-use crate::input::Span;
 use crate::maps::HashSet;
+use crate::source::Span;
 
 use crate::{Input, Options, Report, input, limits, pipeline};
 

@@ -2,9 +2,9 @@
 
 use super::keys::Change;
 use crate::finding::Edit;
-use crate::input::{Source, Span};
 use crate::placement::spec::{Spec, Written};
 use crate::placement::{Dialect, Placement};
+use crate::source::{Source, Span};
 use crate::words;
 
 /// One rule, where it is written.

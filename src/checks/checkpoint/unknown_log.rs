@@ -19,7 +19,7 @@
 //! outputs of a notebook is only a warning, since the cell may have changed after it ran.
 
 use crate::finding::{Code, Finding};
-use crate::input::Span;
+use crate::source::Span;
 use crate::words;
 
 const UNKNOWN_LOG: Code = Code("unknown-log");

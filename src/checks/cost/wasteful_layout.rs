@@ -26,10 +26,10 @@ use crate::checks::{Analysis, Findings};
 use crate::cost::Cost;
 use crate::cost::communication;
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
-use crate::input::Span;
 use crate::maps::IndexMap;
 use crate::model::{Job, Role};
 use crate::placement::{Dialect, Layout, Placement, fold};
+use crate::source::Span;
 
 use crate::words;
 

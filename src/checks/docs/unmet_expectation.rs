@@ -17,7 +17,7 @@
 //! ```
 
 use crate::finding::{Code, Finding};
-use crate::input::Span;
+use crate::source::Span;
 use crate::words;
 
 const CODE: Code = Code("unmet-expectation");

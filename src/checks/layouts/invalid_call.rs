@@ -21,10 +21,10 @@
 use super::{invalid_layout, keras};
 use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Edit, Finding, Fix, Safety, Severity};
-use crate::input::Span;
 use crate::placement::Mesh;
 use crate::python::Value;
 use crate::run::layouts::{BadCall, Positional};
+use crate::source::Span;
 use crate::words;
 
 pub(super) fn explain(call: &BadCall, span: Span, analysis: &Analysis) -> Finding {

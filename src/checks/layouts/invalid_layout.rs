@@ -20,11 +20,11 @@
 
 use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
-use crate::input::Span;
 use crate::placement::spec::Spec;
 use crate::placement::{Layout, Mesh, Rule};
 use crate::python::{Kind, Value};
 use crate::run::layouts::BadRule;
+use crate::source::Span;
 use crate::words;
 
 fn finding(message: String) -> Finding {

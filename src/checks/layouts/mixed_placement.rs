@@ -28,8 +28,8 @@ use super::faults::qualified;
 use super::{keras, margin, subject};
 use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Edit, Finding, Fix, Safety, Severity};
-use crate::input::{Source, Span};
 use crate::run::layouts::Strays;
+use crate::source::{Source, Span};
 use crate::words;
 
 pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {

@@ -22,11 +22,11 @@ use super::lora::no_lora_target;
 use super::{Analysis, Check, Findings, check};
 use crate::basis::Aspects;
 use crate::finding::{Finding, Severity};
-use crate::input::{Source, Span};
 use crate::maps::IndexSet;
 use crate::placement::fold;
 use crate::run::Parallelism;
 use crate::run::layouts::{Certainty, KerasRun, Reason, Refusal};
+use crate::source::{Source, Span};
 use crate::words;
 
 /// A variable meets its rule as it is made, so what fails then fails whatever else is unknown.

@@ -20,8 +20,8 @@
 use super::subject;
 use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding, Fix, Safety, Severity};
-use crate::input::Span;
 use crate::run::Parallelism;
+use crate::source::Span;
 
 pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
     let (Parallelism::Jax(jax), Some(placement)) = (&analysis.run.parallelism, analysis.placement()) else { return };

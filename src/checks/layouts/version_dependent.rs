@@ -22,11 +22,11 @@
 use super::{invalid_call, subject};
 use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding};
-use crate::input::Span;
 use crate::maps::IndexSet;
 use crate::place::Lookups;
 use crate::placement::{Matching, Placement};
 use crate::run::layouts::Positional;
+use crate::source::Span;
 use crate::words;
 
 pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {

@@ -1,8 +1,8 @@
 //! Edits to literals in the user's text, in the user's own quotes. A value that is computed cannot be edited.
 
 use crate::finding::Edit;
-use crate::input::{Source, Span};
 use crate::python::Value;
+use crate::source::{Source, Span};
 use crate::words;
 
 /// The quote that a plain string literal, or the first one in a longer text, is written in.

@@ -19,8 +19,8 @@
 
 use crate::checks::Findings;
 use crate::finding::{Code, Finding};
-use crate::input::Span;
 use crate::placement::{Placement, fold};
+use crate::source::Span;
 use crate::words;
 
 pub(crate) const CODE: Code = Code("empty-shard");

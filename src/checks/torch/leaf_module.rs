@@ -21,9 +21,9 @@
 use crate::basis::Basis;
 use crate::checks::torch::edit;
 use crate::finding::{Code, Finding, Fix, Safety};
-use crate::input::Source;
 use crate::model::{Job, Layer, LayerKind, Model};
 use crate::python::Value;
+use crate::source::Source;
 
 use crate::basis::Aspects;
 use crate::checks::{Analysis, Findings};

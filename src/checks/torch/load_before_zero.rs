@@ -25,9 +25,9 @@ use super::edit;
 use crate::basis::Aspects;
 use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Edit, Finding, Fix, Safety};
-use crate::input::{Source, Span};
 use crate::maps::HashSet;
 use crate::run::torch::events::{Event, Events};
+use crate::source::{Source, Span};
 use crate::words;
 
 pub(super) fn check(events: &Events, analysis: &Analysis, findings: &mut Findings) {

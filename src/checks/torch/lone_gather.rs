@@ -3,10 +3,10 @@
 use super::ungathered_save::unguarded;
 use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding, Fix, Safety, Severity};
-use crate::input::Source;
 use crate::placement::{Partitioned, Placement};
 use crate::run::torch::events::{Gather, Gathering};
 use crate::run::torch::{Strategy, Workload};
+use crate::source::Source;
 use crate::words;
 
 /// Under FSDP or a `tp_plan`. `ungathered_save` asks about each gather under ZeRO-3.

@@ -34,10 +34,10 @@ use restyle::WrittenPlan;
 use super::{Analysis, Check, Findings, check};
 use crate::basis::{Aspects, Basis};
 use crate::finding::{Code, Finding, Fix, Safety};
-use crate::input::Source;
 use crate::run::Parallelism;
 use crate::run::torch::tensor::Route;
 use crate::run::torch::{Harness, Strategy, Workload};
+use crate::source::Source;
 use crate::versions::{self, Change};
 
 pub(super) static CHECKS: &[Check] = &[

@@ -4,11 +4,11 @@ use std::ops::Deref;
 
 use super::edit;
 use crate::finding::{Edit, Fix, Safety};
-use crate::input::Source;
 use crate::model::{Job, LayerKind};
 use crate::place::torch::tp::style::Style;
 use crate::place::torch::tp::{Block, Module, Plan};
 use crate::run::torch::tensor::Route;
+use crate::source::Source;
 use crate::words;
 
 /// A plan with the text that it is written in.

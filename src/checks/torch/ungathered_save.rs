@@ -28,12 +28,12 @@ use super::lone_gather::on_one_rank;
 use crate::basis::{Aspects, Gap};
 use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Edit, Finding, Fix, Safety, Severity};
-use crate::input::Source;
-use crate::input::Span;
 use crate::python::Value;
 use crate::run::torch::events::{Event, Gather, Gathering, Save};
 use crate::run::torch::zero::Zero;
 use crate::run::torch::{Workload, arguments};
+use crate::source::Source;
+use crate::source::Span;
 use crate::{versions, words};
 
 const FLAG: &str = "stage3_gather_16bit_weights_on_model_save";

@@ -22,9 +22,9 @@
 use super::edit;
 use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding, Fix, Safety};
-use crate::input::{Source, Span};
 use crate::run::torch::Workload;
 use crate::run::torch::events::Wrap;
+use crate::source::{Source, Span};
 use crate::versions::{self, Library};
 
 pub(super) fn check(work: &Workload, analysis: &Analysis, findings: &mut Findings) {

@@ -15,7 +15,7 @@ use crate::checks::docs::unmet_expectation;
 use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::help::Help;
-use crate::input::{Source, Span};
+use crate::source::{Source, Span};
 
 use crate::{Input, Options, Report, words};
 

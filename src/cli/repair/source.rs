@@ -21,7 +21,7 @@ struct Source {
 }
 
 /// Bytes that lie together both in the storage and in the buffer being filled.
-struct Run {
+struct Stretch {
     from: u64,
     to: usize,
     length: usize,
@@ -62,12 +62,12 @@ impl Source {
         let first = self.start_of(tensor.storage)? + tensor.offset * (tensor.element.bits / 8);
         let mut runs = match &tensor.strides {
             Some(strides) => strided_runs(tensor, strides, start, buffer.len()),
-            None => vec![Run { from: start, to: 0, length: buffer.len() }],
+            None => vec![Stretch { from: start, to: 0, length: buffer.len() }],
         };
         // In the order of the file, so that a transposed matrix is not read one element at a time.
         runs.sort_unstable_by_key(|run| run.from);
         let mut position = self.file.seek(SeekFrom::Start(first))?;
-        for Run { from, to, length } in runs {
+        for Stretch { from, to, length } in runs {
             self.file.seek_relative((first + from).wrapping_sub(position) as i64)?;
             self.file.read_exact(&mut buffer[to..to + length])?;
             position = first + from + length as u64;
@@ -90,7 +90,7 @@ impl Source {
 }
 
 /// Where `length` bytes of a view, from `start` on, lie after its first element.
-fn strided_runs(tensor: &Tensor, strides: &[u64], start: u64, length: usize) -> Vec<Run> {
+fn strided_runs(tensor: &Tensor, strides: &[u64], start: u64, length: usize) -> Vec<Stretch> {
     let width = (tensor.element.bits / 8).max(1);
     let row = if strides.last() == Some(&1) { tensor.shape.last().copied().unwrap_or(1) } else { 1 };
     let (mut runs, mut to) = (Vec::new(), 0);
@@ -100,7 +100,7 @@ fn strided_runs(tensor: &Tensor, strides: &[u64], start: u64, length: usize) -> 
         let (_, from) =
             dimensions.fold((index, 0), |(rest, from), (size, stride)| (rest / size, from + rest % size * stride));
         let run = ((row - index % row) * width).min((length - to) as u64) as usize;
-        runs.push(Run { from: from * width, to, length: run });
+        runs.push(Stretch { from: from * width, to, length: run });
         to += run;
     }
     runs

@@ -3,8 +3,8 @@
 use super::cut::{Cut, Digit};
 use super::program::Dimension;
 use super::projection::{Projection, whole_if};
-use crate::model::gcd;
 use crate::model::{Job, elements};
+use crate::numbers::gcd;
 
 /// What the meeting asks of one layer's output.
 pub(crate) struct Feed {

@@ -2,11 +2,12 @@
 
 use super::Reader;
 use crate::input::lines::Piece;
+use crate::input::statements;
 use crate::input::tidy::Logical;
 use crate::input::unused::{self, Ranges, Reason, Unused};
-use crate::input::{Span, statements};
 use crate::model::{ModelSource, keras, torch};
 use crate::python::{Program, SourceMap};
+use crate::source::Span;
 
 pub(in crate::input) fn span_of(model: &ModelSource) -> Option<Span> {
     match model {

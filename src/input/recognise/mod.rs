@@ -14,10 +14,11 @@ use super::data::{self, Data};
 use super::lines::Piece;
 use super::markdown::{self, Language};
 use super::unused::Ranges;
-use super::{Documents, Input, Signs, Source, commands, tidy, tracebacks, yaml};
+use super::{Documents, Signs, commands, tidy, tracebacks, yaml};
 use crate::error::{Error, Result};
 use crate::model::{ModelSource, listing};
 use crate::python::{self, Program, SourceMap};
+use crate::source::{Input, Source};
 use crate::{Options, checkpoint, limits, words};
 
 pub(super) struct Reader<'a> {

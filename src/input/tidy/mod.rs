@@ -9,12 +9,13 @@ mod prose;
 pub(super) use logical::Logical;
 pub(super) use prose::is_code;
 
-use super::encoding::NOT_UTF8;
+use super::commands;
 use super::lines::Piece;
 use super::unused::Ranges;
-use super::{Span, commands};
 use crate::error::Result;
 use crate::python::{self, BROKEN, Broken, Program, SET_ENVIRONMENT, SourceMap};
+use crate::source::NOT_UTF8;
+use crate::source::Span;
 use crate::words;
 
 /// The line without an interpreter's prompt. `... ` counts as one only after a `>>>`.

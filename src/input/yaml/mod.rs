@@ -7,7 +7,6 @@ use std::ops::Range;
 pub(super) use extent::extent;
 use saphyr_parser::{Event, Parser, ScalarStyle};
 
-use super::Span;
 use super::data::Data;
 use super::lines::Piece;
 use crate::basis::Found;
@@ -15,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::limits;
 use crate::maps::HashMap;
 use crate::python::{Kind, Value};
+use crate::source::Span;
 
 /// The tags that `yaml.safe_load` knows.
 const TAGS: [&str; 12] =

@@ -4,10 +4,10 @@
 //! is built. Running the statements against a config hands each layer line to a [`Builder`].
 //! `docs/families.md` describes the format.
 
+mod build;
 mod expression;
 mod line;
 mod property;
-mod run;
 mod syntax;
 mod value;
 
@@ -98,7 +98,7 @@ impl Family {
 
     /// Runs the statements against `config`.
     pub fn build(self, config: Config, builder: &mut dyn Builder) -> Result<Built> {
-        run::run(&self.statements()?, config, builder)
+        build::run(&self.statements()?, config, builder)
     }
 
     /// Parsed when first used.

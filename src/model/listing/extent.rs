@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Listing, is_foreign, names, printed, reprs, rows};
-use crate::input::log_line::decolour;
+use crate::log::decolour;
 
 pub(crate) struct Extent {
     /// From the start of its first line to the end of its last.

@@ -19,9 +19,9 @@ pub(crate) use extent::extent;
 use super::{DType, Framework, Model, torch};
 use crate::basis::{Aspects, Basis, Origin};
 use crate::error::{Error, Result};
-use crate::input::log_line::decolour;
-use crate::input::{Source, Span};
+use crate::log::decolour;
 use crate::maps::HashMap;
+use crate::source::{Source, Span};
 use crate::words;
 
 /// A longer text is no variable's path.

@@ -6,8 +6,8 @@ use super::extent::{Extent, range_of};
 use super::{LONGEST_PATH, Listing, Row, names, shape};
 use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::Result;
-use crate::input::Span;
 use crate::model::{DType, Job};
+use crate::source::Span;
 use crate::{limits, words};
 
 /// One line of the tree, with the lines that it encloses.

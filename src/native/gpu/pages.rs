@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::card::{Card, Dispatch};
 use crate::native::backend::Multiplication;
-use crate::native::moves::{Moves, Run};
+use crate::native::moves::{Moves, Stretch};
 
 /// The rows and columns that one workgroup of `product.wgsl` makes.
 const TILE: [usize; 2] = [32, 128];
@@ -100,7 +100,7 @@ pub(super) fn product<'a>(
 }
 
 pub(super) fn addition<'a>(result: &'a Pages, source: &'a Pages, moves: &Moves) -> Vec<Dispatch<'a>> {
-    let block = |rows: usize, run: Run| {
+    let block = |rows: usize, run: Stretch| {
         let ((source, from), (result, to)) = (source.locate(run.from), result.locate(run.to));
         let parameters = [rows, run.length, from, moves.from_width, to, moves.to_width, 0, 0].map(|value| value as u32);
         let groups = [(rows * run.length).div_ceil(ADD_GROUP).min(MOST_GROUPS), 1];
@@ -110,7 +110,8 @@ pub(super) fn addition<'a>(result: &'a Pages, source: &'a Pages, moves: &Moves) 
     for run in &moves.runs {
         let mut row = 0;
         while row < moves.rows {
-            let mut rest = Run { from: run.from + row * moves.from_width, to: run.to + row * moves.to_width, ..*run };
+            let mut rest =
+                Stretch { from: run.from + row * moves.from_width, to: run.to + row * moves.to_width, ..*run };
             let rows_within =
                 |room: usize, width: usize| room.checked_sub(run.length).map_or(0, |spare| spare / width + 1);
             let rows = rows_within(source.room(rest.from), moves.from_width)
@@ -122,8 +123,8 @@ pub(super) fn addition<'a>(result: &'a Pages, source: &'a Pages, moves: &Moves) 
             // A run that crosses from one buffer to the next goes piece by piece.
             while rows == 0 && rest.length > 0 {
                 let length = rest.length.min(source.room(rest.from)).min(result.room(rest.to));
-                dispatches.push(block(1, Run { length, ..rest }));
-                rest = Run { from: rest.from + length, to: rest.to + length, length: rest.length - length };
+                dispatches.push(block(1, Stretch { length, ..rest }));
+                rest = Stretch { from: rest.from + length, to: rest.to + length, length: rest.length - length };
             }
             row += rows.max(1);
         }

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use crate::error::Result;
-use crate::input::Span;
 use crate::maps::HashMap;
 use crate::model::elements;
 use crate::placement::Mesh;
 use crate::python::{Call, CallId, Kind, Trace, Value};
 use crate::read::libraries::Event;
 use crate::run::layouts::{BadCall, Refusal};
+use crate::source::Span;
 
 /// JAX, and the libraries that pass its classes on.
 const PACKAGES: [&str; 4] = ["jax", "eformer", "flax", "t5x"];

@@ -5,14 +5,14 @@ use super::mesh::{GIVE_MESH, opaque_part};
 use super::objects::DeviceMesh;
 use crate::basis::{Aspects, Basis, Gap};
 use crate::error::Result;
-use crate::input::Span;
 use crate::limits;
-use crate::options::Options;
 use crate::placement::Mesh;
 use crate::placement::spec::{Written, rule_span};
 use crate::python::{Call, Kind, Trace, Value};
 use crate::read::facts;
+use crate::run::Options;
 use crate::run::layouts::{BadRule, Entry, Refusal};
+use crate::source::Span;
 
 fn is_spec(value: &Value) -> bool {
     let is_axis = |axis: &Value| {

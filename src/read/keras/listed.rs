@@ -1,9 +1,9 @@
 //! The `layers` of a model that is built by hand, so that a loop over them is followed layer by layer.
 
 use super::{models, script};
-use crate::input::Span;
 use crate::maps::HashMap;
 use crate::python::{CallId, Trace, Value};
+use crate::source::Span;
 
 /// How many times a script is replayed for its layers.
 const MOST_REPLAYS: usize = 64;

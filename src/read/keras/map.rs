@@ -5,13 +5,13 @@ use super::objects::{DeviceMesh, Objects, missing_argument};
 use crate::basis::{Aspects, Gap};
 use crate::error::Result;
 use crate::help::{Ask, Help};
-use crate::input::Span;
 use crate::maps::HashMap;
 use crate::placement::spec::{Spec, Written, rule_span};
 use crate::python::{CallId, Kind, Reply, Trace, Value};
 use crate::read::facts;
 use crate::read::libraries::Event;
 use crate::run::layouts::{BadCall, BadRule, Entry, Refusal};
+use crate::source::Span;
 use crate::{limits, words};
 
 pub(super) const WRITE_OUT: Ask = Ask::VALUE;

@@ -7,7 +7,6 @@ use super::map::{self, LayoutMap};
 use super::names;
 use crate::basis::{Aspects, Gap};
 use crate::error::Result;
-use crate::input::Span;
 use crate::maps::HashSet;
 use crate::placement::Mesh;
 use crate::python::{Call, CallId, Reply, Trace, Value};
@@ -15,6 +14,7 @@ use crate::read::libraries::Event;
 use crate::read::{harmless, jax};
 use crate::run::Fact;
 use crate::run::layouts::{BadCall, Certainty, Reason, Refusal};
+use crate::source::Span;
 use crate::words;
 
 /// How many refusals, and how many gaps, are kept.

@@ -2,8 +2,8 @@
 
 use super::{Context, models, pairing};
 use crate::basis::Basis;
-use crate::options::Options;
 use crate::python::{Call, CallId, Doubt, Surroundings, Trace};
+use crate::run::Options;
 use crate::run::{Fact, Unknown};
 
 pub(super) const SAVES: [&str; 3] = ["save", "save_weights", "save_to_preset"];

@@ -5,11 +5,11 @@ use super::timeline::Active;
 use super::{Context, Reader, batches};
 use crate::basis::{Aspects, Basis, Found, Gap, Origin};
 use crate::error::Result;
-use crate::input::Span;
 use crate::placement::Mesh;
 use crate::python::{Call, CallId};
 use crate::run::layouts::KerasRun;
 use crate::run::{Fact, Step, Unknown};
+use crate::source::Span;
 
 impl Context<'_> {
     pub(super) fn show_mesh(&self, mesh: &Mesh, span: Option<Span>, basis: &Basis) {

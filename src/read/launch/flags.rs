@@ -2,10 +2,10 @@
 
 use serde_json::Value as Json;
 
-use crate::input::Span;
 use crate::input::shell::Word;
 use crate::python::{Kind, Value};
 use crate::run::torch::arguments::Arguments;
+use crate::source::Span;
 
 /// `--name value`, `--name=value`, `--name` alone for true, `--name a b` for a list, or a variable's `NAME=value`.
 #[derive(Clone, Debug)]

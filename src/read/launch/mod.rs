@@ -6,9 +6,10 @@ pub(super) use flags::{Flag, plain};
 
 use crate::basis::Found;
 use crate::input::shell::{self, Word};
-use crate::input::{self, Command, Launcher, Source, Span};
+use crate::input::{self, Command, Launcher};
 use crate::python::Value;
 use crate::run::torch::arguments::{self, Arguments};
+use crate::source::{Source, Span};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Launch {

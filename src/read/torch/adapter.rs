@@ -8,12 +8,12 @@ use super::prompt;
 use super::unsloth::Filter;
 use crate::basis::{Aspects, Basis, Gap};
 use crate::error::Result;
-use crate::input::Span;
 use crate::model::Model;
 use crate::model::torch::{self, LoraConfig};
 use crate::python::{Call, CallId, Trace, Value};
 use crate::run::Adapter;
 use crate::run::torch::arguments::{self, Arguments};
+use crate::source::Span;
 use crate::words;
 
 /// Where the text has an adapter's config.

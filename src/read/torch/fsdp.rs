@@ -5,7 +5,7 @@ use super::run::Run;
 use super::{changes, tensor};
 use crate::basis::{Aspects, Basis, Found, Gap};
 use crate::help::Ask;
-use crate::input::Span;
+use crate::source::Span;
 use crate::model::{DType, Model};
 use crate::python::{Call, Value};
 use crate::run::torch::arguments::{self, Arguments};

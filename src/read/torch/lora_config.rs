@@ -3,9 +3,9 @@
 use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::{Error, Result};
 use crate::model::torch::{Entry, LoraConfig, Selector};
-use crate::options::Options;
 use crate::python::{Kind, Trace, Value};
 use crate::read::facts;
+use crate::run::Options;
 use crate::run::setting::{LORA_RANK, LORA_TARGETS};
 use crate::run::torch::arguments::Arguments;
 use crate::run::{Fact, Setting, Slip, Voice};

@@ -2,8 +2,8 @@
 
 use super::live::Trained;
 use super::run::Run;
-use crate::options::Options;
 use crate::python::Call;
+use crate::run::Options;
 use crate::run::torch::Plans;
 use crate::run::{Fact, Purpose, Step, Voice};
 

@@ -3,7 +3,7 @@
 use super::data::Data;
 use super::loading::Load;
 use crate::finding::Severity;
-use crate::input::{Launcher, Source};
+use crate::input::Launcher;
 use crate::python::{Call, CallId, DoubtKind, External, Trace, Value};
 use crate::read::facts::{fact, unknown};
 use crate::read::job::Job;
@@ -11,6 +11,7 @@ use crate::read::launch::Launch;
 use crate::run::torch::arguments::{self, Arguments};
 use crate::run::torch::{Harness, Launched, Site, TrainerArguments};
 use crate::run::{Fact, Unknown};
+use crate::source::Source;
 
 pub(crate) struct Run<'a> {
     pub job: &'a Job<'a>,

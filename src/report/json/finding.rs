@@ -44,7 +44,7 @@ struct Edit<'a> {
 }
 
 impl<'a> Finding<'a> {
-    pub fn new(finding: &'a finding::Finding, locator: &Locator<'a>) -> Self {
+    pub fn of(finding: &'a finding::Finding, locator: &Locator<'a>) -> Self {
         let related = finding.related.iter().map(|(span, label)| Related { label, location: locator.place(*span) });
         Self {
             code: finding.code,

@@ -8,8 +8,8 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
-use super::Status;
 use super::{Locator, Place, Report};
+use crate::Status;
 use crate::basis::Origin;
 use crate::help::Help;
 use crate::words;
@@ -79,7 +79,7 @@ impl<'a> Document<'a> {
             rules: placement.map(|placement| placement::rules(placement, &locator)).unwrap_or_default(),
             parameters: placement.map(placement::parameters),
             variables: placement.map(placement::variables).unwrap_or_default(),
-            findings: report.findings.iter().map(|found| finding::Finding::new(found, &locator)).collect(),
+            findings: report.findings.iter().map(|found| finding::Finding::of(found, &locator)).collect(),
             unchecked: unchecked.collect(),
             memory: cost.map(cost::memory).unwrap_or_default(),
             communication: cost::communication(report.traffic()),

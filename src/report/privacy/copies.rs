@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::is_in_name;
 use crate::Report;
 use crate::finding::{Edit, Fix};
-use crate::input::{Source, Span};
+use crate::source::{Source, Span};
 
 /// Bytes before a piece that must be there too, when a fix does not touch it and may have the same word by chance.
 const CONTEXT: usize = 12;

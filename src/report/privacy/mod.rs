@@ -23,7 +23,7 @@ pub(crate) use quoted::conceal;
 pub(crate) use reduce::reduce;
 pub(crate) use verdict::Verdict;
 
-use crate::input::Span;
+use crate::source::Span;
 
 /// What stands in place of hidden text.
 pub(crate) const BLANK: &str = "REDACTED";

@@ -9,9 +9,9 @@ use super::{BLANK, Verdict, blank, copies, fill, names, numbered, pieces, place_
 use crate::basis::Origin;
 use crate::finding::Edit;
 use crate::help::Help;
-use crate::input::Span;
 use crate::maps::HashSet;
 use crate::report::{excerpt, secrets};
+use crate::source::Span;
 use crate::{Input, Options, Report, input, pipeline};
 
 /// The most analyses spent on one report. What is still untried then is hidden.

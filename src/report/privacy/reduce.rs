@@ -4,8 +4,8 @@ use super::facts::Facts;
 use super::{BLANK, Verdict, fill, numbered, pieces, place_in, statements, trial, trim, unnumbered};
 use crate::Report;
 use crate::error::Result;
-use crate::input::Span;
 use crate::report::secrets::redact;
+use crate::source::Span;
 
 /// Milliseconds for each of trimming and blanking. Only huge inputs take so long, and what was not tried is blanked.
 const PATIENCE: f64 = 10_000.0;

@@ -2,8 +2,8 @@
 
 use super::facts::Facts;
 use super::{place_in, words};
-use crate::input::Span;
 use crate::maps::IndexMap;
+use crate::source::Span;
 
 /// How often a piece that is needed is taken apart: a string may hold a command that holds a string.
 const MOST_LEVELS: usize = 3;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{BLANK, unnumbered};
 use crate::Report;
+use crate::Status;
 use crate::basis::Assumption;
 use crate::cost::Cost;
 use crate::error::Error;
@@ -11,7 +12,6 @@ use crate::finding::{Code, Severity};
 use crate::help::Help;
 use crate::model::Model;
 use crate::placement::{Mesh, Placed};
-use crate::report::Status;
 
 /// A report, or a refusal, without its places in the text, which move as lines go.
 pub(crate) struct Verdict {

@@ -4,7 +4,7 @@
 
 use super::is_in_name;
 use super::statements::past_quote;
-use crate::log;
+use crate::checks::log;
 
 const SEPARATORS: &str = "()[]{}<>,;|&\\\"'`“”‘’│";
 /// Constants, and the programs that install and launch.

@@ -3,10 +3,11 @@
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Patch, Renderer, Snippet};
 use anstream::adapter::strip_str;
 
+use crate::Report;
 use crate::finding::{Finding, Fix, Severity};
-use crate::input::Span;
 use crate::report::excerpt::{self, Excerpt, MOST_SPANS, WIDEST_GAP};
-use crate::report::{Locator, Place, Report, escape, wording};
+use crate::report::{Locator, Place, escape, wording};
+use crate::source::Span;
 
 pub(super) fn render(report: &Report, finding: &Finding, locator: &Locator) -> String {
     let level = match finding.severity {

@@ -5,9 +5,9 @@ mod table;
 
 use clap::builder::styling::{AnsiColor, Style};
 
-use super::Status;
 use super::sections::{self, Section};
 use super::{Locator, Report, escape};
+use crate::Status;
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();

@@ -1,7 +1,7 @@
 //! Accelerators as data, and the ways that people write their names.
 
 use crate::error::{Error, Result};
-use crate::options::Options;
+use crate::run::Options;
 use crate::{limits, words};
 
 const MIB: u64 = 1 << 20;

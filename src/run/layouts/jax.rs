@@ -1,9 +1,9 @@
 //! A list of JAX partition rules, and the way that a script applies it.
 
 use super::Refusal;
-use crate::input::Span;
 use crate::placement::spec::Spec;
 use crate::placement::{Matching, Mesh};
+use crate::source::Span;
 use crate::words;
 
 #[derive(Clone, Debug, Default)]

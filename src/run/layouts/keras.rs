@@ -2,10 +2,10 @@
 
 use super::{Backend, Refusal, Strays, Unused};
 use crate::basis::Found;
-use crate::input::Span;
 use crate::model::keras::MissedTargets;
 use crate::placement::spec::{Spec, Written};
 use crate::placement::{Layout, Mesh};
+use crate::source::Span;
 
 /// A point in the order of the script's library calls. `Moment::MAX` comes after them all.
 pub(crate) type Moment = usize;

@@ -1,6 +1,6 @@
 //! The ways in which a Keras script's plan and its variables miss each other.
 
-use crate::input::Span;
+use crate::source::Span;
 
 /// The call that puts a distribution in force.
 #[derive(Clone, Copy, Debug)]

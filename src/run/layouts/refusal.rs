@@ -1,9 +1,9 @@
 //! What Keras and JAX refuse while a script builds its plan.
 
-use crate::input::Span;
 use crate::placement::Mesh;
 use crate::placement::spec::Spec;
 use crate::python::Value;
+use crate::source::Span;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Refusal {

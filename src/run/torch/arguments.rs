@@ -1,8 +1,8 @@
 //! Named values, whether a call, a config file or a command line gave them.
 
 use crate::basis::Found;
-use crate::input::Span;
 use crate::python::{Call, Kind, Value};
+use crate::source::Span;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Arguments {

@@ -1,9 +1,9 @@
 //! What a script does with its model, in the order in which it does it.
 
 use super::Site;
-use crate::input::Span;
 use crate::python::Value;
 use crate::run::Fact;
+use crate::source::Span;
 
 /// One call of the script's.
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use super::arguments::Arguments;
 use super::{Harness, Site};
 use crate::basis::Found;
-use crate::input::Span;
+use crate::source::Span;
 
 /// Who is given the settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,9 +14,9 @@ use zero::Zero;
 
 use crate::basis::{Found, Origin};
 use crate::finding::Severity;
-use crate::input::Span;
 use crate::placement::Mesh;
 use crate::python::Value;
+use crate::source::Span;
 
 /// Where a script makes a call.
 #[derive(Clone, Copy, Debug, PartialEq)]

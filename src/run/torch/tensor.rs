@@ -3,9 +3,9 @@
 use super::Processes;
 use super::arguments::{self, Arguments};
 use crate::basis::{Found, Origin};
-use crate::input::Span;
 use crate::placement::{Axis, Mesh};
 use crate::python::Value;
+use crate::source::Span;
 
 /// The axis of the mesh that tensors are split over: one with a usual name for that, or else the last.
 pub(crate) fn tensor_axis(mesh: &Mesh) -> Option<&Axis> {

@@ -3,9 +3,9 @@
 use super::Site;
 use super::arguments::{self, Arguments};
 use crate::basis::{Basis, Found};
-use crate::input::Span;
 use crate::model::Model;
 use crate::python::Value;
+use crate::source::Span;
 use crate::versions;
 
 const DEFAULT_LEAVES: [&str; 3] = ["MixtralSparseMoeBlock", "Qwen2MoeSparseMoeBlock", "Qwen3MoeSparseMoeBlock"];

@@ -12,9 +12,9 @@ use crate::basis::Origin;
 use crate::cost::{self, Cost};
 use crate::finding::{self, Code, Severity};
 use crate::help;
-use crate::input::Span;
 use crate::placement::Placement;
 use crate::report::Locator;
+use crate::source::Span;
 use crate::web::notebook;
 use crate::{Report, words};
 

@@ -14,12 +14,12 @@ pub(super) fn bytes(document: &Document) -> Result<Vec<u8>> {
     let Some(original) = &document.original else {
         return Ok(if lacks_notebook(document) { notebook::pack(text) } else { text.to_owned() }.into_bytes());
     };
-    let decoded = input::decode(original);
+    let decoded = crate::source::decode(original);
     let edits = match cells::rewrite(&decoded, text)? {
         Some(json) => edits::exact(&decoded, &json),
         None => edits::typed(&decoded, &super::workspace::with_line_feeds(&decoded), text),
     };
-    input::splice(original, edits.iter().map(|(range, text)| (range.clone(), text.as_str())))
+    crate::source::splice(original, edits.iter().map(|(range, text)| (range.clone(), text.as_str())))
 }
 
 /// Whether it is a notebook of which we have only the code, as one from a link is.

@@ -8,8 +8,8 @@ use crate::basis::Aspects;
 use crate::checks::{Analysis, Check, Findings, check};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Fix, Safety, Severity};
-use crate::input::Source;
 use crate::model::torch::Entry;
+use crate::source::Source;
 use crate::words;
 
 pub(in crate::checks) static CHECKS: &[Check] =

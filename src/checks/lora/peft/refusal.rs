@@ -2,9 +2,9 @@
 
 use super::{invalid, rewrite};
 use crate::finding::{Code, Finding, Fix, Safety};
-use crate::input::{Source, Span};
 use crate::model::torch::{Entry, LoraConfig, Misses, Refusal, Selector, choices, ends_in, linear_names};
 use crate::model::{Layer, LayerKind, Model};
+use crate::source::{Source, Span};
 use crate::words::{self, code};
 
 pub(super) fn finding(refusal: &Refusal, config: &LoraConfig, model: &Model, sources: &[Source]) -> Finding {

@@ -3,11 +3,11 @@
 use super::rewrite;
 use crate::error::Result;
 use crate::finding::{Code, Finding};
-use crate::input::Source;
 use crate::maps::HashSet;
 use crate::model::torch::{Adaptation, Entry, LoraConfig, Selector, choices, ends_in, linear_names, tails};
 use crate::model::{Job, Layer, LayerKind, Model};
 use crate::pattern::Pattern;
+use crate::source::Source;
 use crate::words;
 
 /// `adapted` is what got factors.

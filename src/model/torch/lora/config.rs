@@ -5,8 +5,8 @@ use std::fmt;
 use super::Stop;
 use super::matching::{compile, ends_in};
 use super::tree::Tree;
-use crate::input::Span;
 use crate::model::Job;
+use crate::source::Span;
 use crate::words;
 
 /// A name or a regex, with the place where it was written.

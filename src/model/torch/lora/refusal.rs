@@ -1,8 +1,8 @@
 //! What PEFT refuses of a `LoraConfig`.
 
 use super::{Entry, LoraConfig, Selector};
-use crate::input::Span;
 use crate::model::{Layer, Variable};
+use crate::source::Span;
 
 /// Why PEFT raises instead of adding the adapter.
 #[derive(Clone, Debug, PartialEq)]

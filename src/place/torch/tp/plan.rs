@@ -2,10 +2,10 @@
 
 use super::rules::{Entry, Rules, starred};
 use super::style::{Stored, Style};
-use crate::input::Span;
 use crate::maps::{HashMap, IndexMap};
 use crate::model::{Job, Layer, LayerKind, Model, Part, Role, Variable};
 use crate::run::torch::tensor::Request;
+use crate::source::Span;
 use crate::words;
 
 /// One of a module's own parameters.

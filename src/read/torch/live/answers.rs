@@ -4,7 +4,6 @@ use serde_json::Value as Json;
 
 use super::{Member, Object, Objects, View, after, join, receiver};
 use crate::basis::Aspects;
-use crate::input::Span;
 use crate::model::torch::{self, Members, PEFT_PREFIX, Sort};
 use crate::model::{DType, Job, Layer, LayerKind, Model, Part, Quantization, Variable};
 use crate::python::{Call, CallId, External, Kind, Value};
@@ -12,6 +11,7 @@ use crate::read::harmless::lists;
 use crate::read::torch::catalog::{self, PEFT_MODELS};
 use crate::read::torch::loading::Inputs;
 use crate::run::Fact;
+use crate::source::Span;
 
 /// Attributes of a model that are no modules.
 const ASIDE: &str = "active_adapter config device dtype generation_config hf_device_map name_or_path peft_config";

@@ -17,9 +17,9 @@ use super::catalog::{self, Loader};
 use super::loading::{Inputs, Load};
 use crate::basis::{Aspects, Gap};
 use crate::help::Ask;
-use crate::input::Span;
 use crate::maps::{HashMap, HashSet};
 use crate::python::{Call, CallId, External, Trace, Value};
+use crate::source::Span;
 
 /// A value through which the script holds a model.
 #[derive(Clone, Debug, Default)]

@@ -6,7 +6,6 @@ use std::rc::Rc;
 
 use crate::basis::{Aspects, Basis, Gap};
 use crate::error::Result;
-use crate::input::Span;
 use crate::limits;
 use crate::model::torch::{self, Members};
 use crate::model::{DType, Model};
@@ -15,6 +14,7 @@ use crate::read::facts::unknown;
 use crate::read::torch::adapter::Wanted;
 use crate::read::torch::loading::{Inputs, Load};
 use crate::run::{Adapter, Fact, Setting, Unknown, Voice};
+use crate::source::Span;
 use crate::words;
 
 /// What building or wrapping a model costs for each of its variables, in the evaluator's steps.

@@ -14,15 +14,15 @@ use super::data::Data;
 use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::Result;
 use crate::help::Ask;
-use crate::input::Span;
 use crate::model::{Framework, Model, ModelSource, torch};
-use crate::options::Options;
 use crate::python::{Call, CallId, Trace, Value};
 use crate::read::facts::fact;
 use crate::read::given;
 use crate::read::job::Job;
 use crate::run::Fact;
+use crate::run::Options;
 use crate::run::torch::arguments::Arguments;
+use crate::source::Span;
 use crate::words;
 
 const REMEDY: Ask = Ask::MODEL.in_forms("its `config.json` or its Hub id");

@@ -4,16 +4,16 @@ use std::fmt;
 
 use super::Inputs;
 use crate::basis::{Basis, Found, Origin};
-use crate::input::Span;
 use crate::model::{DType, Model, Quantization, torch};
-use crate::options::Options;
 use crate::python::{CallId, Trace, Value};
 use crate::read::facts::{fact, unknown};
 use crate::read::torch::catalog::{self, Loader};
 use crate::read::torch::changes;
+use crate::run::Options;
 use crate::run::setting::{DTYPE, QUANTIZATION};
 use crate::run::torch::arguments::{self, Arguments};
 use crate::run::{Fact, Setting, Voice};
+use crate::source::Span;
 use crate::versions;
 
 const DTYPE_NAMES: [&str; 2] = ["dtype", "torch_dtype"];

@@ -8,7 +8,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use crate::error::{Error, Result};
 
 /// The cause to give for a line that does not parse and holds U+FFFD.
-pub(super) const NOT_UTF8: &str = "it holds a character that was not saved as UTF-8";
+pub(crate) const NOT_UTF8: &str = "it holds a character that was not saved as UTF-8";
 
 /// The text of a file: UTF-8, or UTF-16 if its byte-order mark says so. What is not valid becomes U+FFFD.
 pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {

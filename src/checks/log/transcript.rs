@@ -3,9 +3,9 @@
 //! Terminals wrap lines at spaces and inside words alike, so all white space is taken out of both
 //! the log and the message before they are compared.
 
-use crate::input::Span;
-use crate::input::log_line::{self as line, Kind};
+use crate::log::{self as line, Kind};
 use crate::maps::{HashSet, IndexMap};
+use crate::source::Span;
 
 /// The most text that one `{}` of a message may stand for.
 const LONGEST_HOLE: usize = 8 << 10;

@@ -1,7 +1,14 @@
-//! Decoded text, and places in it.
+//! Files, their text, and places in it.
+
+mod encoding;
+mod file;
 
 use std::ops::Range;
 use std::sync::Arc;
+
+pub(crate) use encoding::{NOT_UTF8, decode, splice};
+pub(crate) use file::FIRST_READ;
+pub use file::Input;
 
 /// A run of bytes in the text of one [`Source`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]

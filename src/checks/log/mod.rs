@@ -11,8 +11,9 @@ use crate::checkpoint::key::Key;
 use crate::checks::checkpoint::unknown_log;
 use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding, Severity};
-use crate::input::{Span, log_line as line};
+use crate::log as line;
 use crate::maps::HashSet;
+use crate::source::Span;
 
 /// Whether the text is an error log, known or not, rather than code that mentions an error.
 pub(crate) fn recognise(text: &str) -> bool {

@@ -1,9 +1,9 @@
 //! JAX's complaints about a spec and a shape. None of them names the variable.
 
 use super::{Cause, Scene, fixed, naming, of_one};
+use crate::checks::log::transcript::Hit;
+use crate::checks::log::values::{last_spec, number, respace, sizes};
 use crate::finding::{Code, Finding};
-use crate::log::transcript::Hit;
-use crate::log::values::{last_spec, number, respace, sizes};
 use crate::maps::HashSet;
 use crate::model::{Part, Variable};
 use crate::placement::Fault;

@@ -1,9 +1,9 @@
 //! A device that ran out of memory, as CUDA and XLA say it.
 
 use super::{Cause, Scene, naming, of_one};
+use crate::checks::log::transcript::Hit;
+use crate::checks::log::values::head;
 use crate::finding::{Code, Finding};
-use crate::log::transcript::Hit;
-use crate::log::values::head;
 use crate::words;
 
 pub(super) const CAUSES: &[Cause] = &[

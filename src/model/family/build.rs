@@ -12,7 +12,7 @@ use crate::model::Architecture;
 use crate::{limits, words};
 
 pub(super) fn run(statements: &[Statement], config: Config, builder: &mut dyn Builder) -> Result<Built> {
-    let mut run = Run {
+    let mut run = Building {
         scope: Scope::default(),
         blocks: Vec::new(),
         architecture: Architecture::default(),
@@ -25,7 +25,7 @@ pub(super) fn run(statements: &[Statement], config: Config, builder: &mut dyn Bu
     Ok(Built { config: run.scope.config, architecture: run.architecture })
 }
 
-struct Run<'a> {
+struct Building<'a> {
     scope: Scope<'a>,
     blocks: Vec<(&'a str, &'a ExprCall, &'a [Statement])>,
     architecture: Architecture,
@@ -34,7 +34,7 @@ struct Run<'a> {
     steps: u64,
 }
 
-impl<'a> Run<'a> {
+impl<'a> Building<'a> {
     fn all(&mut self, statements: &'a [Statement]) -> Result<()> {
         let mut branch_taken = false;
         for statement in statements {

@@ -2,10 +2,10 @@
 
 use super::{Belief, Cause, Scene, fixed, of_all, of_one};
 use crate::checks::checkpoint::ungathered_weight;
+use crate::checks::log::transcript::Hit;
+use crate::checks::log::values::{head, number, sizes};
 use crate::checks::torch::{conflicting_setup, device_map_conflict, leaf_module};
 use crate::finding::{Code, Finding};
-use crate::log::transcript::Hit;
-use crate::log::values::{head, number, sizes};
 use crate::model::elements;
 use crate::words;
 

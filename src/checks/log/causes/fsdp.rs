@@ -1,8 +1,8 @@
 //! What FSDP refuses when it wraps a model.
 
 use super::{Cause, Scene, fixed};
+use crate::checks::log::transcript::Hit;
 use crate::checks::torch::fsdp_wrap;
-use crate::log::transcript::Hit;
 use crate::placement::Dialect;
 
 pub(super) const CAUSES: &[Cause] = &[

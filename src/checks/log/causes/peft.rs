@@ -1,9 +1,9 @@
 //! What PEFT refuses when it wraps a model.
 
 use super::{Cause, Scene, fixed, of_one};
+use crate::checks::log::transcript::Hit;
+use crate::checks::log::values::respace;
 use crate::finding::{Code, Finding};
-use crate::log::transcript::Hit;
-use crate::log::values::respace;
 use crate::maps::IndexSet;
 use crate::model::LayerKind;
 use crate::words;

@@ -7,9 +7,9 @@ use crate::checks::checkpoint::judge::inventory::Inventory;
 use crate::checks::checkpoint::judge::is_adapted_weight;
 use crate::checks::checkpoint::judge::misfit::{self, Comparison, Fault};
 use crate::checks::checkpoint::{missing_key, of_misfits, partial_tensor, stray_prefix, unexpected_key};
+use crate::checks::log::transcript::Hit;
+use crate::checks::log::values::{quoted, sizes};
 use crate::finding::{Code, Finding};
-use crate::log::transcript::Hit;
-use crate::log::values::{quoted, sizes};
 use crate::maps::IndexMap;
 use crate::words;
 

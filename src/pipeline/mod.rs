@@ -1,13 +1,21 @@
 //! The stages, in order.
 
+mod report;
+mod status;
+
+pub use report::Report;
+pub use status::Status;
+
 use crate::basis::{Aspects, Gap};
 use crate::checks::Analysis;
+use crate::checks::log;
 use crate::cost::Verdict;
 use crate::error::{Error, Result};
 use crate::finding::Code;
-use crate::input::{Documents, Source};
+use crate::input::Documents;
 use crate::maps::HashSet;
-use crate::{Input, Options, Report, Status, checks, cost, input, log, place, read};
+use crate::source::Source;
+use crate::{Input, Options, checks, cost, input, place, read};
 
 pub(crate) const SIGNS: input::Signs = input::Signs {
     is_plan: read::recognise_data,

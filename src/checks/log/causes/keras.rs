@@ -1,9 +1,9 @@
 //! What `keras.distribution` refuses.
 
 use super::{Cause, Scene, fixed, of_one};
+use crate::checks::log::transcript::Hit;
+use crate::checks::log::values::{head, quoted, sizes};
 use crate::finding::{Code, Finding};
-use crate::log::transcript::Hit;
-use crate::log::values::{head, quoted, sizes};
 use crate::model::elements;
 use crate::words;
 

@@ -2,10 +2,10 @@
 
 use super::{Belief, Cause, Scene, fixed, fsdp, naming, of_one};
 use crate::checks::checkpoint::judge::misfit::pieces;
+use crate::checks::log::transcript::Hit;
+use crate::checks::log::values::{number, sizes};
 use crate::checks::torch::{device_map_conflict, fsdp_wrap, misplaced_style, unpaired_styles};
 use crate::finding::{Code, Finding};
-use crate::log::transcript::Hit;
-use crate::log::values::{number, sizes};
 use crate::model::{Job, Part, Variable, elements};
 use crate::placement::{Dialect, Fault};
 use crate::words::code;

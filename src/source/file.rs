@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::{checkpoint, limits};
+use crate::limits;
 
 /// How much is read first, to tell a checkpoint from text.
-const FIRST_READ: u64 = 64 << 10;
+pub(crate) const FIRST_READ: u64 = 64 << 10;
 
 /// A file or a pasted text. It is recognised by its content; the name only labels findings.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,7 +32,7 @@ impl Input {
         input
     }
 
-    /// A file to be read piece by piece: call [`Self::supply`] for as long as [`Self::wanted`] asks.
+    /// A file to be read piece by piece: call [`Self::supply`] for as long as `wanted` asks.
     pub(crate) fn unread(name: impl Into<String>, length: u64) -> Self {
         Self { name: name.into(), length, parts: Vec::new(), is_model: false, is_found: false }
     }
@@ -43,18 +43,6 @@ impl Input {
 
     pub(crate) fn into_found(self) -> Self {
         Self { is_found: true, ..self }
-    }
-
-    /// The next range to read, which lies within the file. Of a checkpoint only the header is asked for.
-    pub(crate) fn wanted(&self) -> Option<Range<u64>> {
-        let head = 0..self.length.min(FIRST_READ);
-        let range = match self.bytes(head.clone()) {
-            None => head,
-            Some(_) if checkpoint::recognise(self) => checkpoint::wanted(self)?,
-            Some(_) if self.length > limits::FILE_SIZE.most => return None,
-            Some(_) => 0..self.length,
-        };
-        (range.start < range.end && range.end <= self.length && self.bytes(range.clone()).is_none()).then_some(range)
     }
 
     pub(crate) fn supply(&mut self, offset: u64, bytes: Vec<u8>) {
@@ -92,23 +80,5 @@ impl Input {
             ));
         }
         Ok(text)
-    }
-}
-
-impl checkpoint::Parts for Input {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn length(&self) -> u64 {
-        self.length
-    }
-
-    fn head(&self) -> &[u8] {
-        self.head()
-    }
-
-    fn bytes(&self, range: Range<u64>) -> Option<&[u8]> {
-        self.bytes(range)
     }
 }
