@@ -18,7 +18,6 @@
 use super::{Analysis, Findings};
 use crate::finding::{Code, Finding};
 use crate::help::{Ask, Help};
-use crate::python::{Trace, Value};
 use crate::words;
 
 pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {

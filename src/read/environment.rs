@@ -3,9 +3,9 @@
 use super::facts;
 use super::settings::Settings;
 use crate::basis::Origin;
-use crate::source::Span;
 use crate::python::{Export, Trace, Value};
 use crate::run::{Fact, Fraction, MEMORY_FRACTIONS, Unknown};
+use crate::source::Span;
 
 #[derive(Clone, Copy)]
 pub(super) struct Environment<'a> {

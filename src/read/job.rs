@@ -52,12 +52,6 @@ impl<'a> Workspace<'a> {
         self.sources.get(file as usize).map_or("", |source| &source.name)
     }
 
-    /// The name under which a pasted cell saves itself.
-    fn written_as(&self, file: u32) -> Option<&'a str> {
-        let source = self.sources.get(file as usize).filter(|source| source.cells.is_empty())?;
-        source.text.trim_start().lines().next()?.strip_prefix("%%writefile ").map(str::trim)
-    }
-
     /// Whether it lies in a folder that was given, and was not named itself.
     pub fn is_found(&self, file: u32) -> bool {
         self.documents.found_files.contains(&file)
@@ -68,7 +62,7 @@ impl<'a> Workspace<'a> {
     pub fn named(&self, path: &str, from: u32, files: &[u32]) -> Vec<u32> {
         let (written, from) = (path_parts(path), path_parts(self.name(from)));
         let likeness = |file: u32| {
-            let given = path_parts(self.written_as(file).unwrap_or(self.name(file)));
+            let given = path_parts(self.name(file));
             let end = written.iter().rev().zip(given.iter().rev()).take_while(|(a, b)| a == b).count();
             let start = from.iter().zip(&given).take_while(|(a, b)| a == b).count();
             (end > 0).then_some((end, start, std::cmp::Reverse(given.len())))

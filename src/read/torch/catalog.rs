@@ -1,6 +1,6 @@
 //! What the functions and classes of PyTorch's libraries do with a model, by their qualified names.
 
-use super::run::{is_trainer, is_trainer_arguments};
+use super::script::{is_trainer, is_trainer_arguments};
 use crate::model::torch;
 use crate::python::{Call, External, Trace};
 use crate::read::harmless::lists;

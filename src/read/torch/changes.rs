@@ -1,6 +1,6 @@
 //! What a script changes in a library's object after it has made it.
 
-use super::run::Run;
+use super::script::Script;
 use crate::python::{Call, CallId, Kind, Surroundings, Trace, Value};
 use crate::run::torch::arguments::{self, Arguments};
 
@@ -78,7 +78,7 @@ fn certain(trace: &Trace, value: &Value, at: &Surroundings, user: Option<&Call>)
 }
 
 /// The calls that `value` comes from: copies, and last the one that read it.
-fn copies(run: &Run, value: &Value) -> Vec<CallId> {
+fn copies(run: &Script, value: &Value) -> Vec<CallId> {
     let original = |id: &CallId| {
         let call = run.trace.calls.get(*id).filter(|call| matches!(call.name(), "copy" | "deepcopy"))?;
         call.arguments.first().map_or(call.callee.root, Value::result_of)
@@ -87,7 +87,7 @@ fn copies(run: &Run, value: &Value) -> Vec<CallId> {
 }
 
 /// The path behind `json.load(open(path))`, `open(path, "w")` and their kin, or a path itself.
-pub(super) fn path_of<'a>(run: &Run<'a>, value: &'a Value) -> Option<&'a str> {
+pub(super) fn path_of<'a>(run: &Script<'a>, value: &'a Value) -> Option<&'a str> {
     let inner = |value: &&'a Value| {
         let call = run.trace.call_of(value)?;
         let is_method = call.callee.root.is_some();
@@ -98,7 +98,7 @@ pub(super) fn path_of<'a>(run: &Run<'a>, value: &'a Value) -> Option<&'a str> {
 }
 
 /// The content of a `file` that the script reads as `loaded`, with the items that it sets before handing it on.
-pub(super) fn items(run: &Run, loaded: &Value, file: &Value) -> Value {
+pub(super) fn items(run: &Script, loaded: &Value, file: &Value) -> Value {
     let (calls, roots) = (&run.trace.calls, copies(run, loaded));
     if roots.is_empty() || !run.is_in_file(file) {
         return file.clone();
@@ -140,7 +140,7 @@ pub(super) fn items(run: &Run, loaded: &Value, file: &Value) -> Value {
 }
 
 /// The part of `config` that `call` is a method of.
-fn section(run: &Run, call: &Call, roots: &[CallId], config: &Value, depth: usize) -> Option<Value> {
+fn section(run: &Script, call: &Call, roots: &[CallId], config: &Value, depth: usize) -> Option<Value> {
     let root = call.callee.root.filter(|_| call.owner().is_empty())?;
     if roots.contains(&root) {
         return Some(config.clone());

@@ -1,6 +1,6 @@
 //! How many processes there are, and the mesh that they form.
 
-use super::run::Run;
+use super::script::Script;
 use crate::basis::{Aspects, Basis, Found, Gap, Origin};
 use crate::error::{Error, Result};
 use crate::help::Ask;
@@ -20,7 +20,7 @@ const USUAL: u64 = 8;
 const FEWEST: u64 = 2;
 
 /// What the launch line says, else accelerate's config, else a launcher that the script calls.
-fn claims(run: &Run, option: Option<u64>) -> Setting<u64> {
+fn claims(run: &Script, option: Option<u64>) -> Setting<u64> {
     let in_notebook = run.last("notebook_launcher").and_then(|call| call.argument(2, "num_processes"));
     let spawned = in_notebook.or_else(|| run.last("spawn")?.argument(2, "nprocs"));
     let on_line = run.launch().map_or(Fact::Absent, |launch| match (launch.devices(), launch.count_source()) {
@@ -36,13 +36,13 @@ fn claims(run: &Run, option: Option<u64>) -> Setting<u64> {
         .with(Voice::Launch, on_line)
 }
 
-pub(crate) fn launched(run: &Run) -> Option<Found<u64>> {
+pub(crate) fn launched(run: &Script) -> Option<Found<u64>> {
     let fact = claims(run, None).fact();
     Some(Found { value: *fact.value()?, span: fact.span()? })
 }
 
 /// The processes and their mesh, for the plan that is placed.
-pub(super) fn arrange(run: &Run, plans: &Plans, options: &Options, basis: &Basis) -> Result<(Processes, Mesh)> {
+pub(super) fn arrange(run: &Script, plans: &Plans, options: &Options, basis: &Basis) -> Result<(Processes, Mesh)> {
     let settle = |implied, default| settle(run, implied, default, options, basis);
     let (processes, axes) = match plans.strategy() {
         Strategy::Tensor(request) => {
@@ -70,7 +70,13 @@ pub(super) fn arrange(run: &Run, plans: &Plans, options: &Options, basis: &Basis
     Ok((processes, options.mesh.clone().map_or_else(|| Mesh::new(needed.map(|(_, axis)| axis)), Ok)?))
 }
 
-fn settle(run: &Run, implied: Option<Found<u64>>, default: u64, options: &Options, basis: &Basis) -> Result<Processes> {
+fn settle(
+    run: &Script,
+    implied: Option<Found<u64>>,
+    default: u64,
+    options: &Options,
+    basis: &Basis,
+) -> Result<Processes> {
     let in_mesh = options.mesh.as_ref().map(Mesh::devices);
     if let Some((count, in_mesh)) = options.devices.zip(in_mesh).filter(|(count, in_mesh)| count != in_mesh) {
         return Err(Error::new(format!("the mesh has {}, not {count}", words::count(in_mesh, "device"))));
@@ -92,7 +98,7 @@ fn settle(run: &Run, implied: Option<Found<u64>>, default: u64, options: &Option
     Ok(processes)
 }
 
-fn tensor_axes(run: &Run, request: &Request, processes: Processes, basis: &Basis) -> Vec<(&'static str, u64)> {
+fn tensor_axes(run: &Script, request: &Request, processes: Processes, basis: &Basis) -> Vec<(&'static str, u64)> {
     let written = request.given.any(&Request::SIZES);
     if let Some(size) = written.filter(|size| arguments::count(size).is_none() && processes.origin == Origin::Assumed) {
         let what = format!("the tensor-parallel size, which depends on {}", unknown(run.trace, size).cause);

@@ -2,7 +2,7 @@
 
 use super::catalog::is_call;
 use super::live::Objects;
-use super::run::{Run, is_trainer_arguments};
+use super::script::{Script, is_trainer_arguments};
 use crate::maps::HashSet;
 use crate::python::{Call, CallId, Doubt, DoubtKind, Value};
 use crate::read::facts::fact;
@@ -17,7 +17,7 @@ const PLAIN_CONTEXTS: &str = "accumulate autocast inference_mode Init local_main
 const PARSERS: &str = "parse_args_and_config parse_args_into_dataclasses parse_json_file parse_yaml_file";
 
 /// `variables` is how many the model has.
-pub(super) fn read(run: &Run, objects: &Objects, variables: Option<usize>) -> Events {
+pub(super) fn read(run: &Script, objects: &Objects, variables: Option<usize>) -> Events {
     let calls = || run.trace.calls.iter().enumerate();
     let (mut saved, mut gathered) = (HashSet::default(), HashSet::default());
     let gather = |(id, call): (CallId, &Call)| {
@@ -57,7 +57,7 @@ fn guard(call: &Call) -> Option<&Doubt> {
     call.at.doubts.iter().find(|doubt| doubt.kind == DoubtKind::Ranks)
 }
 
-fn event(run: &Run, id: CallId) -> Event {
+fn event(run: &Script, id: CallId) -> Event {
     let call = &run.trace.calls[id];
     // Within the function that loads the model, the order is real.
     let is_ordered = !call.at.uncalled || run.load().is_some_and(|load| load.at.entry == call.at.entry);
@@ -70,7 +70,7 @@ fn event(run: &Run, id: CallId) -> Event {
     }
 }
 
-fn load(id: CallId, run: &Run) -> Load {
+fn load(id: CallId, run: &Script) -> Load {
     let call = &run.trace.calls[id];
     let is_given = |map: &Value| {
         !map.is_opaque()
@@ -84,7 +84,7 @@ fn load(id: CallId, run: &Run) -> Load {
     }
 }
 
-fn sets_up_deepspeed(call: &Call, run: &Run) -> bool {
+fn sets_up_deepspeed(call: &Call, run: &Script) -> bool {
     if is_trainer_arguments(run.trace, call) {
         let in_trainer = run.trainer.as_ref().is_some_and(|trainer| trainer.call.is_some())
             && run.trainer_value("deepspeed").is_some();
@@ -95,7 +95,7 @@ fn sets_up_deepspeed(call: &Call, run: &Run) -> bool {
         || is_call(run.trace, call, "accelerate", "Accelerator")
 }
 
-fn wrap(id: CallId, run: &Run) -> Wrap {
+fn wrap(id: CallId, run: &Script) -> Wrap {
     let call = &run.trace.calls[id];
     Wrap {
         event: event(run, id),
@@ -105,7 +105,7 @@ fn wrap(id: CallId, run: &Run) -> Wrap {
     }
 }
 
-fn save(id: CallId, run: &Run, objects: &Objects) -> Option<Save> {
+fn save(id: CallId, run: &Script, objects: &Objects) -> Option<Save> {
     let call = &run.trace.calls[id];
     let is_pretrained = matches!(call.name(), "save_pretrained" | "push_to_hub");
     let state = match call.name() {
@@ -131,7 +131,7 @@ fn save(id: CallId, run: &Run, objects: &Objects) -> Option<Save> {
     })
 }
 
-fn gathering(call: &Call, run: &Run, objects: &Objects, variables: Option<usize>) -> Option<Gathering> {
+fn gathering(call: &Call, run: &Script, objects: &Objects, variables: Option<usize>) -> Option<Gathering> {
     // A function of the same name is another library's, or the user's own.
     let is_method = || {
         call.callee.root.is_some()
@@ -160,7 +160,7 @@ fn gathering(call: &Call, run: &Run, objects: &Objects, variables: Option<usize>
     })
 }
 
-fn is_answered(call: &Call, run: &Run) -> bool {
+fn is_answered(call: &Call, run: &Script) -> bool {
     guard(call).is_some_and(|guard| {
         let is_opposite = |doubt: &Doubt| doubt.span == guard.span && doubt.negated != guard.negated;
         run.trace.named(call.name()).any(|(_, other)| other.at.doubts.iter().any(is_opposite))

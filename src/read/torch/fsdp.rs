@@ -1,11 +1,10 @@
 //! Finds FSDP in accelerate's config, the trainer's arguments or the script's own calls.
 
 use super::data::Data;
-use super::run::Run;
+use super::script::Script;
 use super::{changes, tensor};
 use crate::basis::{Aspects, Basis, Found, Gap};
 use crate::help::Ask;
-use crate::source::Span;
 use crate::model::{DType, Model};
 use crate::python::{Call, Value};
 use crate::run::torch::arguments::{self, Arguments};
@@ -13,10 +12,11 @@ use crate::run::torch::events::Events;
 use crate::run::torch::fsdp::{Fsdp, Source};
 use crate::run::torch::tensor::Request;
 use crate::run::{Fact, Step, Unknown};
+use crate::source::Span;
 use crate::versions;
 
 /// `request` is what transformers is asked for, which may be FSDP2 that it applies by itself while loading.
-pub(super) fn find(run: &Run, request: Option<&Request>, basis: &Basis) -> Option<Fsdp> {
+pub(super) fn find(run: &Script, request: Option<&Request>, basis: &Basis) -> Option<Fsdp> {
     let asked = of_accelerate(run).or_else(|| of_trainer(run, basis)).or_else(|| of_plugin(run));
     let mut fsdp = match asked.or_else(|| of_code(run, basis)) {
         Some(fsdp) => Fsdp { copies: fsdp.copies.max(tensor::degrees(run, basis).copies), ..fsdp },
@@ -61,7 +61,7 @@ fn by_hand(span: Span) -> Fsdp {
     Fsdp { wraps_by_default: true, ..new(Arguments { span, ..Arguments::default() }, 2, Source::Code) }
 }
 
-fn of_accelerate(run: &Run) -> Option<Fsdp> {
+fn of_accelerate(run: &Script) -> Option<Fsdp> {
     let kind = run.accelerate.get("distributed_type");
     let chosen = match kind {
         Some(kind) => kind.as_str()?.eq_ignore_ascii_case("FSDP").then_some(kind)?,
@@ -70,7 +70,7 @@ fn of_accelerate(run: &Run) -> Option<Fsdp> {
     Some(Fsdp { span: chosen.span, ..new(run.accelerate.clone(), 1, Source::Launch) })
 }
 
-fn of_trainer(run: &Run, basis: &Basis) -> Option<Fsdp> {
+fn of_trainer(run: &Script, basis: &Basis) -> Option<Fsdp> {
     let alone = run.job.data.iter().find(|data| run.trainer.is_none() && Data::of(data) == Some(Data::Fsdp));
     if let Some(file) = alone {
         let settings = Arguments { span: file.span.start(), ..Arguments::of_mapping(file) };
@@ -101,19 +101,19 @@ fn for_trainer(settings: Arguments, basis: &Basis) -> Fsdp {
 }
 
 /// Where FSDP's own checkpointing is turned on. What the script gives its plugin overrides the launch's config.
-fn checkpointing(fsdp: &Fsdp, run: &Run) -> Option<Found<bool>> {
+fn checkpointing(fsdp: &Fsdp, run: &Script) -> Option<Found<bool>> {
     let in_trainer = run.trainer_value("fsdp").and_then(|_| trainers_config(run));
     let in_script = in_trainer.or_else(|| run.last("FullyShardedDataParallelPlugin").map(Arguments::of_call));
     let flag = in_script.iter().chain([&fsdp.settings]).find_map(|given| given.flag("activation_checkpointing"));
     flag.filter(|on| on.value)
 }
 
-fn of_plugin(run: &Run) -> Option<Fsdp> {
+fn of_plugin(run: &Script) -> Option<Fsdp> {
     let call = run.last("FullyShardedDataParallelPlugin")?;
     Some(Fsdp { plugin: Some(run.site(call)), ..new(Arguments::of_call(call), 1, Source::Plugin) })
 }
 
-fn of_code(run: &Run, basis: &Basis) -> Option<Fsdp> {
+fn of_code(run: &Script, basis: &Basis) -> Option<Fsdp> {
     if let Some(wrapper) = run.last("FullyShardedDataParallel").or_else(|| run.last("FSDP")) {
         return Some(new(Arguments::of_call(wrapper), 1, Source::Code));
     }
@@ -174,7 +174,7 @@ const DECISIVE: [&str; 12] = [
     "xla",
 ];
 
-pub(super) fn list_unchecked(fsdp: &Fsdp, run: &Run, events: &Events, basis: &Basis) {
+pub(super) fn list_unchecked(fsdp: &Fsdp, run: &Script, events: &Events, basis: &Basis) {
     let settings = &fsdp.settings;
     if fsdp.is_on_xla() {
         let what = "XLA's FSDP: each variable is shown as if split evenly, and memory as PyTorch uses it without XLA";
@@ -202,7 +202,7 @@ pub(super) fn list_unchecked(fsdp: &Fsdp, run: &Run, events: &Events, basis: &Ba
 }
 
 /// Under mixed precision, accelerate keeps what is trained in float32.
-pub(super) fn cast(fsdp: &Fsdp, run: &Run, model: &mut Model, step: &Step) {
+pub(super) fn cast(fsdp: &Fsdp, run: &Script, model: &mut Model, step: &Step) {
     let is_mixed = fsdp.source != Source::Code && !fsdp.is_on_xla() && step.compute_dtype.value().is_some();
     if is_mixed && run.loading.precision.quantization.value().is_none() {
         let trained = model.variables.iter_mut().filter(|variable| variable.trainable && variable.dtype.is_float());
@@ -211,7 +211,7 @@ pub(super) fn cast(fsdp: &Fsdp, run: &Run, model: &mut Model, step: &Step) {
 }
 
 /// The trainer's `fsdp_config`: a dict, or the file that is given for its path.
-fn trainers_config(run: &Run) -> Option<Arguments> {
+fn trainers_config(run: &Script) -> Option<Arguments> {
     let given = run.trainer_value("fsdp_config")?;
     let file = || run.job.data.iter().find(|data| Data::of(data) == Some(Data::Fsdp));
     let config = given.entries().map_or_else(|| Some(changes::items(run, given, file()?)), |_| Some(given.clone()))?;
@@ -219,7 +219,7 @@ fn trainers_config(run: &Run) -> Option<Arguments> {
 }
 
 /// The shape given to the `init_device_mesh` that returned `mesh`.
-fn mesh_sizes(run: &Run, mesh: &Value) -> Option<Vec<u64>> {
+fn mesh_sizes(run: &Script, mesh: &Value) -> Option<Vec<u64>> {
     let call = run.trace.call_of(mesh).filter(|call| call.name() == "init_device_mesh")?;
     call.argument(1, "mesh_shape")?.items()?.iter().map(|size| Some(arguments::count(size)?.value)).collect()
 }

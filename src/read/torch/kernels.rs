@@ -1,13 +1,13 @@
 //! What a PyTorch script asks of attention, the loss, padding and storage, as far as memory depends on it.
 
 use super::catalog::is_call;
-use super::run::Run;
+use super::script::Script;
 use crate::python::{Call, Value};
 use crate::read::facts::fact;
 use crate::run::torch::arguments;
 use crate::run::{Driver, Fact, Loss, Step};
 
-pub(super) fn read(run: &Run, step: &mut Step) {
+pub(super) fn read(run: &Script, step: &mut Step) {
     step.driver = match &run.trainer {
         Some(trainer) if trainer.call.is_none() => Driver::Flags,
         Some(_) => Driver::Trainer,
@@ -38,7 +38,7 @@ pub(super) fn read(run: &Run, step: &mut Step) {
 }
 
 /// Whether Liger's fused loss takes the place of the model's own.
-fn liger(run: &Run) -> Fact<bool> {
+fn liger(run: &Script) -> Fact<bool> {
     let patches = |call: &&Call| {
         run.trace.is_from(&call.callee, &["liger_kernel"])
             && (call.owner() == "AutoLigerKernelForCausalLM"
@@ -55,7 +55,7 @@ fn liger(run: &Run) -> Fact<bool> {
 }
 
 /// The length that every batch has. Of several, only the shortest is sure to be that of the training text.
-fn padded_to(run: &Run) -> Option<u64> {
+fn padded_to(run: &Script) -> Option<u64> {
     let pads = |call: &&Call| call.keyword("padding").and_then(Value::as_str) == Some("max_length");
     let packs = |call: &&Call| is_call(run.trace, call, "trl", "ConstantLengthDataset");
     let padded = run.trace.calls.iter().filter(pads).map(|call| call.keyword("max_length"));

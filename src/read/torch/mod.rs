@@ -14,7 +14,7 @@ mod lora_config;
 mod plugins;
 mod prompt;
 mod purpose;
-mod run;
+mod script;
 mod tensor;
 mod training;
 mod trl;
@@ -26,8 +26,8 @@ use std::sync::Arc;
 use data::Data;
 pub(super) use live::Objects;
 pub(super) use loading::Inputs;
-use run::Run;
-pub(super) use run::is_trainer_class;
+use script::Script;
+pub(super) use script::is_trainer_class;
 
 use crate::basis::{Aspects, Basis, Found, Gap};
 use crate::error::Result;
@@ -69,7 +69,7 @@ pub(crate) fn recognise_data(data: &Value) -> bool {
 
 /// Whether the scripts or commands are PyTorch's.
 pub(super) fn recognise_script(trace: &Trace, objects: &Objects, job: &Job) -> bool {
-    let is_torch = |call: &Call| CALLS.contains(&call.name()) || run::is_trainer_arguments(trace, call);
+    let is_torch = |call: &Call| CALLS.contains(&call.name()) || script::is_trainer_arguments(trace, call);
     let is_plan = |value: &Value| Data::of(value).is_some_and(|kind| !matches!(kind, Data::Distributed | Data::Fsdp));
     objects.has_model()
         || trace.calls.iter().any(is_torch)
@@ -82,7 +82,7 @@ pub(super) fn recognise_script(trace: &Trace, objects: &Objects, job: &Job) -> b
 
 /// The device count that launch lines and accelerate's YAML give, which scripts are evaluated with.
 pub(crate) fn launched_devices(job: &Job) -> Option<Found<u64>> {
-    devices::launched(&Run::new(job, &Trace::default(), &[], loading::Load::default()))
+    devices::launched(&Script::new(job, &Trace::default(), &[], loading::Load::default()))
 }
 
 /// `given` is the model that is given apart from the plan, if it is built already.
@@ -91,12 +91,12 @@ pub(super) fn read(
     trace: &Trace,
     objects: &mut Objects,
     given: Option<Model>,
-    blank: crate::run::Run,
+    blank: Run,
     options: &Options,
-) -> Result<crate::run::Run> {
+) -> Result<Run> {
     let basis = &blank.basis;
     let inputs = Inputs::new(job, options, basis).with_given(given);
-    let script = Run::new(job, trace, job.workspace.sources, objects.main_load(trace, &inputs));
+    let script = Script::new(job, trace, job.workspace.sources, objects.main_load(trace, &inputs));
     let mut step = Step::new(options);
     training::of_script(&script, &mut step);
     list_unchecked(&script, basis);
@@ -142,10 +142,10 @@ pub(super) fn read(
     let harness = script.harness.clone();
     let work = Workload { plans, harness, processes, mesh, loads_whole: events.loads_whole(), events };
     let (model, parallelism) = (model.map(Arc::new), Parallelism::Torch(Box::new(work)));
-    Ok(crate::run::Run { model, adapter, parallelism, step, ..blank })
+    Ok(Run { model, adapter, parallelism, step, ..blank })
 }
 
-fn plans(script: &Run, basis: &Basis) -> Plans {
+fn plans(script: &Script, basis: &Basis) -> Plans {
     let mut plans = Plans::default();
     let request = tensor::find(script, &mut plans, basis);
     plans.zero = zero::find(script, &mut plans, basis);
@@ -159,7 +159,7 @@ fn plans(script: &Run, basis: &Basis) -> Plans {
     plans
 }
 
-fn list_unchecked(run: &Run, basis: &Basis) {
+fn list_unchecked(run: &Script, basis: &Basis) {
     for (name, what) in NOT_MODELLED {
         if let Some(call) = run.last(name) {
             basis.doubt(Aspects::PLACEMENT, what, call.span);

@@ -1,6 +1,6 @@
 //! accelerate's plugins, where it is not certain that the run has one.
 
-use super::run::Run;
+use super::script::Script;
 use crate::basis::{Aspects, Basis, Gap};
 use crate::help::Ask;
 use crate::python::External;
@@ -10,7 +10,7 @@ const PLUGINS: [(&str, &str); 2] = [("fsdp_plugin", "FSDP"), ("deepspeed_plugin"
 const CLASSES: [&str; 2] = ["FullyShardedDataParallelPlugin", "DeepSpeedPlugin"];
 
 /// Opens a gap for a plugin that is made in a branch, or out of sight.
-pub(super) fn list_uncertain(run: &Run, has_plan: bool, basis: &Basis) {
+pub(super) fn list_uncertain(run: &Script, has_plan: bool, basis: &Basis) {
     for class in CLASSES {
         let untaken = || run.trace.untaken.iter().take(1000).find(|(_, outline)| outline.calls(class));
         match run.last(class) {
@@ -32,7 +32,7 @@ pub(super) fn list_uncertain(run: &Run, has_plan: bool, basis: &Basis) {
 }
 
 /// For a run with no plan in sight. A script that uses a plugin only in a branch may run without it.
-pub(super) fn ask_for_config(run: &Run, basis: &Basis) {
+pub(super) fn ask_for_config(run: &Script, basis: &Basis) {
     let calls = run.trace.calls.iter().map(|call| (&call.callee, &call.at));
     let uses = calls.chain(run.trace.stores.iter().map(|store| (&store.target, &store.at)));
     for (plugin, plan) in PLUGINS {

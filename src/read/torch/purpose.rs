@@ -1,7 +1,7 @@
 //! Whether a PyTorch script trains its model, or only runs it.
 
 use super::live::Trained;
-use super::run::Run;
+use super::script::Script;
 use crate::python::Call;
 use crate::run::Options;
 use crate::run::torch::Plans;
@@ -10,7 +10,7 @@ use crate::run::{Fact, Purpose, Step, Voice};
 /// The keywords that say how long a text that is generated may get.
 const LENGTHS: [&str; 2] = ["max_new_tokens", "max_length"];
 
-pub(super) fn of(run: &Run, plans: &Plans, trained: &Trained, options: &Options) -> Purpose {
+pub(super) fn of(run: &Script, plans: &Plans, trained: &Trained, options: &Options) -> Purpose {
     let asks_for_step = options.lora_rank.is_some()
         || options.optimizer.is_some()
         || options.accumulation.is_some()
@@ -33,7 +33,7 @@ pub(super) fn of(run: &Run, plans: &Plans, trained: &Trained, options: &Options)
 }
 
 /// The longest text that the script generates is a hint of its sequence.
-pub(super) fn add_generation(run: &Run, step: &mut Step) {
+pub(super) fn add_generation(run: &Script, step: &mut Step) {
     if step.purpose != Purpose::Inference {
         return;
     }

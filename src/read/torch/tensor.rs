@@ -1,7 +1,7 @@
 //! Finds what a script or a config asks of tensor parallelism.
 
 use super::data::Data;
-use super::run::Run;
+use super::script::Script;
 use crate::basis::{Aspects, Basis, Found, Gap};
 use crate::help::Ask;
 use crate::python::Value;
@@ -14,7 +14,7 @@ use crate::versions::{self, Library};
 const SIZES: [&str; 2] = Request::SIZES;
 
 /// The request that takes effect. One that does not is added to `plans`.
-pub(super) fn find(run: &Run, plans: &mut Plans, basis: &Basis) -> Option<Request> {
+pub(super) fn find(run: &Script, plans: &mut Plans, basis: &Basis) -> Option<Request> {
     let asked = in_load(run, basis).or_else(|| for_neuron(run)).or_else(|| standing(run, plans));
     let (route, given) = asked.or_else(|| of_accelerate(run))?;
     let size = given.any(&SIZES);
@@ -58,7 +58,7 @@ pub(super) fn find(run: &Run, plans: &mut Plans, basis: &Basis) -> Option<Reques
 }
 
 /// Says what is not modelled of a plan that splits tensors over `size` devices.
-pub(super) fn list_unchecked(run: &Run, request: &Request, size: u64, basis: &Basis) {
+pub(super) fn list_unchecked(run: &Script, request: &Request, size: u64, basis: &Basis) {
     if size == 1 || request.route == Route::Neuron {
         return;
     }
@@ -73,11 +73,11 @@ pub(super) fn list_unchecked(run: &Run, request: &Request, size: u64, basis: &Ba
 }
 
 /// The sizes of accelerate's `ParallelismConfig`.
-pub(super) fn degrees(run: &Run, basis: &Basis) -> Degrees {
+pub(super) fn degrees(run: &Script, basis: &Basis) -> Degrees {
     read_degrees(run, &parallelism_config(run), basis)
 }
 
-fn read_degrees(run: &Run, given: &Arguments, basis: &Basis) -> Degrees {
+fn read_degrees(run: &Script, given: &Arguments, basis: &Basis) -> Degrees {
     for name in ["fsdp_size", "dp_shard_size", "dp_replicate_size", "cp_size", "sp_size"] {
         if let Some(size) = given.get(name).filter(|size| size.is_opaque()) {
             let what = format!("`{name}`, which depends on {}", run.trace.cause(size));
@@ -87,12 +87,12 @@ fn read_degrees(run: &Run, given: &Arguments, basis: &Basis) -> Degrees {
     Degrees::read(given)
 }
 
-fn parallelism_config(run: &Run) -> Arguments {
+fn parallelism_config(run: &Script) -> Arguments {
     let in_code = run.last("ParallelismConfig").map(Arguments::of_call);
     in_code.unwrap_or_else(|| run.accelerate.clone().without_prefix("parallelism_config_"))
 }
 
-fn in_load(run: &Run, basis: &Basis) -> Option<(Route, Arguments)> {
+fn in_load(run: &Script, basis: &Basis) -> Option<(Route, Arguments)> {
     let keywords = Arguments::of_call(run.load()?);
     let Some(config) = keywords.get("distributed_config") else {
         return keywords.any(&["tp_plan", "tp_size"]).is_some().then_some((Route::Keywords, keywords));
@@ -116,7 +116,7 @@ fn distributed_config(call: &crate::python::Call) -> Arguments {
 }
 
 /// vLLM's `LLM(tensor_parallel_size=...)` has the same name, and is no training plan.
-fn for_neuron(run: &Run) -> Option<(Route, Arguments)> {
+fn for_neuron(run: &Script) -> Option<(Route, Arguments)> {
     let of_trainer = run.trainer.as_ref().map(|trainer| &trainer.given).filter(|given| given.get(SIZES[1]).is_some());
     let of_call = || {
         let packages = ["optimum", "neuronx_distributed"];
@@ -132,7 +132,7 @@ fn for_neuron(run: &Run) -> Option<(Route, Arguments)> {
 }
 
 /// A request that no `from_pretrained` is seen to receive. It takes effect only where the load is out of sight.
-fn standing(run: &Run, plans: &mut Plans) -> Option<(Route, Arguments)> {
+fn standing(run: &Script, plans: &mut Plans) -> Option<(Route, Arguments)> {
     let (route, given) = written_alone(run)?;
     let is_passed_on = |plan: &Value| run.is_handed_on(plan, &["DistributedConfig"]);
     let made =
@@ -146,7 +146,7 @@ fn standing(run: &Run, plans: &mut Plans) -> Option<(Route, Arguments)> {
     None
 }
 
-fn written_alone(run: &Run) -> Option<(Route, Arguments)> {
+fn written_alone(run: &Script) -> Option<(Route, Arguments)> {
     if let Some(call) = run.last("DistributedConfig") {
         return Some((Route::DistributedConfig, distributed_config(call)));
     }
@@ -164,13 +164,13 @@ fn written_alone(run: &Run) -> Option<(Route, Arguments)> {
     Some((Route::Alone, given))
 }
 
-fn of_accelerate(run: &Run) -> Option<(Route, Arguments)> {
+fn of_accelerate(run: &Script) -> Option<(Route, Arguments)> {
     let config = parallelism_config(run);
     let splits = config.get("tp_size").is_some_and(|size| arguments::whole(size).map_or(size.is_opaque(), |n| n > 1));
     splits.then_some((Route::Accelerate, config))
 }
 
-fn globals(run: &Run, names: &[&str]) -> Arguments {
+fn globals(run: &Script, names: &[&str]) -> Arguments {
     let entries = names.iter().filter_map(|name| Some(((*name).to_owned(), run.trace.global(name)?.clone())));
     Arguments { entries: entries.collect(), ..Arguments::default() }
 }

@@ -1,6 +1,6 @@
 //! What a PyTorch script and its configs claim about the training step.
 
-use super::run::Run;
+use super::script::Script;
 use crate::basis::{Basis, Origin};
 use crate::model::DType;
 use crate::python::{Call, Value};
@@ -47,7 +47,7 @@ const OPTIMIZERS: [(&str, &str); 20] = [
 ];
 
 /// The claims of the script and its trainer.
-pub(super) fn of_script(run: &Run, step: &mut Step) {
+pub(super) fn of_script(run: &Script, step: &mut Step) {
     let of_call = |name, keyword| run.count(run.trace.named(name).find_map(|(_, call)| call.keyword(keyword)));
     step.batch_size.claim(Voice::Hint, of_call("DataLoader", "batch_size"));
     step.sequence_length.claim(Voice::Hint, tokenized_length(run));
@@ -81,7 +81,7 @@ pub(super) fn of_script(run: &Run, step: &mut Step) {
 }
 
 /// The claims of the plan that runs the step on so many `devices`.
-pub(super) fn of_plans(run: &Run, plans: &Plans, devices: u64, step: &mut Step, basis: &Basis) {
+pub(super) fn of_plans(run: &Script, plans: &Plans, devices: u64, step: &mut Step, basis: &Basis) {
     step.checkpointing.claim(Voice::Engine, plans.fsdp.as_ref().and_then(|fsdp| fsdp.checkpointing.clone()));
     match plans.strategy() {
         Strategy::Zero(zero) => of_zero(run, zero, devices, step),
@@ -94,7 +94,7 @@ pub(super) fn of_plans(run: &Run, plans: &Plans, devices: u64, step: &mut Step, 
     }
 }
 
-fn of_zero(run: &Run, zero: &Zero, devices: u64, step: &mut Step) {
+fn of_zero(run: &Script, zero: &Zero, devices: u64, step: &mut Step) {
     let offloads = |name: &str, legacy: &str| {
         let device = zero.get(&format!("zero_optimization.{name}.device"));
         device.is_some_and(|device| matches!(device.as_str(), Some("cpu" | "nvme")))
@@ -136,7 +136,7 @@ fn length(call: &Call) -> Option<&Value> {
 }
 
 /// The longest that a tokenizer cuts to. A length that cannot be read counts only where none can.
-fn tokenized_length(run: &Run) -> Fact<u64> {
+fn tokenized_length(run: &Script) -> Fact<u64> {
     let calls = run.trace.calls.iter().filter(|call| !GENERATORS.contains(&call.name()));
     let lengths: Vec<_> = calls.filter_map(|call| Some((call, length(call)?))).collect();
     let known = lengths.iter().filter_map(|(_, value)| arguments::count(value)).filter(|n| n.value < NO_LIMIT);
@@ -145,7 +145,7 @@ fn tokenized_length(run: &Run) -> Fact<u64> {
         .or_else(|| unread().map_or(Fact::Absent, |(_, value)| Fact::Unknown(unknown(run.trace, value))))
 }
 
-fn checkpointing(run: &Run) -> Fact<bool> {
+fn checkpointing(run: &Script) -> Fact<bool> {
     const CALLS: [&str; 4] = [
         "gradient_checkpointing_enable",
         "activation_checkpointing_enable",
@@ -170,12 +170,12 @@ fn optimizer_name(value: &Value) -> Option<String> {
     Some(value.as_str().or_else(member)?.to_lowercase())
 }
 
-fn optimizer<'a>(run: &Run<'a>) -> Option<(&'a Call, &'static str)> {
+fn optimizer<'a>(run: &Script<'a>) -> Option<(&'a Call, &'static str)> {
     let name = |call: &Call| OPTIMIZERS.iter().find(|(class, _)| *class == call.name()).map(|(_, name)| *name);
     run.trace.calls.iter().rev().find_map(|call| Some((call, name(call)?)))
 }
 
-fn mixed_precision(run: &Run, given: &Arguments) -> Fact<DType> {
+fn mixed_precision(run: &Script, given: &Arguments) -> Fact<DType> {
     let switches = [("bf16", DType::BFloat16), ("fp16", DType::Float16)].map(|(name, dtype)| (given.get(name), dtype));
     let on = switches.iter().find_map(|(value, dtype)| {
         value.filter(|value| arguments::flag(value) == Some(true)).map(|value| Fact::at(*dtype, value.span))

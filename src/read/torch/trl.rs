@@ -1,7 +1,7 @@
 //! What TRL's trainers do when they are not told, by version.
 
 use super::catalog::Loader;
-use super::run::Run;
+use super::script::Script;
 use crate::basis::{Aspects, Basis, Origin};
 use crate::model::DType;
 use crate::python::{Call, Value};
@@ -21,7 +21,7 @@ const PAIRED: &str = "DPO ORPO CPO Reward";
 const DEFAULT_LENGTH: u64 = 1024;
 
 /// The first of TRL's trainers or configs that the script makes, with its stem: `SFT`, `DPO`.
-pub(super) fn find<'a>(run: &Run<'a>, ending: &str) -> Option<(&'a Call, &'a str)> {
+pub(super) fn find<'a>(run: &Script<'a>, ending: &str) -> Option<(&'a Call, &'a str)> {
     run.trace.calls.iter().find_map(|call| {
         let stem = call.name().strip_suffix(ending).filter(|stem| lists(READERS, stem) || lists(GENERATORS, stem))?;
         run.trace.is_from(&call.callee, &["trl", "unsloth"]).then_some((call, stem))
@@ -29,13 +29,13 @@ pub(super) fn find<'a>(run: &Run<'a>, ending: &str) -> Option<(&'a Call, &'a str
 }
 
 /// Whether the arguments are of TRL's own class. It keeps all values of Transformers' `TrainingArguments`.
-pub(super) fn has_own_defaults(run: &Run) -> bool {
+pub(super) fn has_own_defaults(run: &Script) -> bool {
     let is_bare =
         |(call, _): (&Call, _)| run.trainer.is_none() && call.argument(1, "args").is_none() && call.hidden.is_none();
     find(run, "Config").is_some() || find(run, "Trainer").is_some_and(is_bare)
 }
 
-pub(super) fn read(run: &Run, step: &mut Step, basis: &Basis) {
+pub(super) fn read(run: &Script, step: &mut Step, basis: &Basis) {
     let Some((call, stem)) = find(run, "Trainer").or_else(|| find(run, "Config")) else { return };
     let by_default = Origin::LibraryDefault(Library::Trl);
     (step.driver, step.has_pairs) = (Driver::Trl, lists(PAIRED, stem));
@@ -63,7 +63,7 @@ pub(super) fn read(run: &Run, step: &mut Step, basis: &Basis) {
     read_loss(run, stem, step, basis);
 }
 
-fn read_loss(run: &Run, stem: &str, step: &mut Step, basis: &Basis) {
+fn read_loss(run: &Script, stem: &str, step: &mut Step, basis: &Basis) {
     let kernels = &mut step.kernels;
     if basis.has(&TRL_CHUNKS_ALL) && lists("SFT DPO KTO GRPO RLOO", stem) {
         kernels.loss = Loss::Tiled;

@@ -1,7 +1,7 @@
 //! Unsloth: its defaults for the step, and the layers that its `get_peft_model` picks.
 
 use super::catalog::{self, Loader, Role};
-use super::run::Run;
+use super::script::Script;
 use super::trl;
 use crate::basis::{Aspects, Basis, Origin};
 use crate::model::torch::{self, Entry, LoraConfig, Selector};
@@ -28,7 +28,7 @@ const UNMODELLED: [(&str, Aspects); 4] = [
     ("offload_layers", Aspects::PLACEMENT),
 ];
 
-pub(super) fn read(run: &Run, step: &mut Step, basis: &Basis) {
+pub(super) fn read(run: &Script, step: &mut Step, basis: &Basis) {
     let Some(load) = run.load().filter(|_| run.loading.loader == Some(Loader::Unsloth)) else { return };
     let adapts = run.trace.calls.iter().rfind(|call| catalog::role(run.trace, call) == Some(Role::AdaptByKeywords));
     let keyword = |name| adapts.and_then(|call| call.keyword(name)).or(load.keyword(name));

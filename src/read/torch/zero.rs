@@ -2,7 +2,7 @@
 
 use super::changes;
 use super::data::Data;
-use super::run::Run;
+use super::script::Script;
 use crate::basis::{Aspects, Basis, Found, Gap, Origin};
 use crate::help::Ask;
 use crate::model::{DType, Model};
@@ -39,7 +39,7 @@ const NOT_MODELLED: [(&str, u64); 6] = [
 ];
 
 /// The config that takes effect. One that does not, or whose stage there is not, is added to `plans`.
-pub(super) fn find(run: &Run, plans: &mut Plans, basis: &Basis) -> Option<Zero> {
+pub(super) fn find(run: &Script, plans: &mut Plans, basis: &Basis) -> Option<Zero> {
     let standing = run.mappings(Data::DeepSpeed);
     let named = reference(run);
     let reader = named.as_ref().map_or(Reader::Other, |(_, reader)| *reader);
@@ -100,7 +100,7 @@ pub(super) fn find(run: &Run, plans: &mut Plans, basis: &Basis) -> Option<Zero> 
 }
 
 /// Whether the script shows the whole of its training, and nothing in it or around it could take the config.
-fn is_unused(config: &Value, run: &Run) -> bool {
+fn is_unused(config: &Value, run: &Script) -> bool {
     let shows_arguments =
         run.trainer.as_ref().is_some_and(|trainer| trainer.call.is_some() && trainer.given.hidden.is_none());
     let has_own_loop = run.trainer.is_none() && !run.has_trainer && run.last("backward").is_some();
@@ -112,11 +112,11 @@ fn is_unused(config: &Value, run: &Run) -> bool {
     (shows_arguments || has_own_loop) && !may_take_it
 }
 
-fn initialize<'a>(run: &Run<'a>) -> Option<&'a Call> {
+fn initialize<'a>(run: &Script<'a>) -> Option<&'a Call> {
     run.trace.calls.iter().rfind(|call| call.callee.is("deepspeed.initialize"))
 }
 
-fn engine(call: &Call, run: &Run) -> Initialize {
+fn engine(call: &Call, run: &Script) -> Initialize {
     let is_torchs =
         |own: &Value| run.trace.call_of(own).is_some_and(|made| made.callee.path.starts_with("torch.optim."));
     let own = call.argument(2, "optimizer").filter(|optimizer| !optimizer.is_none());
@@ -124,7 +124,7 @@ fn engine(call: &Call, run: &Run) -> Initialize {
     Initialize { site: run.site(call), optimizer, is_open: call.hidden.is_some() }
 }
 
-pub(super) fn list_unchecked(zero: &Zero, run: &Run, basis: &Basis) {
+pub(super) fn list_unchecked(zero: &Zero, run: &Script, basis: &Basis) {
     for (path, off) in NOT_MODELLED {
         if let Some(value) = zero.get(path).filter(|value| arguments::whole(value).is_some_and(|n| n > off)) {
             basis.doubt(Aspects::PLACEMENT, format!("DeepSpeed's {}", words::code(path)), value.span);
@@ -162,7 +162,7 @@ pub(super) fn cast(zero: &Zero, model: &mut Model, step: &mut Step, basis: &Basi
 }
 
 /// What the run hands over as its config: a dict, a path, or something unknown.
-fn reference(run: &Run) -> Option<(Value, Reader)> {
+fn reference(run: &Script) -> Option<(Value, Reader)> {
     let passed = |name, keywords: &[&str]| {
         run.trace.named(name).rev().find_map(|(_, call)| Arguments::of_call(call).any(keywords).cloned())
     };
@@ -190,7 +190,7 @@ fn reference(run: &Run) -> Option<(Value, Reader)> {
 }
 
 /// The config that a path stands for: the file of that name, else any that was given or that the script writes.
-fn resolve(path: &Value, standing: &[Value], run: &Run, basis: &Basis) -> Option<Value> {
+fn resolve(path: &Value, standing: &[Value], run: &Script, basis: &Basis) -> Option<Value> {
     let file_name = |path: &'_ str| path.rsplit(['/', '\\']).next().map(str::to_owned);
     let name_of = |path: &Value| changes::path_of(run, path).and_then(file_name);
     let dumps = || run.trace.named("dump").map(|(_, call)| call);
@@ -231,7 +231,7 @@ fn resolve(path: &Value, standing: &[Value], run: &Run, basis: &Basis) -> Option
 }
 
 /// The config that accelerate or Lightning writes from a few settings of their own.
-fn written_for_user(run: &Run) -> Option<Value> {
+fn written_for_user(run: &Script) -> Option<Value> {
     let kind = run.accelerate.get("distributed_type");
     let is_chosen = kind.map_or(run.accelerate.get("zero_stage").is_some(), |kind| {
         kind.as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("DEEPSPEED"))
@@ -261,7 +261,7 @@ fn written_for_user(run: &Run) -> Option<Value> {
 }
 
 /// Lightning's `strategy="deepspeed_stage_3_offload"`.
-fn lightning_strategy(run: &Run) -> Option<Arguments> {
+fn lightning_strategy(run: &Script) -> Option<Arguments> {
     let strategy = run.trace.calls.iter().find_map(|call| call.keyword("strategy"))?;
     let rest = strategy.as_str()?.strip_prefix("deepspeed_stage_")?;
     let (stage, offloads) = (rest.get(..1)?.parse().ok()?, rest.contains("offload"));

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::model::{Model, Variable};
 use crate::read::harmless::lists;
 use crate::read::torch::loading::Inputs;
-use crate::read::torch::run::Run as Script;
+use crate::read::torch::script::Script;
 use crate::read::torch::{adapter, trl};
 use crate::run::Companion;
 use crate::run::torch::arguments;

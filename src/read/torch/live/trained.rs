@@ -10,7 +10,7 @@ use crate::python::{Call, CallId, Surroundings, Trace, Value};
 use crate::read::torch::adapter::{self, Config, Wanted};
 use crate::read::torch::data::Data;
 use crate::read::torch::loading::{Inputs, Load};
-use crate::read::torch::run::{Run as Script, is_trainer_arguments};
+use crate::read::torch::script::{Script, is_trainer_arguments};
 use crate::read::unclaimed::{self, Subject, Unclaimed};
 use crate::run::{Adapter, Companion, Slip};
 

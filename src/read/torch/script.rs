@@ -13,7 +13,7 @@ use crate::run::torch::{Harness, Launched, Site, TrainerArguments};
 use crate::run::{Fact, Unknown};
 use crate::source::Source;
 
-pub(crate) struct Run<'a> {
+pub(crate) struct Script<'a> {
     pub job: &'a Job<'a>,
     pub trace: &'a Trace,
     pub sources: &'a [Source],
@@ -52,7 +52,7 @@ pub(crate) fn is_trainer_class(class: &External, trace: &Trace) -> bool {
     (name == "Trainer" || has_stem(name, "Trainer")) && trace.is_from(class, &TRAINER_PACKAGES)
 }
 
-impl std::ops::Deref for Run<'_> {
+impl std::ops::Deref for Script<'_> {
     type Target = Harness;
 
     fn deref(&self) -> &Harness {
@@ -60,7 +60,7 @@ impl std::ops::Deref for Run<'_> {
     }
 }
 
-impl<'a> Run<'a> {
+impl<'a> Script<'a> {
     pub(super) fn new(job: &'a Job<'a>, trace: &'a Trace, sources: &'a [Source], loading: Load) -> Self {
         let launches = job.launches.iter().filter(|launch| launch.has_plan()).cloned().collect::<Vec<_>>();
         let launch = launches.last();
@@ -180,7 +180,7 @@ fn accelerate(job: &Job, trace: &Trace, launch: Option<&Launch>) -> Arguments {
     all
 }
 
-fn trainer(run: &Run) -> Option<TrainerArguments> {
+fn trainer(run: &Script) -> Option<TrainerArguments> {
     let (trace, launch) = (run.trace, run.launch());
     let calls = || trace.calls.iter().enumerate().filter(|(_, call)| is_trainer_arguments(trace, call));
     let has_plan = |call: &Call| ["deepspeed", "fsdp"].iter().any(|name| call.keyword(name).is_some());
