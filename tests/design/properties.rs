@@ -5,8 +5,8 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
-use proptest::prelude::{Rng, TestRng};
-use proptest::test_runner::RngAlgorithm;
+use proptest::prelude::Rng;
+use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::{Value, json};
 
 use crate::common::{Checked, Scratch, fixture, json_lines};

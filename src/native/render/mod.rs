@@ -24,7 +24,7 @@ struct Summary<'a> {
     tolerance: f32,
     cut_failures: Vec<CutFailure<'a>>,
     disagreements: &'a [String],
-    layers: Vec<Trial>,
+    layers: Vec<Entry>,
     not_run: Vec<NotRun<'a>>,
 }
 
@@ -52,7 +52,7 @@ enum Status {
 }
 
 #[derive(Serialize)]
-struct Trial {
+struct Entry {
     path: String,
     /// More than one for a pair.
     members: Vec<String>,
@@ -94,7 +94,7 @@ fn finite(error: f32) -> f32 {
     error.min(f32::MAX)
 }
 
-impl Trial {
+impl Entry {
     fn new(outcome: &Outcome) -> Self {
         let (trial, measured) = (&outcome.trial, outcome.measured.as_ref());
         let members: Vec<_> = trial.layers.iter().map(|layer| selection::name(trial.placement, &layer.site)).collect();
@@ -160,7 +160,7 @@ impl<'a> Summary<'a> {
             tolerance: TOLERANCE,
             cut_failures: cut_failures.collect(),
             disagreements: &validation.disagreements,
-            layers: validation.outcomes.iter().map(Trial::new).collect(),
+            layers: validation.outcomes.iter().map(Entry::new).collect(),
             not_run: omitted.map(|o| NotRun { reason: o.reason, count: o.variables, paths: &o.paths }).collect(),
         }
     }

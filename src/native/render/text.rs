@@ -1,6 +1,6 @@
 //! A validation for the terminal.
 
-use super::{NotRun, Status, Summary, Trial};
+use super::{Entry, NotRun, Status, Summary};
 use crate::report::escape;
 use crate::report::terminal::{BOLD, DIM, Detail, GREEN, RED, paint};
 use crate::{Report, words};
@@ -48,7 +48,7 @@ fn heading(summary: &Summary) -> String {
     paint(BOLD, &line) + "\n"
 }
 
-fn run(run: &Trial, tolerance: f32) -> String {
+fn run(run: &Entry, tolerance: f32) -> String {
     let status = match run.status {
         Status::Passed => paint(GREEN, "ok"),
         Status::Failed => paint(RED, "WRONG"),
@@ -92,7 +92,7 @@ fn run(run: &Trial, tolerance: f32) -> String {
 }
 
 /// Within a pair, the layer that a line is about.
-fn owner(run: &Trial, member: &str) -> String {
+fn owner(run: &Entry, member: &str) -> String {
     let name = member.rsplit(['/', '.']).next().unwrap_or(member);
     if run.members.len() > 1 { format!("{name}: ") } else { String::new() }
 }

@@ -38,7 +38,7 @@ use crate::read::job::Job;
 use crate::run::Options;
 use crate::run::torch::tensor::{Request, tensor_axis};
 use crate::run::torch::{Plans, Strategy, Workload};
-use crate::run::{Parallelism, Step};
+use crate::run::{Parallelism, Run, Step};
 
 const PACKAGES: [&str; 6] = ["peft", "trl", "deepspeed", "accelerate", "unsloth", "optimum"];
 const CALLS: [&str; 8] = [
