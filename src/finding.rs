@@ -133,6 +133,8 @@ pub(crate) struct Finding {
     pub proposals: Vec<Fix>,
     /// Edits that were applied and checked again, the best first.
     pub fixes: Vec<Fix>,
+    /// Whether it explains a known error in a log. It then quotes only the names and sizes that the error is about.
+    pub explains_log: bool,
 }
 
 impl Finding {
@@ -150,6 +152,7 @@ impl Finding {
             help: Vec::new(),
             proposals: Vec::new(),
             fixes: Vec::new(),
+            explains_log: false,
         }
     }
 

@@ -111,7 +111,7 @@ fn each_stage_sees_only_what_it_should() {
     ];
     let (sources, mut breaches) = (sources(), Vec::new());
     for (pattern, is_barred) in rules {
-        let pattern = Regex::new(pattern).unwrap();
+        let pattern = Regex::new(&format!("(?-u){pattern}")).unwrap();
         assert!(sources.iter().any(|(.., code)| pattern.is_match(code)), "nothing is called {pattern} any more");
         let found = sources.iter().filter(|(module, _, code)| is_barred(module) && pattern.is_match(code));
         breaches.extend(found.map(|(_, path, _)| format!("{path} has {pattern}")));

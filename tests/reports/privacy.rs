@@ -157,7 +157,7 @@ fn what_remains_after_fixing_holds_no_secret() {
 fn json_never_has_an_edit_that_would_write_a_blank() {
     let fix = |folder: &str| {
         let script = format!(
-            "model = AutoModel.from_pretrained('gpt2')\nzero = 3\nTrainingArguments('{folder}', deepspeed='zero.json')\n"
+            "model = AutoModel.from_pretrained('gpt2')\nsteps = 3\nTrainingArguments('{folder}', deepspeed='zero.json')\n"
         );
         let zero = r#"{"train_micro_batch_size_per_gpu": "auto", "zero_optimization": {"stage": 3}}"#;
         crate::common::check(&[("train.py", &script), ("zero.json", zero)], &[]).finding("load-before-zero")["fixes"][0]

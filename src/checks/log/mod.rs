@@ -101,7 +101,8 @@ pub(crate) fn diagnose(analysis: &Analysis, findings: &mut Findings) {
             }
             for finding in cause.explain(&hits, &scene) {
                 is_known = true;
-                let finding = Finding { severity: Severity::Error, span: finding.span.or(Some(first.span)), ..finding };
+                let span = finding.span.or(Some(first.span));
+                let finding = Finding { severity: Severity::Error, span, explains_log: true, ..finding };
                 if reported.insert(finding.code) {
                     report(finding, cause, planned, findings);
                 }

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 
+use super::is_in_name;
 use super::names;
 use super::verdict::{is_setting, wording};
 use crate::Report;
@@ -12,7 +13,7 @@ pub(super) struct Facts<'a> {
     report: Option<&'a Report>,
     /// The names in rules, axes and assumptions.
     stated: HashSet<&'a str>,
-    /// What messages are about: whatever stands alone in backticks, and the axes of a spec.
+    /// What messages are about: whatever stands alone in backticks, the axes of a spec and the steps of a path.
     subjects: HashSet<String>,
     /// The names and sizes of the variables, which are many and seldom asked for.
     model: OnceCell<(HashSet<&'a str>, HashSet<u64>)>,
@@ -32,7 +33,9 @@ impl<'a> Facts<'a> {
             let specs = in_backticks(&sentence).filter(|code| code.starts_with('(') && !code.contains([':', '=']));
             let axes = specs.flat_map(|spec| spec.split(['"', '\'']).skip(1).step_by(2));
             let alone = in_backticks(&sentence).map(|code| code.trim_matches(['"', '\'']));
-            subjects.extend(alone.chain(axes).map(str::to_owned));
+            let is_path = |code: &&str| code.chars().all(|c| is_in_name(c) || c == '/');
+            let steps = in_backticks(&sentence).filter(is_path).flat_map(|path| path.split('/'));
+            subjects.extend(alone.chain(axes).chain(steps).map(str::to_owned));
         }
         Self { report: Some(report), stated, subjects, model: OnceCell::new() }
     }

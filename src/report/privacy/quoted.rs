@@ -42,6 +42,9 @@ pub(crate) fn conceal(report: &mut Report, inputs: &[Input], options: &Options) 
     });
     drop(wanted);
 
+    let explained = report.findings.iter().enumerate().filter(|(_, finding)| finding.explains_log);
+    let explained: Vec<_> =
+        explained.map(|(at, finding)| (at, finding.message.clone(), finding.help.clone())).collect();
     // Sentences about a text that has no secrets cannot quote one, however they were put together.
     if let Some(clean) = clean {
         adopt_wording(report, clean);
@@ -51,8 +54,12 @@ pub(crate) fn conceal(report: &mut Report, inputs: &[Input], options: &Options) 
         let mut found: Vec<_> =
             unproved.iter().flat_map(|span| copies::find(sentence, texts[span.file as usize], *span, 1)).collect();
         found.sort_by_key(|range| range.start);
-        secrets::redact(&unnumbered(&blank(sentence, found)))
+        unnumbered(&blank(sentence, found))
     });
+    for (at, message, help) in explained {
+        (report.findings[at].message, report.findings[at].help) = (message, help);
+    }
+    reword(report, secrets::redact);
     for assumed in report.assumptions.iter_mut().filter(|assumed| is_setting(assumed)) {
         let is_untried = untried.iter().any(|span| assumed.value.contains(&texts[span.file as usize][span.range()]));
         assumed.value = if is_untried { BLANK.to_owned() } else { secrets::redact(&unnumbered(&assumed.value)) };

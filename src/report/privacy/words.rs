@@ -30,7 +30,9 @@ pub(super) fn of(line: &str) -> Vec<&str> {
                 let quoted = rest[1..length - 1].trim();
                 let is_key = rest[length..].starts_with(':') && is_path(quoted);
                 let is_shape = quoted.starts_with(['[', '(']) && !quoted.contains(char::is_alphabetic);
-                pieces.extend((!is_error || !(is_key || is_shape)).then_some(quoted));
+                let is_field = (quoted.len() < 8 || quoted.contains('_'))
+                    && quoted.chars().all(|c| c.is_ascii_lowercase() || c == '_');
+                pieces.extend((!is_error || !(is_key || is_shape || (is_field && !is_value))).then_some(quoted));
                 is_value = false;
                 length
             }
