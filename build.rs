@@ -18,7 +18,10 @@ fn main() -> Result<()> {
         // The default of 1 MiB is too little for input nested as deeply as the limits allow.
         println!("cargo::rustc-link-arg-bins=-zstack-size={}", 8 << 20);
     }
+    // Set where the command line is built, which it never is for Wasm.
+    println!("cargo::rustc-check-cfg=cfg(command_line)");
     if env::var_os("CARGO_FEATURE_CLI").is_some() && env::var("CARGO_CFG_TARGET_ARCH")? != "wasm32" {
+        println!("cargo::rustc-cfg=command_line");
         fs::write(out.join("site.rs"), site(&Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("dist"), &out)?)?;
     }
     Ok(())

@@ -27,12 +27,6 @@
 //! The result is a [`Report`], which `report` renders. These stages touch no DOM, file, clock,
 //! network or GPU; `cli`, `web` and `native` do.
 
-// Each front end uses its own part of the engine, so only the full build can tell what is unused.
-#![cfg_attr(
-    not(all(feature = "native", feature = "web", not(target_arch = "wasm32"))),
-    allow(dead_code, unused_imports)
-)]
-
 mod advice;
 mod basis;
 mod checkpoint;
@@ -59,7 +53,7 @@ mod source;
 mod versions;
 mod words;
 
-#[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
+#[cfg(command_line)]
 mod cli;
 #[cfg(all(feature = "native", not(target_arch = "wasm32")))]
 mod native;
@@ -72,7 +66,7 @@ pub use run::Options;
 pub use source::Input;
 
 // Entry points for `main.rs`, and no part of the library's interface.
-#[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
+#[cfg(command_line)]
 #[doc(hidden)]
 pub use cli::run as __run_command_line;
 #[cfg(feature = "web")]

@@ -6,7 +6,8 @@ macro_rules! limits {
     ($($id:ident: $name:literal, $most:expr, $unit:literal;)*) => {
         $(pub(crate) static $id: Limit = Limit { name: $name, most: $most, unit: $unit };)*
         /// Every limit, for the manual.
-        pub(crate) static ALL: &[&Limit] = &[$(&$id),*];
+        #[cfg_attr(not(command_line), expect(dead_code))]
+pub(crate) static ALL: &[&Limit] = &[$(&$id),*];
     };
 }
 

@@ -2,4 +2,5 @@
 
 pub(crate) mod fixes;
 pub(crate) mod planner;
+#[cfg(command_line)]
 pub(crate) mod repair;

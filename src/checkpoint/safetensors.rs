@@ -84,6 +84,7 @@ fn describe(name: String, json: &RawValue) -> Fetched<(String, Element, Entry)> 
 }
 
 /// All that comes before the data of these tensors, laid out in this order.
+#[cfg_attr(not(command_line), expect(dead_code))]
 pub(crate) fn header<'a>(
     metadata: &BTreeMap<String, String>,
     tensors: impl Iterator<Item = (&'a str, Element, &'a [u64])>,

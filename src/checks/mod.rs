@@ -3,6 +3,7 @@
 mod analysis;
 pub(crate) mod checkpoint;
 pub(crate) mod cost;
+#[cfg(command_line)]
 pub(crate) mod docs;
 mod findings;
 pub(crate) mod large_replica;

@@ -17,8 +17,8 @@
 
 use super::{Analysis, Findings};
 use crate::finding::{Code, Finding};
-use crate::help::{Ask, Help};
-use crate::words;
+#[cfg(feature = "web")]
+use crate::help::Help;
 
 pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
     for gap in analysis.gaps().iter().filter(|gap| gap.is_needed) {
@@ -28,6 +28,7 @@ pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
 }
 
 /// Something is absent altogether; `remedy` says how to supply it.
+#[cfg(feature = "web")]
 pub(crate) fn missing(message: impl Into<String>, remedy: impl Into<Help>) -> Finding {
     Finding::error(Code::NEEDS_INPUT, message).help(remedy)
 }

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::model::{keras, torch};
 use crate::report::markdown::row;
 use crate::versions::{CHANGES, Library};
-use crate::{cost, limits, words};
+use crate::{limits, words};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Arguments {

@@ -18,7 +18,7 @@ pub(crate) use step::Step;
 
 use crate::place::Placing;
 use crate::placement::Placement;
-use crate::run::{Accelerator, Run};
+use crate::run::Run;
 
 /// One kind of memory on the fullest device.
 #[derive(Clone, Debug, PartialEq)]

@@ -142,7 +142,8 @@ pub(crate) struct Block<'a> {
 
 pub(crate) enum Item<'a> {
     /// A line outside the blocks.
-    Line(Piece<'a>),
+    #[cfg_attr(not(command_line), expect(dead_code))]
+Line(Piece<'a>),
     Block(Block<'a>),
 }
 

@@ -29,7 +29,9 @@ pub(crate) use commands::{Command, runs_its_arguments};
 pub(crate) use edit::apply;
 
 pub(crate) use launchers::Launcher;
+#[cfg(command_line)]
 pub(crate) use lines::Piece;
+#[cfg(feature = "web")]
 pub(crate) use notebook::edit_source;
 pub(crate) use pins::pins;
 use recognise::Reader;

@@ -5,7 +5,9 @@ mod reasons;
 pub(crate) mod torch;
 
 pub(crate) use layouts::{Lookups, Matches, OtherKind, OtherTensor};
-pub(crate) use reasons::{covers, nearest_path, nearest_rule, reason};
+pub(crate) use reasons::nearest_path;
+#[cfg(feature = "web")]
+pub(crate) use reasons::{covers, nearest_rule, reason};
 
 use crate::error::Result;
 use crate::placement::Placement;

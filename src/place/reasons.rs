@@ -11,6 +11,7 @@ fn found_in(rule: &Rule, path: &str) -> bool {
 }
 
 /// Tells whether a Keras rule's key matches a path, whatever became of the variable.
+#[cfg_attr(not(feature = "web"), expect(dead_code))]
 pub(crate) fn covers(rule: &Rule) -> impl Fn(&str) -> bool {
     let pattern = if rule.matching == Matching::Search { Pattern::search(&rule.key) } else { Pattern::full(&rule.key) };
     move |path| rule.key == path || pattern.as_ref().is_ok_and(|pattern| pattern.is_match(path) == Ok(true))
@@ -59,6 +60,7 @@ pub(crate) fn nearest_path<'a>(placement: &'a Placement, rule: &Rule) -> Option<
 }
 
 /// For a variable that no rule reaches: the rule that would have, had it been in force, or else the nearest.
+#[cfg_attr(not(feature = "web"), expect(dead_code))]
 pub(crate) fn nearest_rule(placement: &Placement, variable: usize) -> Option<usize> {
     let (path, rules) = (&placement.model.variables.get(variable)?.path, placement.rules.iter().take(500));
     let missed = rules.clone().position(|rule| placement.dialect == Dialect::LayoutMap && covers(rule)(path));
@@ -67,6 +69,7 @@ pub(crate) fn nearest_rule(placement: &Placement, variable: usize) -> Option<usi
 }
 
 /// Why a rule does or does not reach a variable, in a sentence or two.
+#[cfg_attr(not(feature = "web"), expect(dead_code))]
 pub(crate) fn reason(placement: &Placement, variable: usize, rule: usize) -> String {
     let (Some((variable, placed)), Some(asked)) = (placement.iter().nth(variable), placement.rules.get(rule)) else {
         return String::new();

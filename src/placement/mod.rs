@@ -9,7 +9,9 @@ pub(crate) mod spec;
 use std::sync::Arc;
 
 pub(crate) use fault::Fault;
-pub(crate) use layout::{Layout, Split, Tiling};
+#[cfg(all(command_line, feature = "native"))]
+pub(crate) use layout::Tiling;
+pub(crate) use layout::{Layout, Split};
 pub(crate) use mesh::{Axis, Mesh};
 
 use crate::maps::HashMap;

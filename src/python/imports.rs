@@ -69,7 +69,7 @@ impl Machine<'_> {
         // A function that imports may be called many times, and only the first does anything.
         if !self.trace.imports.iter().rev().take(64).any(|import| import.span == span) {
             self.spend(8)?;
-            let import = Import { name, span, before: self.trace.calls.len(), at: self.at.clone() };
+            let import = Import { name, span, at: self.at.clone() };
             self.trace.imports.push(import.clone());
             self.host.import(&import, &self.trace)?;
         }

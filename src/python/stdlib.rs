@@ -140,8 +140,8 @@ impl Machine<'_> {
     pub fn setenv(&mut self, name: &Value, value: Value) {
         if let Kind::Str(name) = &name.kind {
             self.trace.environment.insert(name.clone(), value.clone());
-            let (before, imports) = (self.trace.calls.len(), self.trace.imports.len());
-            self.trace.exports.push(Export { name: name.clone(), value, before, imports, at: self.at.clone() });
+            let imports = self.trace.imports.len();
+            self.trace.exports.push(Export { name: name.clone(), value, imports, at: self.at.clone() });
         }
     }
 

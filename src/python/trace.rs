@@ -121,8 +121,6 @@ pub(crate) struct Import {
     /// In full: `keras.layers` for `from keras import layers`.
     pub name: String,
     pub span: Span,
-    /// The id that the next call will get.
-    pub before: CallId,
     pub at: Surroundings,
 }
 
@@ -137,8 +135,6 @@ impl Import {
 pub(crate) struct Export {
     pub name: Rc<str>,
     pub value: Value,
-    /// The id that the next call will get.
-    pub before: CallId,
     /// How many of [`Trace::imports`] came before it.
     pub imports: usize,
     pub at: Surroundings,

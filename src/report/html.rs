@@ -28,6 +28,7 @@ pub(super) fn render(report: &Report) -> String {
 }
 
 /// A plan from the planner, with its reasons.
+#[cfg_attr(not(command_line), expect(dead_code))]
 pub(crate) fn suggestion(source: &str, reasons: &[String]) -> String {
     page("Suggested plan", "note", &format!("<pre>{}</pre>\n{}", text(source), list(reasons)))
 }

@@ -16,6 +16,7 @@ pub(super) fn render(report: &Report) -> String {
 }
 
 /// A plan from the planner, with its reasons.
+#[cfg_attr(not(command_line), expect(dead_code))]
 pub(crate) fn suggestion(source: &str, reasons: &[String]) -> String {
     let plan = fenced(if source.starts_with('{') { "json" } else { "python" }, &escape::source(source));
     let reasons = list(reasons.iter().map(|reason| prose(reason)).collect());

@@ -11,7 +11,7 @@ pub(crate) mod privacy;
 pub(crate) mod secrets;
 mod sections;
 
-#[cfg(all(feature = "cli", not(target_arch = "wasm32")))]
+#[cfg(command_line)]
 pub(crate) mod terminal;
 mod wording;
 

@@ -42,6 +42,7 @@ pub(crate) struct Run {
     pub is_hinted: bool,
     pub invalid_code: Vec<InvalidCode>,
     /// Keeps the lists and dicts of the script's values, which are emptied when it goes.
+    #[expect(dead_code, reason = "it is only kept")]
     pub heap: Rc<Heap>,
 }
 

@@ -123,7 +123,8 @@ fn a_fix_changes_no_other_byte_in_any_encoding() {
         let lines = json!(plan.split_inclusive('\n').collect::<Vec<_>>()).to_string();
         format!(r##"{{"cells": [{{"cell_type": "code", "source": ["# \u003c\/\n",{}}}]}}"##, &lines[1..]).into_bytes()
     };
-    let forms: [&dyn Fn(&str) -> Vec<u8>; 3] = [&utf16, &windows, &notebook];
+    type Form<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let forms: [Form; 3] = [&utf16, &windows, &notebook];
     for saved in forms {
         let scratch = folder("");
         scratch.write("plan.py", saved(&broken_plan()));

@@ -103,7 +103,8 @@ fn imports_point_only_downwards() {
 fn each_stage_sees_only_what_it_should() {
     let outside = |allowed: &'static [&str]| move |module: &str| !allowed.contains(&module);
     let within = |barred: &'static [&str]| move |module: &str| barred.contains(&module);
-    let rules: [(&str, &dyn Fn(&str) -> bool); 4] = [
+    type IsBarred<'a> = &'a dyn Fn(&str) -> bool;
+    let rules: [(&str, IsBarred); 4] = [
         (r"\bTrace\b", &outside(&["python", "read"])),
         (r"\bFinding::(new|error|warning|note)\(", &outside(&["checks", "finding"])),
         (r"\b(Source|Finding|Findings)\b", &within(&["place", "cost"])),

@@ -33,6 +33,7 @@ pub(crate) fn attach(report: &mut Report, inputs: &[Input], options: &Options) {
 
 /// The inputs once fixing has come to rest.
 #[derive(Debug)]
+#[cfg_attr(not(command_line), expect(dead_code))]
 pub(crate) struct Mended {
     /// In the same order; compare `content()` to see which changed.
     pub inputs: Vec<Input>,
@@ -45,6 +46,7 @@ pub(crate) struct Mended {
 }
 
 /// Applies fixes no riskier than `allowed`, errors first, until none is left.
+#[cfg_attr(not(command_line), expect(dead_code))]
 pub(crate) fn mend(inputs: &[Input], options: &Options, allowed: Safety) -> Result<Mended> {
     let (mut inputs, mut applied) = (inputs.to_vec(), Vec::new());
     let mut report = pipeline::analyse(&inputs, options)?;
@@ -66,13 +68,11 @@ pub(crate) fn mend(inputs: &[Input], options: &Options, allowed: Safety) -> Resu
     Ok(Mended { inputs, applied, is_at_rest, report })
 }
 
+/// The titles of the fixes that were applied, the inputs after them, and their report.
+type Round = (Vec<String>, Vec<Input>, Report);
+
 /// Applies many fixes that keep out of each other's way, or else the first that works. Gives their titles.
-fn round(
-    report: &Report,
-    inputs: &[Input],
-    options: &Options,
-    allowed: Safety,
-) -> Result<Option<(Vec<String>, Vec<Input>, Report)>> {
+fn round(report: &Report, inputs: &[Input], options: &Options, allowed: Safety) -> Result<Option<Round>> {
     let mut verifier = Verifier::new(report, inputs, options);
     let fixes = apart(report, allowed);
     if let Some((count, outcome)) = verifier.cure_together(report, inputs, &fixes) {

@@ -12,7 +12,7 @@ use crate::model::{Framework, Model};
 use crate::placement::{Dialect, Mesh};
 use crate::run::Accelerator;
 use crate::versions::Library;
-use crate::{Input, Options, Report, cost, pipeline, words};
+use crate::{Input, Options, Report, pipeline, words};
 
 const USUAL_DEVICES: u64 = 8;
 

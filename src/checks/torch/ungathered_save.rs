@@ -86,8 +86,8 @@ fn empty_tensors(zero: &Zero, event: &Event, only_adapter: bool, analysis: &Anal
         .collect();
     let name = words::code(&event.name);
     // What is not known of the model may leave all that is saved below the persistence threshold.
-    let is_certain =
-        !analysis.in_doubt().meets(Aspects::PLACEMENT) && !(only_adapter && analysis.in_doubt().meets(Aspects::MODEL));
+    let needed = if only_adapter { Aspects::PLACEMENT.and(Aspects::MODEL) } else { Aspects::PLACEMENT };
+    let is_certain = !analysis.in_doubt().meets(needed);
     let severity = if is_certain { event.site.severity() } else { Severity::Warning };
     let (severity, message) = match (saved.len(), lost.len()) {
         (0, _) => (severity, format!("{name} gathers nothing under ZeRO-3, so it writes empty tensors")),

@@ -13,8 +13,7 @@ use crate::versions::{FULL_MATCH, SLOTS_INHERIT_LAYOUT};
 /// What a layout map answered.
 pub(crate) struct Lookups {
     pub matching: Matching,
-    /// For each rule.
-    pub layouts: Vec<Layout>,
+
     /// The rules whose key is no regex, each with `re`'s own error.
     pub invalid: Vec<(usize, String)>,
     /// For each variable, the rules that claim it.
@@ -87,7 +86,7 @@ fn by_map(placement: &mut Placement, rules: &[Entry], keras: &KerasRun, run: &Ru
     let there = Table::new(rules, &placement.mesh, other)?;
     let claims_there = all_claims(&there, placement, &keras.times)?;
     let elsewhere = (claims_there != claims).then(|| (all_placed(&there, placement, &claims_there), claims_there));
-    Ok(Lookups { matching, invalid: table.invalid, layouts: table.layouts, claims, others, elsewhere })
+    Ok(Lookups { matching, invalid: table.invalid, claims, others, elsewhere })
 }
 
 fn all_claims(table: &Table, placement: &Placement, times: &[Option<Moment>]) -> Result<Vec<Vec<usize>>> {

@@ -90,7 +90,7 @@ pub(super) fn find(run: &Script, plans: &mut Plans, basis: &Basis) -> Option<Zer
         reader,
         through_accelerate: is_accelerates && run.accelerate_starts_deepspeed(),
         span: stage.as_ref().map_or(config.span.start(), |stage| stage.span),
-        is_in_file: run.is_in_file(&config),
+
         rival_stages: stage.zip(rival.cloned()),
         engine: initialize(run).map(|call| engine(call, run)),
         leaves_in_code: leaf_calls().filter_map(leaf_list).chain(joined).flat_map(|list| names(&list)).collect(),

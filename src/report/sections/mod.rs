@@ -3,6 +3,7 @@
 mod cost;
 mod placement;
 
+#[cfg(command_line)]
 pub(super) use cost::verdict as fit;
 
 use super::{Locator, Report};

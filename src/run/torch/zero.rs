@@ -31,8 +31,7 @@ pub(crate) struct Zero {
     pub through_accelerate: bool,
     /// Where the stage is chosen.
     pub span: Span,
-    /// Whether the config is a JSON or YAML file, not Python.
-    pub is_in_file: bool,
+
     /// The stage in the config, and another that accelerate is given.
     pub rival_stages: Option<(Value, Value)>,
     pub engine: Option<Initialize>,

@@ -25,7 +25,7 @@ use crate::web::answers::links::{Link, Subject};
 use crate::web::answers::summary::Summary;
 use crate::web::client::{Answered, use_answer};
 use crate::web::drafts::visit::Visit;
-use crate::web::state::{Action, Dispatch, Notice, State};
+use crate::web::state::{Dispatch, Notice, State};
 use crate::web::{browser, stored};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -7,7 +7,7 @@ use web_sys::{Element, HtmlElement};
 use yew::prelude::*;
 
 use super::widgets::{Select, button, place, plain, prose, releases, tag, typed};
-use crate::cost;
+
 use crate::versions::Library;
 use crate::web::answers::summary::{Assumption, Summary};
 use crate::web::fields::{self, Control, Field, MAIN, MORE};

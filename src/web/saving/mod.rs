@@ -6,7 +6,6 @@ mod edits;
 use super::notebook;
 use super::workspace::Document;
 use crate::error::Result;
-use crate::input;
 
 /// The file that a document stands for.
 pub(super) fn bytes(document: &Document) -> Result<Vec<u8>> {

@@ -33,7 +33,7 @@ pub(crate) fn check(harness: &Harness, analysis: &Analysis, findings: &mut Findi
     let kind = harness.accelerate.get("distributed_type");
     let is_unknown = |kind: &str| !KINDS.contains(&kind) && !kind.starts_with("MULTI_");
     if let Some(kind) = kind.filter(|kind| kind.as_str().is_some_and(is_unknown)) {
-        let name = words::code(&kind.repr());
+        let name = words::code(kind.repr());
         let message = format!("accelerate has no `distributed_type` {name}, so the model is shown whole");
         let help = "it takes `FSDP`, `DEEPSPEED`, `MULTI_GPU` or `NO`, among others";
         findings.report(Finding::warning(Code::INVALID_LAYOUT, message).at(kind.span).help(help));
