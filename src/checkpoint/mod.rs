@@ -45,10 +45,10 @@ pub(crate) struct Checkpoint {
     /// Of an index: each tensor's name, and the file that should hold it.
     pub index: Option<Vec<(String, String)>>,
     #[cfg_attr(not(command_line), expect(dead_code))]
-pub metadata: BTreeMap<String, String>,
+    pub metadata: BTreeMap<String, String>,
     /// How many times over the KV heads were copied before sharding, where optimum-neuron says so.
     #[cfg_attr(not(command_line), expect(dead_code))]
-pub kv_copies: Option<u64>,
+    pub kv_copies: Option<u64>,
     foreign: Option<Foreign>,
 }
 
@@ -70,7 +70,7 @@ impl Aside {
 
 impl Checkpoint {
     /// A file that would hold these weights, sorted by name, and nothing else.
-#[cfg_attr(not(command_line), expect(dead_code))]
+    #[cfg_attr(not(command_line), expect(dead_code))]
     pub fn of(name: String, tensors: Vec<Tensor>) -> Self {
         Self { name, tensors, ..Self::default() }
     }

@@ -76,7 +76,7 @@ pub(crate) struct Tensor {
 
 impl Tensor {
     /// Its size once written out. The readers have checked that it does not overflow.
-#[cfg_attr(not(command_line), expect(dead_code))]
+    #[cfg_attr(not(command_line), expect(dead_code))]
     pub fn bytes(&self) -> u64 {
         self.element.bytes(&self.shape).unwrap_or(0)
     }

@@ -143,7 +143,7 @@ pub(crate) struct Block<'a> {
 pub(crate) enum Item<'a> {
     /// A line outside the blocks.
     #[cfg_attr(not(command_line), expect(dead_code))]
-Line(Piece<'a>),
+    Line(Piece<'a>),
     Block(Block<'a>),
 }
 

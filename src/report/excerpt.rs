@@ -19,7 +19,6 @@ pub(super) const WIDEST_GAP: u32 = 4000;
 
 pub(super) struct Excerpt<'a> {
     /// Where `text` starts.
-#[cfg_attr(not(command_line), expect(dead_code))]
     pub place: Place<'a>,
     pub text: String,
     /// The index of each span that lies here, and where it lies in `text`, in the order of the text.
@@ -90,7 +89,7 @@ impl<'a> Excerpt<'a> {
     }
 
     /// Whether a column counted in `text` at `offset` is the column in the file.
-#[cfg_attr(not(command_line), expect(dead_code))]
+    #[cfg_attr(not(command_line), expect(dead_code))]
     pub fn keeps_column(&self, offset: usize) -> bool {
         let line = self.text[..offset].rsplit('\n').next().unwrap_or_default();
         self.place.column == 1 && !line.contains(BLANK)

@@ -41,7 +41,7 @@ impl Input {
         Self { is_model: true, ..self }
     }
 
-#[cfg_attr(not(command_line), expect(dead_code))]
+    #[cfg_attr(not(command_line), expect(dead_code))]
     pub(crate) fn into_found(self) -> Self {
         Self { is_found: true, ..self }
     }

@@ -28,7 +28,7 @@ pub(crate) struct Tensor {
 }
 
 impl Tensor {
-#[cfg_attr(not(all(command_line, feature = "native")), expect(dead_code))]
+    #[cfg_attr(not(all(command_line, feature = "native")), expect(dead_code))]
     pub fn shape(&self) -> Vec<u64> {
         self.dimensions.iter().map(|dimension| dimension.size).collect()
     }
@@ -110,7 +110,7 @@ pub(crate) struct Step {
 
 impl Step {
     /// The tensors that it needs, apart from `onto`.
-#[cfg_attr(not(all(command_line, feature = "native")), expect(dead_code))]
+    #[cfg_attr(not(all(command_line, feature = "native")), expect(dead_code))]
     pub fn reads(&self) -> Vec<Id> {
         use Operation::*;
         match self.operation {

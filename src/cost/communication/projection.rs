@@ -103,7 +103,7 @@ impl Projection {
         }
     }
 
-#[cfg_attr(not(all(command_line, feature = "native")), expect(dead_code))]
+    #[cfg_attr(not(all(command_line, feature = "native")), expect(dead_code))]
     pub fn weights(&self) -> impl Iterator<Item = &Weight> {
         let factors = self.adapter.iter().flat_map(|adapter| [&adapter.first, &adapter.second]);
         std::iter::once(&self.kernel).chain(factors).map(|matrix| &matrix.weight)

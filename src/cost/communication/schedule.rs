@@ -18,7 +18,7 @@ pub(crate) enum Edges {
     /// As between the units of a model: split by tokens alone. Logits may stay split for the loss.
     Whole,
     /// As the first and last kernel want them, which shows what one layer costs by itself.
-#[cfg_attr(not(all(command_line, feature = "native")), expect(dead_code))]
+    #[cfg_attr(not(all(command_line, feature = "native")), expect(dead_code))]
     Split,
 }
 
