@@ -11,7 +11,6 @@ fn found_in(rule: &Rule, path: &str) -> bool {
 }
 
 /// Tells whether a Keras rule's key matches a path, whatever became of the variable.
-#[cfg_attr(not(feature = "web"), expect(dead_code))]
 pub(crate) fn covers(rule: &Rule) -> impl Fn(&str) -> bool {
     let pattern = if rule.matching == Matching::Search { Pattern::search(&rule.key) } else { Pattern::full(&rule.key) };
     move |path| rule.key == path || pattern.as_ref().is_ok_and(|pattern| pattern.is_match(path) == Ok(true))
