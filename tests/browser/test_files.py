@@ -73,19 +73,20 @@ def test_a_binary_file_is_refused_and_the_text_kept(lens):
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("text", "cause"),
     [
-        "while True:\n    layout_map[str(len(rules))] = ()\n    rules = rules + [1]",
-        "for i in range(10 ** 15):\n    layout_map[f'k{i}'] = ()",
-        "key = 'k'\nfor i in range(99):\n    key += key\nlayout_map[key] = ()",
-        "def deeper(n):\n    return deeper(n + 1)\nlayout_map[deeper(0)] = ()",
-        "layout_map['k'] = " + "(" * 100_000,
+        ("while True:\n    layout_map[str(len(rules))] = ()\n    rules = rules + [1]", "a long loop"),
+        ("for i in range(10 ** 15):\n    layout_map[f'k{i}'] = ()", "limit of"),
+        ("key = 'k'\nfor i in range(99):\n    key += key\nlayout_map[key] = ()", "a long loop"),
+        ("def deeper(n):\n    return deeper(n + 1)\nlayout_map[deeper(0)] = ()", "a long recursion"),
+        ("layout_map['k'] = " + "(" * 100_000, "limit of"),
     ],
     ids=["endless loop", "huge range", "doubling string", "endless recursion", "open brackets"],
 )
-def test_python_past_a_limit_is_refused_by_name(visit, text):
+def test_a_plan_that_takes_endless_work_names_the_cause(visit, text, cause):
     lens = visit({"plan.py": GEMMA.replace("keras.distribution.set", f"rules = []\n{text}\nkeras.distribution.set")})
-    expect(lens.root.locator(".answer")).to_contain_text("limit of")
+    expect(lens.root.locator(".answer")).to_contain_text(cause)
+    expect(lens.root.locator(".verdict.good")).to_have_count(0)
 
 
 @pytest.mark.parametrize(
