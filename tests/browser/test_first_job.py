@@ -185,7 +185,7 @@ def test_the_gallery_names_no_flag(lens):
     [
         ("needs-input", {"text": RULES}, "8 in the LoRA rank field"),
         ("version-dependent", {}, "3.13.2 in the keras field"),
-        ("out-of-memory", {"accelerator": "v2-8", "batch_size": "512"}, "the Batch size field"),
+        ("out-of-memory", {"accelerator": "v2-8", "batch_size": "512"}, "Dtype: bfloat16"),
         ("device-mismatch", {"accelerator": "v4-8"}, "Accelerator: v4-16"),
     ],
 )

@@ -14,7 +14,8 @@ const HARMLESS: &str = "true false null none yes no bash sh env export srun pyth
 /// Slices of the line, in order.
 pub(super) fn of(line: &str) -> Vec<&str> {
     // The sentence of an error is what its finding is about.
-    let is_error = line.split_whitespace().nth(2).is_some() && log::recognise(line);
+    let is_sentence = line.split_whitespace().nth(2).is_some() || line.contains(": '");
+    let is_error = is_sentence && log::recognise(line);
     let (mut pieces, mut rest, mut is_value) = (Vec::new(), line, false);
     while let Some(c) = rest.chars().next() {
         let before = &line[..line.len() - rest.len()];

@@ -5,6 +5,7 @@
 use crate::Report;
 use crate::finding::{Code, Finding};
 use crate::maps::{HashMap, HashSet};
+use crate::model::Framework;
 use crate::placement::{Dialect, Layout, Placement};
 
 /// The words in which a report owns that its placement is not quite what the text does.
@@ -28,6 +29,8 @@ pub(super) struct Fates<'a> {
     /// By path, what the findings say of variables without a rule.
     told: HashMap<&'a str, Fate>,
     lacks_input: bool,
+    /// The finding that says why a Keras model meets no distribution at all.
+    undistributed: Option<&'a Finding>,
 }
 
 impl<'a> Fates<'a> {
@@ -54,12 +57,18 @@ impl<'a> Fates<'a> {
         }
         let lacks_input = report.findings.iter().any(|finding| finding.code == Code::NEEDS_INPUT)
             && !matches!(placement.dialect, Dialect::Zero(_) | Dialect::Fsdp);
-        Some(Self { report, placement, told, lacks_input })
+        let is_alone = placement.model.framework == Framework::Keras && placement.mesh.devices() == 1;
+        let says_why = |finding: &&Finding| is_alone && matches!(finding.code, Code::UNUSED_PLAN | Code::IDLE_DEVICES);
+        Some(Self { report, placement, told, lacks_input, undistributed: report.findings.iter().find(says_why) })
     }
 
     pub fn of(&self, variable: usize) -> Fate {
         let placed = &self.placement.placed[variable];
-        let otherwise = if self.lacks_input { Fate::Unknown } else { Fate::Placed };
+        let otherwise = match self.undistributed {
+            _ if self.lacks_input => Fate::Unknown,
+            Some(_) => Fate::Stray,
+            None => Fate::Placed,
+        };
         match placed.fault {
             Some(fault) => Fate::Failed(fault.code()),
             None if placed.rule.is_some() || placed.layout != Layout::Whole => Fate::Placed,
@@ -83,6 +92,7 @@ impl<'a> Fates<'a> {
         let findings = self.report.findings.iter().map(|finding| ("", &finding.message));
         let all = findings.chain(self.report.unchecked.iter().map(|item| ("not checked: ", &item.what)));
         let admitted = all.filter(|(_, text)| ADMISSIONS.iter().any(|words| text.contains(words)));
-        admitted.map(|(opening, text)| format!("{opening}{text}.")).collect()
+        let undistributed = self.undistributed.map(|finding| ("", &finding.message));
+        admitted.chain(undistributed).map(|(opening, text)| format!("{opening}{text}.")).collect()
     }
 }
