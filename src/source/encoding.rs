@@ -74,7 +74,7 @@ fn take<'a>(bytes: &mut &'a [u8], text: &str, encoding: &'static Encoding) -> &'
     taken
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(target_arch = "wasm32")))]
 mod tests {
     use proptest::prelude::*;
 

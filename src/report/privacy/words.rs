@@ -20,7 +20,9 @@ pub(super) fn of(line: &str) -> Vec<&str> {
     while let Some(c) = rest.chars().next() {
         let before = &line[..line.len() - rest.len()];
         let stands_apart = before.is_empty() || before.ends_with(char::is_whitespace);
-        if stands_apart && (c == '#' || rest.starts_with("//")) && !(is_error && before.is_empty()) {
+        // Syslog writes the escape of a colour as `#033`.
+        let is_in_error = is_error && (before.is_empty() || rest.starts_with("#033"));
+        if stands_apart && (c == '#' || rest.starts_with("//")) && !is_in_error {
             pieces.push(rest.trim_start_matches(c).trim());
             break;
         }
