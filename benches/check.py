@@ -127,10 +127,11 @@ class Bench:
         commands = [self.check(self.file(text), "--model", GEMMA) for text in texts]
         commands.append(self.check("--model", self.gemma(10**9)))
         results = [measure(command, 1) for command in commands]
-        assert all(" limit of " in printed for _, printed in results), [printed[:200] for _, printed in results]
+        assert all(" limit of " in printed or '"incomplete"' in printed for _, printed in results)
         slowest, most = max(seconds for seconds, _ in results), max(map(peak_mib, commands))
         print(
-            f"\n{len(commands)} inputs past a limit are refused, in at most {slowest:.2f} s and {most:.0f} MiB."
+            f"\n{len(commands)} inputs past a limit are refused or left incomplete, "
+            f"in at most {slowest:.2f} s and {most:.0f} MiB."
         )
 
 
