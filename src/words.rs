@@ -93,3 +93,8 @@ pub(crate) fn python_string(text: &str, quote: char) -> String {
 pub(crate) fn is_hidden(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
+
+/// Whether a character can be part of a name in code.
+pub(crate) fn is_in_name(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}

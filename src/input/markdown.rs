@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::lines::{Piece, is_blank};
+use crate::words::is_in_name;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Language {
@@ -75,9 +76,9 @@ impl<'a> Fence<'a> {
     /// The language, and where the code starts. In a chat it starts on the fence's own line.
     fn opening(&self) -> (Language, usize) {
         let info = self.info.trim_start();
-        let is_name_part = |c: char| c.is_alphanumeric() || c == '_';
+
         let mut names =
-            info.text.split(|c| !is_name_part(c)).filter(|name| !matches!(*name, "" | "code" | "cell" | "block"));
+            info.text.split(|c| !is_in_name(c)).filter(|name| !matches!(*name, "" | "code" | "cell" | "block"));
         let language = match names.next().unwrap_or_default().to_lowercase().as_str() {
             "python" | "python3" | "py" | "py3" | "pycon" | "ipython" | "ipython3" => Language::Python,
             "bash" | "sh" | "shell" | "zsh" => Language::Shell,
@@ -86,7 +87,7 @@ impl<'a> Fence<'a> {
         let (word, rest) = info.text.split_once(' ').unwrap_or((info.text, ""));
         let is_label = !matches!(word, "{" | "import" | "from" | "Traceback")
             && !rest.starts_with('=')
-            && (language != Language::Other || word.chars().all(|c| is_name_part(c) || "{}.-+".contains(c)));
+            && (language != Language::Other || word.chars().all(|c| is_in_name(c) || "{}.-+".contains(c)));
         let is_code = |rest: &str| rest.contains(self.marker) || rest.contains(" = ");
         let start = match is_label {
             true if is_code(rest) => info.tail(rest).start,

@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use super::lines::Piece;
 use super::tidy::{self, Logical};
+use crate::words::is_in_name;
 use crate::{limits, python};
 
 /// Whether a line, without its indentation, starts as a statement does.
 pub(super) fn starts_statement(line: &str) -> bool {
-    let is_name = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let is_name = |text: &str| !text.is_empty() && text.chars().all(is_in_name);
     let is_annotated = line.split_once(": ").is_some_and(|(name, rest)| is_name(name) && rest.contains(" = "));
     let unprefixed = line.trim_start_matches(['r', 'f', 'b', 'u', 'R', 'F']);
     tidy::is_code(line)

@@ -4,6 +4,7 @@ use super::Signs;
 use super::lines::Piece;
 use super::statements::Continued;
 use crate::log;
+use crate::words::is_in_name;
 
 fn opens_traceback(line: &str) -> bool {
     line.contains("Traceback (most recent call last)") && !line.contains(['"', '\'', '#'])
@@ -25,8 +26,7 @@ pub(super) fn opens_error(line: &str) -> bool {
 /// Whether a line gives a value to a name, or to an attribute or item of one.
 pub(super) fn is_assignment(line: &str) -> bool {
     let target = line.split_once('=').map_or("", |(target, _)| target.split('[').next().unwrap_or_default());
-    let is_name =
-        |name: &str| name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let is_name = |name: &str| name.starts_with(char::is_alphabetic) && name.chars().all(is_in_name);
     target.trim_end().split('.').all(is_name) && !line.contains(" shape=")
 }
 

@@ -116,3 +116,9 @@ impl Source {
         if self.text.contains("\r\n") { "\r\n" } else { "\n" }
     }
 }
+
+/// Where `part`, a slice of `whole`, lies in it.
+pub(crate) fn place_in(whole: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
+}

@@ -6,6 +6,7 @@ use crate::placement::spec::{Spec, Written};
 use crate::placement::{Dialect, Placement};
 use crate::source::{Source, Span};
 use crate::words;
+use crate::words::is_in_name;
 
 /// One rule, where it is written.
 pub(super) struct RuleText<'a> {
@@ -109,7 +110,7 @@ impl<'a> RuleText<'a> {
         let bracketed = own.trim_start_matches(|c: char| c.is_alphanumeric() || c == '.').strip_prefix(['(', '[']);
         let entries =
             items(bracketed.and_then(|inner| inner.strip_suffix([')', ']'])).filter(|_| !is_spread).unwrap_or(own));
-        let is_name = |entry: &&&str| entry.chars().all(|c| c.is_alphanumeric() || c == '_') && form == own;
+        let is_name = |entry: &&&str| entry.chars().all(is_in_name) && form == own;
         let known = self.written.axes.iter().zip(&entries).filter(|_| self.written.axes.len() == entries.len());
         let axis = |name: &String| {
             let named = known

@@ -26,6 +26,7 @@ use crate::python::{Kind, Value};
 use crate::run::layouts::BadRule;
 use crate::source::Span;
 use crate::words;
+use crate::words::is_in_name;
 
 fn finding(message: String) -> Finding {
     Finding::error(Code::INVALID_LAYOUT, message)
@@ -91,10 +92,8 @@ pub(super) fn as_tuple(value: &Value, axes: &Value, analysis: &Analysis) -> Opti
             let source = &span.source(analysis.sources)?.text;
             let (before, after) =
                 (source.get(..span.start as usize)?.trim_end(), source.get(span.end as usize..)?.trim_start());
-            let grouped = after.starts_with(')')
-                && before
-                    .strip_suffix('(')
-                    .is_some_and(|rest| !rest.ends_with(|c: char| c.is_alphanumeric() || c == '_'));
+            let grouped =
+                after.starts_with(')') && before.strip_suffix('(').is_some_and(|rest| !rest.ends_with(is_in_name));
             if grouped { vec![edit(span.end(), ",")] } else { vec![edit(span.start(), "("), edit(span.end(), ",)")] }
         }
     };

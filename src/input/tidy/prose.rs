@@ -1,17 +1,14 @@
 //! Tells a mistyped statement from prose and printed output.
 
+use crate::words::is_in_name;
 const KEYWORDS: [&str; 19] = [
     "and", "as", "async", "class", "def", "del", "elif", "else", "for", "from", "if", "import", "in", "is", "not",
     "or", "return", "while", "with",
 ];
 
-fn is_name_part(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
-}
-
 /// The name that a line starts with, and the rest.
 pub(super) fn first_name(line: &str) -> (&str, &str) {
-    line.split_at(line.find(|c| !is_name_part(c)).unwrap_or(line.len()))
+    line.split_at(line.find(|c| !is_in_name(c)).unwrap_or(line.len()))
 }
 
 /// Whether the text after a name assigns to it.
@@ -43,7 +40,7 @@ pub(in crate::input) fn is_code(line: &str) -> bool {
     }) {
         return false;
     }
-    let after_path = rest.trim_start_matches(|c| is_name_part(c) || c == '.');
+    let after_path = rest.trim_start_matches(|c| is_in_name(c) || c == '.');
     // A bare `Mesh(…)` or `Array(…)` is a printed object.
     let printed = name.starts_with(char::is_uppercase) && after_path.len() == rest.len() && rest.starts_with('(');
     assigns(after_path) || (after_path.starts_with(['(', '[']) && !printed)

@@ -6,6 +6,7 @@ use crate::maps::HashSet;
 use crate::python::{Trace, Value};
 use crate::read::Script;
 use crate::run::layouts::Pair;
+use crate::words::is_in_name;
 use crate::{limits, words};
 
 type Shapes = Vec<(String, Vec<u64>)>;
@@ -50,8 +51,7 @@ pub(super) fn lists(trace: &Trace) -> Vec<&Value> {
     });
     // A dict of specs is as often the layout of a batch, so beside other rules it counts only if it holds a pattern.
     let is_plain = |list: &Value| {
-        let is_word =
-            |key: &Value| key.as_str().is_some_and(|key| key.chars().all(|c| c.is_alphanumeric() || c == '_'));
+        let is_word = |key: &Value| key.as_str().is_some_and(|key| key.chars().all(is_in_name));
         list.entries().is_some_and(|entries| entries.iter().all(|(key, _)| is_word(key)))
     };
     if !lists.iter().all(|list| is_plain(list)) {

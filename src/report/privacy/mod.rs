@@ -23,7 +23,8 @@ pub(crate) use quoted::conceal;
 pub(crate) use reduce::reduce;
 pub(crate) use verdict::Verdict;
 
-use crate::source::Span;
+use crate::source::{Span, place_in};
+use crate::words::is_in_name;
 
 /// What stands in place of hidden text.
 pub(crate) const BLANK: &str = "REDACTED";
@@ -59,16 +60,6 @@ fn unnumbered(text: &str) -> String {
         (rest.len() < number.len() && rest.starts_with('_')).then(|| start..text.len() - rest.len() + 1)
     });
     blank(text, numbered)
-}
-
-/// Where `part`, a slice of `whole`, lies in it.
-fn place_in(whole: &str, part: &str) -> Range<usize> {
-    let start = part.as_ptr().addr() - whole.as_ptr().addr();
-    start..start + part.len()
-}
-
-fn is_in_name(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
 }
 
 /// The runs of letters, digits and underscores in a text.

@@ -1,7 +1,5 @@
 //! Puts edited code back among a notebook's prose, outputs and metadata.
 
-use std::ops::Range;
-
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -9,6 +7,7 @@ use serde_json::value::RawValue;
 use super::edits;
 use crate::error::Result;
 use crate::input;
+use crate::source::place_in;
 use crate::web::notebook;
 
 #[derive(Deserialize)]
@@ -42,7 +41,7 @@ impl Cell<'_> {
         let (edits, mut json) = (edits::typed(&old, &notebook::shown(&old), code), self.json.to_owned());
         if !edits.is_empty() {
             let edits = edits.iter().map(|(range, text)| (range.clone(), text.as_str()));
-            json.replace_range(place(source, self.json), &input::edit_source(source, edits)?);
+            json.replace_range(place_in(self.json, source), &input::edit_source(source, edits)?);
         }
         Ok(json)
     }
@@ -78,19 +77,13 @@ pub(super) fn rewrite(json: &str, text: &str) -> Result<Option<String>> {
 
 /// `json` with `written` in place of its cells, which are at least one, and with the spacing that those had.
 fn lay_out(json: &str, cells: &[Cell], written: &[String]) -> String {
-    let places: Vec<_> = cells.iter().map(|cell| place(cell.json, json)).collect();
+    let places: Vec<_> = cells.iter().map(|cell| place_in(json, cell.json)).collect();
     let (head, tail) = (&json[..places[0].start], &json[places[places.len() - 1].end..]);
     let usual = format!(",{}", &head[head.trim_end().len()..]);
     let gaps = places.windows(2).map(|pair| &json[pair[0].end..pair[1].start]);
     let gaps = std::iter::once("").chain(gaps).chain(std::iter::repeat(usual.as_str()));
     let body = gaps.zip(written).flat_map(|(gap, cell)| [gap, cell]);
     std::iter::once(head).chain(body).chain([tail]).collect()
-}
-
-/// Where `part`, a slice of `whole`, lies in it.
-fn place(part: &str, whole: &str) -> Range<usize> {
-    let start = part.as_ptr().addr() - whole.as_ptr().addr();
-    start..start + part.len()
 }
 
 /// From nbformat 4.5 every cell must have an id, and before that none may.
