@@ -1,1 +1,1 @@
-"""Translates the constructors of Transformers' models and configs into family files. See `docs/families.md`."""
+"""Translates the constructors of Transformers' models and configs into family files. See `docs/contributing/families.md`."""

@@ -1,4 +1,4 @@
-//! Reads the source, and holds it to the layers of `docs/architecture.md`.
+//! Reads the source, and holds it to the layers of `docs/contributing/architecture.md`.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -127,7 +127,7 @@ fn each_stage_sees_only_what_it_should() {
 
 #[test]
 fn the_manual_names_each_module_in_its_layer() {
-    let manual = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/architecture.md")).unwrap();
+    let manual = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/contributing/architecture.md")).unwrap();
     for (layer, modules) in LAYERS {
         let rows: String = manual.lines().filter(|line| line.starts_with(&format!("| {layer} |"))).collect();
         for module in modules {

@@ -2,7 +2,7 @@
 //!
 //! A file has `@properties`, found by a scan of its lines, and statements, parsed only when a model
 //! is built. Running the statements against a config hands each layer line to a [`Builder`].
-//! `docs/families.md` describes the format.
+//! `docs/contributing/families.md` describes the format.
 
 mod build;
 mod expression;
