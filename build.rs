@@ -27,7 +27,11 @@ fn main() -> Result<()> {
     }
     fs::write(out.join("families.rs"), tables)?;
     fs::write(out.join("families.txt"), rare)?;
-    fs::write(out.join("manual.txt"), manual(Path::new("src/checks"))?)?;
+    let manual = manual(Path::new("src/checks"))?;
+    // The page needs the codes before it loads the manual.
+    let codes = manual.split('\0').filter_map(|page| page.split_inclusive('\n').next());
+    fs::write(out.join("codes.txt"), codes.collect::<String>())?;
+    fs::write(out.join("manual.txt"), manual)?;
     if env::var("CARGO_CFG_TARGET_ARCH")? == "wasm32" {
         // The default of 1 MiB is too little for input nested as deeply as the limits allow.
         println!("cargo::rustc-link-arg-bins=-zstack-size={}", 8 << 20);

@@ -4,8 +4,10 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::error::{Error, Result};
 use crate::help::Help;
 use crate::source::Span;
+use crate::words;
 
 /// The stable name of a kind of finding. Each has a manual page in `checks`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
@@ -39,6 +41,33 @@ impl Code {
     pub const UNGATHERED_SAVE: Self = Self("ungathered-save");
     pub const EMPTY_TENSOR: Self = Self("empty-tensor");
     pub const PARTIAL_TENSOR: Self = Self("partial-tensor");
+}
+
+impl Code {
+    fn all() -> impl Iterator<Item = &'static str> {
+        include_str!(concat!(env!("OUT_DIR"), "/codes.txt")).lines()
+    }
+
+    /// The code that `name` spells, in any case, and with any separator.
+    pub fn named(name: &str) -> Option<Self> {
+        let wanted = name.trim().to_lowercase().replace(['_', ' '], "-");
+        Self::all().find(|code| *code == wanted).map(Self)
+    }
+
+    /// The same, for a name that the user gave in an option.
+    pub fn parse(name: &str) -> Result<Self> {
+        Self::named(name).ok_or_else(|| {
+            let (code, nearest) = (words::code(name), Self::nearest(name));
+            Error::new(format!(
+                "no finding has the code {code}; did you mean {nearest}? `shardlens explain` lists them all"
+            ))
+        })
+    }
+
+    /// To complete "did you mean …?".
+    pub fn nearest(name: &str) -> String {
+        words::list(words::nearest(name, Self::all(), 2).into_iter().map(words::code), "or")
+    }
 }
 
 impl fmt::Display for Code {

@@ -15,6 +15,7 @@ pub(crate) mod recipe;
 mod registry;
 pub(crate) mod syntax_error;
 pub(crate) mod torch;
+pub(crate) mod unused_ignore;
 
 use std::sync::LazyLock;
 

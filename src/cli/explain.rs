@@ -3,7 +3,8 @@
 use super::Status;
 use super::output::{self, Stream};
 use crate::checks::MANUAL;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::finding::Code;
 use crate::report::terminal::{BOLD, paint};
 use crate::words;
 
@@ -27,15 +28,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
 
 /// The code as the manual spells it, and its page.
 pub(super) fn look_up(code: &str) -> Result<(&'static str, &'static str)> {
-    let wanted = code.trim().to_lowercase().replace(['_', ' '], "-");
-    MANUAL.iter().copied().find(|(known, _)| *known == wanted).ok_or_else(|| {
-        let nearest = words::nearest(&wanted, MANUAL.iter().map(|(code, _)| *code), 2).into_iter().map(words::code);
-        Error::new(format!(
-            "no finding has the code {}; did you mean {}? `shardlens explain` lists them all",
-            words::code(code),
-            words::list(nearest, "or")
-        ))
-    })
+    let Code(code) = Code::parse(code)?;
+    Ok((code, MANUAL.iter().find(|(known, _)| *known == code).map_or("", |(_, page)| page)))
 }
 
 /// A page's first paragraph, on one line.

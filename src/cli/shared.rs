@@ -73,6 +73,9 @@ struct Overrides {
     /// An environment variable or argument that the script reads; repeatable
     #[arg(long, value_name = "NAME=TEXT")]
     value: Vec<String>,
+    /// Silence the findings with this code; repeatable
+    #[arg(long, value_name = "CODE,...")]
+    ignore: Vec<String>,
 }
 
 impl Shared {
@@ -165,6 +168,7 @@ impl Shared {
             ("checkpointing", given.checkpointing.as_slice()),
             ("optimizer", given.optimizer.as_slice()),
             ("value", &given.value),
+            ("ignore", &given.ignore),
         ];
         for (name, values) in flags {
             for value in values {

@@ -3,6 +3,7 @@
 mod commands;
 mod data;
 mod edit;
+pub(crate) mod ignores;
 mod parts;
 
 mod json;

@@ -1,8 +1,11 @@
 //! The stages, in order.
 
+mod ignoring;
 mod report;
 mod status;
 
+#[cfg(command_line)]
+pub(crate) use ignoring::reconcile;
 pub use report::Report;
 pub use status::Status;
 
@@ -48,13 +51,24 @@ pub(crate) fn main_run(inputs: &[Input], options: &Options) -> Result<(Run, Vec<
 /// Everything but fixes, which cost several more analyses and can come later.
 pub(crate) fn analyse(inputs: &[Input], options: &Options) -> Result<Report> {
     let (sources, documents, reading) = first_reading(inputs, options)?;
-    let read = |heeds_comments| read::runs(&documents, &sources, options, heeds_comments);
-    let judge = |reading| judge(reading, sources.clone(), &documents, options);
+    let mut report = judge_fairly(reading, &sources, &documents, options)?;
+    ignoring::apply(&mut report, &documents, options);
+    Ok(report)
+}
+
+/// A launch line in a comment may be out of date, so it does not fail a script that passes without it.
+fn judge_fairly(
+    reading: read::Reading,
+    sources: &[Source],
+    documents: &Documents,
+    options: &Options,
+) -> Result<Report> {
+    let read = |heeds_comments| read::runs(documents, sources, options, heeds_comments);
+    let judge = |reading| judge(reading, sources.to_vec(), documents, options);
     let (rests_on_comment, report) = (reading.rests_on_comment, judge(reading)?);
     if !rests_on_comment || !report.has_errors() {
         return Ok(report);
     }
-    // A launch line in a comment may be out of date, so it does not fail a script that passes without it.
     let Some(plain) = read(false).and_then(judge).ok().filter(|plain| !plain.has_errors()) else { return Ok(report) };
     let mut hinted = read(true)?;
     hinted.runs.iter_mut().for_each(|run| run.is_hinted = true);
@@ -88,7 +102,6 @@ fn judge(reading: read::Reading, sources: Vec<Source>, documents: &Documents, op
     findings.retain(|finding| {
         seen.insert((finding.code, finding.span, finding.message.clone(), finding.variables.first().cloned()))
     });
-    findings.sort_by_key(|finding| (finding.severity, finding.span.is_none(), finding.span));
 
     let assumptions = main.basis.assumptions().to_vec();
     let mut wants = documents.shelf.wants();
@@ -99,9 +112,10 @@ fn judge(reading: read::Reading, sources: Vec<Source>, documents: &Documents, op
     let place::Placing { placement, written, .. } = placings.swap_remove(shown);
     // What bears on the verdict comes first.
     unchecked.sort_by_key(|gap| gap.affects.without(Aspects::MEMORY) == Aspects::NONE);
-    let (cost, hidden) = (main_cost, Vec::new());
+    let (cost, ignored, hidden) = (main_cost, Vec::new(), Vec::new());
     let mut report =
-        Report { sources, placement, cost, findings, assumptions, unchecked, wants, written, steps, hidden };
+        Report { sources, placement, cost, findings, ignored, assumptions, unchecked, wants, written, steps, hidden };
+    report.sort_findings();
     withhold_fit(&mut report, main.basis.in_doubt());
     Ok(report)
 }

@@ -18,6 +18,8 @@ pub struct Report {
 
     /// The worst first, then in the order of the text.
     pub(crate) findings: Vec<Finding>,
+    /// Those that a comment or an option silences.
+    pub(crate) ignored: Vec<Finding>,
     pub(crate) assumptions: Vec<Assumption>,
     pub(crate) unchecked: Vec<Gap>,
     /// What a front end could get to make the verdict better.
@@ -34,6 +36,15 @@ impl Report {
     /// Whether any finding is an error.
     pub fn has_errors(&self) -> bool {
         self.findings.iter().any(Finding::is_error)
+    }
+
+    /// With those that are silenced.
+    pub(crate) fn all_findings(&self) -> impl Iterator<Item = &Finding> + Clone {
+        self.findings.iter().chain(&self.ignored)
+    }
+
+    pub(super) fn sort_findings(&mut self) {
+        self.findings.sort_by_key(|finding| (finding.severity, finding.span.is_none(), finding.span));
     }
 
     /// The communication of one step.

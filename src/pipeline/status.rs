@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Report;
 use crate::basis::{Aspects, Gap};
-use crate::finding::Code;
+use crate::finding::{Code, Finding};
 
 /// The outcome of a check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -22,11 +22,17 @@ impl Report {
     pub fn status(&self) -> Status {
         if self.findings.iter().any(|finding| finding.is_error() && finding.code != Code::NEEDS_INPUT) {
             Status::Failed
-        } else if self.has_errors() || self.open_gaps().next().is_some() {
+        } else if !self.is_complete() {
             Status::Incomplete
         } else {
             Status::Passed
         }
+    }
+
+    /// Whether every check could run. To silence a request for input does not answer it.
+    pub(super) fn is_complete(&self) -> bool {
+        let stops = |finding: &Finding| [Code::NEEDS_INPUT, Code::SYNTAX_ERROR].contains(&finding.code);
+        !self.all_findings().any(|finding| finding.is_error() && stops(finding)) && self.open_gaps().next().is_none()
     }
 
     /// The parts of the verdict that a gap leaves open. Memory is a part only beside an accelerator.

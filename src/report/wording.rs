@@ -18,22 +18,26 @@ impl Report {
         };
         let found =
             words::list([Severity::Error, Severity::Warning, Severity::Note].into_iter().flat_map(tally), "and");
-        let (besides, open) =
-            (if found.is_empty() { found.clone() } else { format!("; {found}") }, self.open_gaps().count());
+        let also = if found.is_empty() { String::new() } else { format!(" Found {found}.") };
+        let open = self.open_gaps().count();
         let outcome = match self.status() {
-            Status::Passed => format!("No errors found{besides}."),
+            Status::Passed if found.is_empty() => "No errors found.".to_owned(),
+            Status::Passed => format!("No errors found; {found}."),
             Status::Failed => format!("Found {found}."),
             Status::Incomplete if self.has_errors() => format!("No verdict without more input: {found}."),
-            Status::Incomplete => {
-                let also = if found.is_empty() { found } else { format!(" Found {found}.") };
-                return format!("The verdict is incomplete: {}.{also}", self.why_incomplete(open));
-            }
+            Status::Incomplete if open == 0 => format!("No verdict without more input.{also}"),
+            Status::Incomplete => format!("The verdict is incomplete: {}.{also}", self.why_incomplete(open)),
         };
-        match self.unchecked.len() as u64 {
-            0 => outcome,
-            1 => format!("{outcome} 1 thing was not checked."),
-            count => format!("{outcome} {} things were not checked.", words::number(count)),
-        }
+        let was = |count: usize, noun: &str, what: &str| match count {
+            0 => String::new(),
+            1 => format!(" 1 {noun} was {what}."),
+            _ => format!(" {} were {what}.", words::count(count as u64, noun)),
+        };
+        let errors = self.ignored.iter().filter(|finding| finding.is_error()).count();
+        let is_said = open > 0 && !self.has_errors();
+        let unchecked = was(if is_said { 0 } else { self.unchecked.len() }, "thing", "not checked");
+        let others = was(self.ignored.len() - errors, if errors > 0 { "other finding" } else { "finding" }, "ignored");
+        [outcome, was(errors, "error", "ignored"), others, unchecked].concat()
     }
 
     /// The first line that was not understood, and all that is left open.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::basis::Want;
 use crate::error::{Error, Result};
+use crate::finding::Code;
 use crate::model::{DType, Model, Quantization};
 use crate::placement::Mesh;
 use crate::versions::{Library, Version};
@@ -36,6 +37,10 @@ pub struct Options {
     pub(crate) optimizer: Option<String>,
     /// Environment variables and command-line arguments that the script reads.
     pub(crate) values: Vec<(String, String)>,
+    /// The findings to silence, wherever they are.
+    pub(crate) ignore: Vec<Code>,
+    /// Whether no finding is silenced, not even by a comment. The planner may not offer a plan whose faults are hidden.
+    pub(crate) ignores_nothing: bool,
     /// The ids that a front end asked the Hub for in vain, each with the reason.
     pub(crate) refusals: Vec<(String, String)>,
 }
@@ -45,8 +50,8 @@ impl Options {
     ///
     /// The names are `model`, `devices`, `mesh`, `accelerator`, `lora_rank`, `lora_targets`,
     /// `dtype`, `quantization`, `batch_size`, `sequence_length`, `accumulation`, `checkpointing`,
-    /// `optimizer`, `pin` (as `keras==3.13.2`), `value` (as `NAME=text`), a library's name
-    /// with its version, and `$NAME` or `--name` for what the script reads.
+    /// `optimizer`, `pin` (as `keras==3.13.2`), `value` (as `NAME=text`), `ignore` (codes of findings,
+    /// with commas between them), a library's name with its version, and `$NAME` or `--name` for what the script reads.
     ///
     /// # Errors
     ///
@@ -93,6 +98,11 @@ impl Options {
             "value" => {
                 let (name, text) = value.split_once('=').ok_or_else(|| refuse("NAME=VALUE"))?;
                 self.values.push((name.trim().to_owned(), text.to_owned()));
+            }
+            "ignore" => {
+                for code in value.split([',', ' ']).filter(|name| !name.is_empty()).map(Code::parse) {
+                    self.ignore.extend(Some(code?).filter(|code| !self.ignore.contains(code)));
+                }
             }
             "pin" => {
                 let (library, version) = value.split_once("==").ok_or_else(|| refuse("LIBRARY==VERSION"))?;

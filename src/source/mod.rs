@@ -2,6 +2,7 @@
 
 mod encoding;
 mod file;
+pub(crate) mod statements;
 
 use std::ops::Range;
 use std::sync::Arc;

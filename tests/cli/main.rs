@@ -6,6 +6,7 @@ mod common;
 mod commands;
 mod fixing;
 mod hub;
+mod ignoring;
 mod inputs;
 mod playground;
 mod saving;

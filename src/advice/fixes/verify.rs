@@ -150,9 +150,9 @@ fn is_gone(before: &Report, after: &Report, cured: &[&Finding]) -> bool {
         let alike = |other: &&Finding| other.code == code && other.severity <= severity;
         let own = || cured.iter().filter(|finding| (finding.code, finding.severity) == (code, severity));
         let (nameless, remaining) =
-            (own().filter(|finding| finding.variables.is_empty()).count(), after.findings.iter().filter(alike));
+            (own().filter(|finding| finding.variables.is_empty()).count(), after.all_findings().filter(alike));
         let paths: HashSet<_> = own().flat_map(|finding| &finding.variables).collect();
-        (nameless == 0 || remaining.clone().count() + nameless <= before.findings.iter().filter(alike).count())
+        (nameless == 0 || remaining.clone().count() + nameless <= before.all_findings().filter(alike).count())
             && !remaining.flat_map(|other| &other.variables).any(|path| paths.contains(path))
     })
 }
@@ -160,15 +160,13 @@ fn is_gone(before: &Report, after: &Report, cured: &[&Finding]) -> bool {
 /// An error of `after` that `before` did not have, apart from what `cured` stood for.
 fn new_error<'r>(before: &Report, after: &'r Report, cured: &[&Finding]) -> Option<&'r Finding> {
     let is_cured: HashSet<_> = cured.iter().map(|finding| std::ptr::from_ref(*finding)).collect();
-    let errors =
-        || before.findings.iter().filter(|old| old.is_error() && !is_cured.contains(&std::ptr::from_ref(*old)));
+    let errors = || before.all_findings().filter(|old| old.is_error() && !is_cured.contains(&std::ptr::from_ref(*old)));
     let known: HashSet<_> = errors().flat_map(|old| old.variables.iter().map(|path| (old.code, path))).collect();
     let (old_messages, cured_messages): (HashSet<_>, HashSet<_>) =
         (errors().map(|old| &old.message).collect(), cured.iter().map(|finding| &finding.message).collect());
     let nameless = |report: &Report, code: Code| {
         report
-            .findings
-            .iter()
+            .all_findings()
             .filter(|other| other.is_error() && other.code == code && other.variables.is_empty())
             .count()
     };
@@ -178,11 +176,7 @@ fn new_error<'r>(before: &Report, after: &'r Report, cured: &[&Finding]) -> Opti
         }
         false => finding.variables.iter().any(|path| !known.contains(&(finding.code, path))),
     };
-    after
-        .findings
-        .iter()
-        .filter(|finding| finding.is_error() && !cured_messages.contains(&finding.message))
-        .find(is_new)
+    after.all_findings().filter(|finding| finding.is_error() && !cured_messages.contains(&finding.message)).find(is_new)
 }
 
 /// Whether a variable that was fine has moved, other than those that the findings are about.

@@ -51,6 +51,7 @@ pub(super) struct Subject {
 
 impl Subject {
     pub fn read(inputs: &[Input], options: &Options, target: Option<Target>) -> Result<Self> {
+        let options = &Options { ignores_nothing: true, ..options.clone() };
         let accelerator = Accelerator::named(options)?;
         let theirs = pipeline::analyse(inputs, options).map(Arc::new);
         let own = theirs.as_deref().ok().and_then(|report| counterpart::suitable_model(report, target));

@@ -98,6 +98,7 @@ pub(super) fn check(
         cost: None,
 
         findings: Vec::new(),
+        ignored: Vec::new(),
         assumptions: Vec::new(),
         unchecked: Vec::new(),
         written: Vec::new(),

@@ -11,7 +11,6 @@ mod facts;
 mod pieces;
 mod quoted;
 mod reduce;
-mod statements;
 mod trial;
 mod trim;
 mod verdict;
@@ -23,7 +22,7 @@ pub(crate) use quoted::conceal;
 pub(crate) use reduce::reduce;
 pub(crate) use verdict::Verdict;
 
-use crate::source::{Span, place_in};
+use crate::source::{Span, place_in, statements};
 use crate::words::is_in_name;
 
 /// What stands in place of hidden text.

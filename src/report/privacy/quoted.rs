@@ -23,6 +23,14 @@ const REACH: usize = 4096;
 
 /// Fills in what the report's excerpts hide, and takes the same out of its sentences. Fixes are attached first.
 pub(crate) fn conceal(report: &mut Report, inputs: &[Input], options: &Options) {
+    let shown = report.findings.len();
+    report.findings.append(&mut report.ignored);
+    conceal_all(report, inputs, options);
+    report.ignored = report.findings.split_off(shown);
+}
+
+/// JSON lists the silenced findings too, so here they stand after the others.
+fn conceal_all(report: &mut Report, inputs: &[Input], options: &Options) {
     let sources = report.sources.clone();
     // The values that options give count as further texts.
     let values = options.values.iter().map(|(_, value)| value.as_str());
@@ -197,7 +205,11 @@ fn analyse_without(
     }
     let edits_of = |file| numbered(spans, file).map(move |(range, text)| Edit { span: Span::new(file, range), text });
     let edits: Vec<_> = (0..report.sources.len() as u32).flat_map(edits_of).collect();
-    Some(pipeline::analyse(&input::apply(inputs, &report.sources, &edits).ok()?, &options))
+    let again = pipeline::analyse(&input::apply(inputs, &report.sources, &edits).ok()?, &options);
+    Some(again.map(|mut again| {
+        again.findings.append(&mut again.ignored);
+        again
+    }))
 }
 
 /// Takes the sentences of a report with the same verdict.

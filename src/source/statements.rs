@@ -1,18 +1,19 @@
-//! Cuts any text into lines and the lines that continue them, so that a fault in one hides no other.
+//! Cuts any text into lines and the lines that continue them, so that a fault in one hides no other, and finds its
+//! comments.
 
 use std::ops::Range;
 
 use memchr::{memchr, memmem};
 
-pub(super) struct Statement<'a> {
+pub(crate) struct Statement<'a> {
     /// With its indentation and its last line break.
     pub text: &'a str,
     /// Whether strings and code may have changed places in it, as they do after a triple quote that is never closed.
     pub in_doubt: bool,
 }
 
-pub(super) fn split(text: &str) -> Vec<Statement<'_>> {
-    let (joined, doubt) = joins(text.as_bytes());
+pub(crate) fn split(text: &str) -> Vec<Statement<'_>> {
+    let (joined, doubt) = joins(text.as_bytes(), |_| ());
     let (mut statements, mut joined, mut start) = (Vec::new(), joined.iter().peekable(), 0);
     for end in memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1).chain([text.len()]) {
         while joined.next_if(|run| run.end < end).is_some() {}
@@ -24,8 +25,18 @@ pub(super) fn split(text: &str) -> Vec<Statement<'_>> {
     statements
 }
 
+/// Each from a `#` outside any string, to the end of its line.
+pub(crate) fn comments(text: &str) -> Vec<&str> {
+    let mut comments = Vec::new();
+    joins(text.as_bytes(), |comment| {
+        // A sentence may quote a comment in backticks.
+        comments.extend(Some(&text[comment.clone()]).filter(|_| !text[..comment.start].ends_with('`')));
+    });
+    comments
+}
+
 /// The rising runs in which a line break ends nothing, and where doubt starts. A bracket that stays open joins nothing.
-fn joins(bytes: &[u8]) -> (Vec<Range<usize>>, Option<usize>) {
+fn joins(bytes: &[u8], mut on_comment: impl FnMut(Range<usize>)) -> (Vec<Range<usize>>, Option<usize>) {
     let (mut joined, mut open) = (Vec::<Range<usize>>::new(), Vec::new());
     let (mut first_triple, mut doubt, mut at) = (None, None, 0);
     let mut join = |run: Range<usize>| {
@@ -34,7 +45,11 @@ fn joins(bytes: &[u8]) -> (Vec<Range<usize>>, Option<usize>) {
     };
     while let Some(rest @ [byte, after @ ..]) = bytes.get(at..) {
         let length = match (byte, after) {
-            (b'#', _) => memchr(b'\n', rest).unwrap_or(rest.len()),
+            (b'#', _) => {
+                let length = memchr(b'\n', rest).unwrap_or(rest.len());
+                on_comment(at..at + length);
+                length
+            }
             (b'"' | b'\'', [second, third, ..]) if second == byte && third == byte => {
                 let (first, end) = (*first_triple.get_or_insert(at), past_triple(rest));
                 doubt = doubt.or(end.is_none().then_some(first));
@@ -63,7 +78,7 @@ fn joins(bytes: &[u8]) -> (Vec<Range<usize>>, Option<usize>) {
 }
 
 /// The length of the string that `rest` opens with, if it is closed on its line.
-pub(super) fn past_quote(rest: &[u8]) -> Option<usize> {
+pub(crate) fn past_quote(rest: &[u8]) -> Option<usize> {
     let mut at = 1;
     loop {
         at += match rest.get(at..)? {
