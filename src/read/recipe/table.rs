@@ -1,4 +1,4 @@
-//! A trainer as data. `docs/recipes.md` describes the rows of the files in `tables/`.
+//! A trainer as data. `docs/contributing/trainers.md` describes the rows of the files in `tables/`.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,4 @@
-//! Well-known models of the Hugging Face Hub, from `models.table`. `docs/models.md` describes it.
+//! Well-known models of the Hugging Face Hub, from `models.table`. `docs/contributing/families.md` describes it.
 
 mod name;
 
