@@ -1,4 +1,4 @@
-//! `check` over the marked code blocks of Markdown and reStructuredText pages.
+//! `check` over the marked code blocks of Markdown, MDX, HTML and reStructuredText pages.
 
 mod common;
 
@@ -76,9 +76,19 @@ fn findings_point_into_the_page_however_the_block_is_set() {
 fn a_marker_that_is_only_shown_does_not_count() {
     let markdown = format!("````markdown\n{}````\n", marked("", BAD));
     let rst = format!(".. code-block:: rst\n\n   .. shardlens: {OPTIONS}\n\n   ::\n\n      {BAD}\n");
-    let run = Scratch::new(&[("a.md", &markdown), ("b.rst", &rst)]).run(&["check", "--blocks", "a.md", "b.rst"]);
-    assert_eq!(run.status, 0);
-    assert!(run.stdout.contains("Checked 0 marked blocks in 2 files."), "{}", run.stdout);
+    let element = format!("<shard-lens><pre>{BAD}</pre></shard-lens>");
+    let html = format!(
+        "<!-- shardlens -->\n<script>const a = '{element}';</script>\n<!--\n{element}\n-->\n<!--shardlens:state-->\n\
+         <pre>&lt;!-- shardlens: --&gt;</pre>"
+    );
+    let prose = format!("Write `{element}`.\n<!-- shardlens is a checker -->\n```\n```\n<!--\n{element}\n-->\n");
+    let label = ".. _shardlens:\n\n::\n\n   text\n";
+    let pages = [("a.md", &*markdown), ("b.rst", &rst), ("c.html", &html), ("d.mdx", &prose), ("e.rst", label)];
+    let (scratch, names) = (Scratch::new(&pages), pages.map(|(name, _)| name));
+    let run = scratch.run(&[&["check", "--blocks"], &names[..]].concat());
+    assert!(run.status == 2 && run.stderr.contains("no marked block was found in 5 files"), "{run:?}");
+    let run = scratch.run(&[&["check", "--blocks", "--allow-no-blocks"], &names[..]].concat());
+    assert!(run.status == 0 && run.stdout.contains("Checked 0 marked blocks in 5 files."), "{run:?}");
 }
 
 #[test]
@@ -118,9 +128,19 @@ fn an_element_may_hold_several_files() {
 fn a_faulty_marker_is_refused_with_its_line() {
     let cases = [
         ("<!-- shardlens: --devices 8 -->\n\nProse.\n".to_owned(), "no code block follows"),
-        ("<!-- shardlens: --devices 8\n-->\n```\n```\n".to_owned(), "must end on its own line"),
+        (marked("", GOOD).replace("-->", "->") + &marked("", GOOD), "nearly a marker"),
+        (marked("--continue", GOOD), "no marked block stands before it"),
+        (marked("--ignore indivisble", GOOD), "did you mean `indivisible`"),
+        ("<shard-lens mash=\"model=8\">x</shard-lens>".to_owned(), "did you mean `mesh`"),
+        ("<shard-lens expect=dead-rule>x</shard-lens>".to_owned(), "did you mean `data-expect`"),
+        ("<shard-lens data-expcet=dead-rule>x</shard-lens>".to_owned(), "did you mean `data-expect`"),
+        ("<shard-lens continues=mesh>x</shard-lens>".to_owned(), "no element with the id `mesh`"),
+        ("<shard-lens mesh={mesh}>x</shard-lens>".to_owned(), "cannot tell the value of `mesh`"),
+        ("<shard-lens>{`${plan}`}</shard-lens>".to_owned(), "cannot tell what `${…}`"),
+        ("<shard-lens>x</shard-lns>".to_owned(), "never closed"),
+        ("<shard-lens model=\"x>x</shard-lens>".to_owned(), "never closed"),
         (marked("--value 'A=b", GOOD), "never closed"),
-        (marked("--device 8", GOOD), "'--device'"),
+        (marked("--device 8", GOOD), "did you mean '--devices'"),
         (marked("--expect indivisble", GOOD), "did you mean `indivisible`"),
         (marked("absent.json", GOOD), "cannot read absent.json"),
     ];
@@ -138,4 +158,118 @@ fn nothing_else_passes_unread_beside_a_marked_page() {
     for other in ["rules.json", "model.txt", "--fix"] {
         assert_eq!(scratch.run(&["check", "a.md", other]).status, 2, "{other}");
     }
+}
+
+#[test]
+fn a_marker_that_is_nearly_right_is_named_even_where_no_block_is_needed() {
+    let fenced = |marker: &str| format!("{marker}\n```json\n{GOOD}\n```\n");
+    let literal = |marker: &str| format!("{marker}\n\n::\n\n   {GOOD}\n");
+    let cases = [
+        ("a.md", fenced("<!-- shardlen: --devices 8 -->"), "`shardlen` is misspelt"),
+        ("a.md", fenced("<!-- ShardLens: --devices 8 -->"), "`ShardLens` is misspelt"),
+        ("a.md", fenced("<!-- shard-lens -->"), "`shard-lens` is misspelt"),
+        ("a.md", fenced("<!-- sharldens --devices 8 -->"), "`sharldens` is misspelt"),
+        ("a.md", fenced("<!-- shardlens check --devices 8 -->"), "nearly a marker"),
+        ("a.md", fenced("<!- shardlens: --devices 8 -->"), "nearly a marker"),
+        ("a.md", fenced("<!-- shardlens: —devices 8 -->"), "long dash"),
+        ("a.md", fenced(".. shardlens: --devices 8"), "`<!-- shardlens: OPTIONS -->`"),
+        ("a.mdx", fenced("/* shardlens: --devices 8 */"), "`{/* shardlens: OPTIONS */}`"),
+        ("a.rst", literal(".. shardlens:: --devices 8"), "`.. shardlens: OPTIONS`"),
+        ("a.rst", literal("..shardlens: --devices 8"), "`.. shardlens: OPTIONS`"),
+        ("a.html", "<p><shardlens>x</shardlens>".to_owned(), "`<shardlens>` is misspelt"),
+    ];
+    for (name, page, cause) in cases {
+        let run = folder(name, &page).run(&["check", "--blocks", "--allow-no-blocks", name]);
+        assert!(run.status == 2 && run.stderr.contains(&format!("{name}:1: ")), "{page}: {run:?}");
+        assert!(run.stderr.contains(cause), "{}", run.stderr);
+    }
+}
+
+/// What the finding's location covers in the page, if that is on one line.
+fn quoted(page: &str, report: &Checked, code: &str) -> String {
+    let location = &report.finding(code)["location"];
+    let [line, column, end] = [&location["line"], &location["column"], &location["end"]["column"]]
+        .map(|it| it.as_u64().unwrap() as usize - 1);
+    page.lines().nth(line).unwrap().chars().take(end).skip(column).collect()
+}
+
+#[test]
+fn mdx_and_html_are_read_as_their_sites_show_them() {
+    let (rule, attributes) = (&BAD[1..BAD.len() - 1], r#"model="model.txt" mesh="batch=1,model=8" show="picture""#);
+    let spans = r#"<span class="k">&quot;dense/kernel&#34;</span>: [&#x22;model", <b>null</b>]"#;
+    let cases = [
+        ("a.mdx", format!("import X from 'y';\n\n{{/* shardlens: {OPTIONS} */}}\n\n```json\n{BAD}\n```\n"), rule),
+        ("a.mdx", format!("{{\n  /* shardlens: {}\n  */\n}}\n```\n{BAD}\n```\n", OPTIONS.replace(" --", "\n--")), rule),
+        ("a.mdx", marked("", BAD), rule),
+        ("a.md", format!("% shardlens: {OPTIONS}\n```\n{BAD}\n```\n"), rule),
+        (
+            "a.mdx",
+            format!("<Tab><shard-lens {attributes} style={{{{ a: 1 }}}}>{{`\n  {BAD}\n`}}</shard-lens></Tab>"),
+            rule,
+        ),
+        ("a.mdx", format!("<shard-lens {attributes} devices={{8}}><pre>{{'{BAD}'}}</pre></shard-lens>"), rule),
+        ("a.html", format!("<p>See: <SHARD-LENS {attributes}>\n  <pre>{BAD}</pre></shard-lens ></p>"), rule),
+        ("a.htm", format!("<p>é</p><!-- shardlens: {OPTIONS} -->\n<div><pre><code>{BAD}</code></pre></div>"), rule),
+        ("a.html", format!("<!-- shardlens: {OPTIONS} -->\n<pre>{{{spans}}}</pre>"), &spans[16..]),
+    ];
+    for (name, page, written) in cases {
+        assert_eq!(quoted(&page, &check(name, &page), "indivisible"), written, "{page}");
+    }
+}
+
+#[test]
+fn a_template_literal_loses_its_backslashes_as_in_javascript() {
+    let codes = |tag: &str, key: &str| {
+        let rules = format!("{{r\"{key}\": [\"model\", None]}}");
+        let page = format!("<shard-lens model='model.txt' mesh='batch=1,model=8'>{{{tag}`{rules}`}}</shard-lens>");
+        check("a.mdx", &page).has("indivisible")
+    };
+    assert!(!codes("", r"\w+/kernel") && codes("", r"\\w+/kernel") && codes("String.raw", r"\w+/kernel"));
+}
+
+#[test]
+fn a_marker_or_an_element_ignores_a_finding_of_its_own_block() {
+    let element =
+        format!("<shard-lens model=model.txt mesh='batch=1,model=8' ignore='indivisible'>{BAD}</shard-lens>\n");
+    let report = check("a.md", &[marked("--ignore indivisible", BAD), element, marked("", BAD)].concat());
+    assert_eq!((report.list("findings").len(), line(&report, "indivisible"), report.list("ignored").len()), (1, 9, 2));
+
+    let report = check("a.md", &format!("Title\n{}", marked("--ignore indivisible", GOOD)));
+    assert_eq!((report.codes("warning"), line(&report, "unused-ignore")), (vec!["unused-ignore"], 2));
+
+    let scratch = folder("a.md", &(marked("", GOOD) + &marked("", BAD)));
+    assert_eq!(scratch.check(&["a.md", "--ignore", "indivisible"]).json["findings"], json!([]));
+}
+
+const MESH: &str = "import keras\nmesh = keras.distribution.DeviceMesh((1, 8), ['batch', 'model'])\n\
+                    rules = keras.distribution.LayoutMap(mesh)";
+const DEAD_RULE: &str = "rules['absent'] = (None,)";
+const BAD_RULE: &str = "rules['dense/kernel'] = ('model', None)";
+
+#[test]
+fn a_block_goes_on_from_an_earlier_one_and_reports_only_what_is_new() {
+    let block = |options: &str, code: &str| format!("<!-- shardlens: {options} -->\n```python\n{code}\n```\n");
+    let first = block("--model model.txt --id mesh", MESH);
+    let places = |page: &str| {
+        let report = check("a.md", page);
+        let place = |finding: &serde_json::Value| format!("{} {}", finding["code"], finding["location"]["line"]);
+        report.list("findings").iter().map(place).collect::<Vec<_>>().join(", ").replace('"', "")
+    };
+    let chain = [&*first, &block("--continue", DEAD_RULE), &block("--continue", BAD_RULE)].concat();
+    assert_eq!(places(&chain), "indivisible 13, dead-rule 9");
+    for silenced in ["--continue --ignore dead-rule", "--continue --expect dead-rule"] {
+        assert_eq!(places(&chain.replacen("--continue", silenced, 1)), "indivisible 13");
+    }
+    let again = [&*first, &block("--continue --expect indivisible", BAD_RULE), &block("--continue=mesh", BAD_RULE)];
+    assert_eq!(places(&again.concat()), "indivisible 13");
+
+    let element =
+        |attributes: &str, code: &str| format!("<shard-lens {attributes}>\n<pre>{code}</pre>\n</shard-lens>\n");
+    let page = [
+        element("id=mesh model=model.txt", MESH),
+        marked("", GOOD),
+        element("continues", &format!("\n    {DEAD_RULE}\n")),
+        element("continues=mesh", BAD_RULE),
+    ];
+    assert_eq!(places(&page.concat()), "indivisible 17, dead-rule 13");
 }

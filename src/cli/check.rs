@@ -20,9 +20,12 @@ pub(super) struct Arguments {
     /// Show what --fix would change, as a unified diff, and change nothing
     #[arg(long, group = "fixing")]
     diff: bool,
-    /// Check only marked code blocks, and pass over pages that have none
+    /// Check only the marked code blocks of these pages; finding none at all is an error
     #[arg(long)]
     blocks: bool,
+    /// With --blocks: pass even if no page has a marked block, as a pre-commit hook must
+    #[arg(long, requires = "blocks")]
+    allow_no_blocks: bool,
     /// Leave the tables out of the text
     #[arg(long, short)]
     quiet: bool,
@@ -32,12 +35,12 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     let (mut inputs, mut options) = arguments.shared.read()?;
-    let pages = blocks::pages(&inputs)?;
+    let pages = blocks::pages(&inputs);
     if arguments.blocks || !pages.is_empty() {
         if arguments.fix || arguments.diff {
             return Err(Error::new("marked blocks are not rewritten: --fix and --diff take plans and notebooks"));
         }
-        let (report, tally) = blocks::check(&pages, &inputs, &options, &arguments.shared)?;
+        let (report, tally) = blocks::check(&pages, &inputs, &options, &arguments.shared, arguments.allow_no_blocks)?;
         return arguments.present(&report, &[tally], Stream::Output);
     }
     let analysis = arguments.shared.analyse(&mut inputs, &mut options)?;

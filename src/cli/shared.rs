@@ -179,10 +179,15 @@ impl Shared {
     }
 }
 
+/// The long names of the options that override the files.
+pub(super) fn override_names() -> Vec<String> {
+    let flags = <Overrides as clap::Args>::augment_args(clap::Command::default());
+    flags.get_arguments().filter_map(|argument| argument.get_long().map(str::to_owned)).collect()
+}
+
 /// Whether `--name` is one of the options that override the files.
 pub(super) fn is_override(name: &str) -> bool {
-    let flags = <Overrides as clap::Args>::augment_args(clap::Command::default());
-    flags.get_arguments().any(|argument| argument.get_long() == Some(name))
+    override_names().iter().any(|known| known == name)
 }
 
 /// Whether `--model` names a file, not a preset. A folder is none: it may be named after the download in it.

@@ -17,13 +17,12 @@
 //! ```
 
 use crate::finding::{Code, Finding};
-use crate::source::Span;
 use crate::words;
 
 const CODE: Code = Code("unmet-expectation");
 
 /// An error if none of `findings` has the code that the marker expects.
-pub(crate) fn check(expected: &str, findings: &[Finding], marker: Span) -> Option<Finding> {
+pub(crate) fn check(expected: &str, findings: &[Finding]) -> Option<Finding> {
     if findings.iter().any(|finding| finding.code.0 == expected) {
         return None;
     }
@@ -32,5 +31,8 @@ pub(crate) fn check(expected: &str, findings: &[Finding], marker: Span) -> Optio
     codes.dedup();
     let actual = if codes.is_empty() { "no finding".to_owned() } else { words::list(codes, "and") };
     let message = format!("this block is meant to give {}, but gives {actual}", words::code(expected));
-    Some(Finding::error(CODE, message).at(marker).help("mend the example, pin the version it is about, or expect less"))
+    Some(
+        Finding::error(CODE, message)
+            .help("correct the example, pin the version that it is about, or take the code out of `--expect`"),
+    )
 }

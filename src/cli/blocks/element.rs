@@ -1,100 +1,91 @@
 //! Reads a `<shard-lens>` element as a marked block, so that an embedded example is checked as it is shown.
 
-use super::block::{Block, Code};
-use super::scan::Flaw;
+use super::block::{Block, Code, Flaw};
+use super::html::{self, Tag};
+use super::marker;
 use crate::cli::shared;
 use crate::input::Piece;
 use crate::versions::Library;
+use crate::words;
 
-const OPENING: &str = "<shard-lens";
-const CLOSING: &str = "</shard-lens>";
-/// Tags that only make the plan show as code where scripts are off.
-const WRAPPERS: [&str; 3] = ["pre", "code", "script"];
-const ENTITIES: [(&str, &str); 7] =
-    [("&lt;", "<"), ("&gt;", ">"), ("&amp;", "&"), ("&quot;", "\""), ("&apos;", "'"), ("&#39;", "'"), ("&#x27;", "'")];
+pub(super) const NAME: &str = "shard-lens";
 
-/// The element that opens this line, which has no indentation, if one does, and the offset where it ends.
-pub(super) fn read(page: &str, line: Piece) -> Result<Option<(Block, usize)>, Flaw> {
-    let after_name = line.text.strip_prefix(OPENING);
-    if !after_name.is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '\t', '>'])) {
-        return Ok(None);
-    }
-    let (start, unclosed) = (line.start + OPENING.len(), (line.start, "this element is never closed"));
-    let end = start + page[start..].find(CLOSING).ok_or(unclosed)?;
-    let (arguments, body) = attributes(&page[start..end]).ok_or(unclosed)?;
-    Ok(Some((Block { marker: line.start..line.end(), arguments, files: files(body, end - body.len()) }, end)))
+/// The element's own attributes that are no options of `check`.
+const OWN: [&str; 9] = ["compact", "continues", "data-expect", "id", "name", "playground", "readonly", "show", "theme"];
+/// Those that any element may have, in HTML or in JSX.
+const GLOBAL: &str = "accesskey autocapitalize autofocus class classname contenteditable dir draggable hidden inert is key \
+    lang markdown nonce part popover ref role slot spellcheck style suppresshydrationwarning tabindex title translate";
+
+/// Whether the tag's name is the element's with a slip in it. In JSX a name with a capital is a component.
+pub(super) fn is_misspelt(tag: &Tag, is_jsx: bool) -> bool {
+    let is_component = is_jsx && tag.name.starts_with(char::is_uppercase);
+    !tag.name.starts_with('/') && !is_component && marker::resembles_name(tag.name)
 }
 
-/// Each `<pre>` is a file; without one, the element's own text is. `body` starts at `start` in the page.
-fn files(body: &str, start: usize) -> Vec<Code> {
-    let (mut files, mut done) = (Vec::new(), 0);
-    for part in body.split_inclusive("</pre>") {
-        files.extend(part.find("<pre").map(|opening| text(&part[opening..], start + done + opening)));
-        done += part.len();
-    }
-    if files.is_empty() { vec![text(body, start)] } else { files }
-}
-
-/// The attributes as arguments for `check`, and what follows the tag.
-fn attributes(mut rest: &str) -> Option<(Vec<String>, &str)> {
+/// The element with this tag and this body. `fences` are the fenced blocks in it, which become `<pre>` in the site.
+pub(super) fn read(tag: &Tag, body: Piece, fences: Vec<Code>, is_jsx: bool) -> Result<Block, Flaw> {
+    let marker = tag.whole.start..tag.whole.lines().next().map_or(tag.whole.start, Piece::end);
     let mut arguments = Vec::new();
-    let ends_word = |c: char| c.is_whitespace() || c == '>';
-    loop {
-        rest = rest.trim_start();
-        if let Some(body) = rest.strip_prefix('>') {
-            return Some((arguments, body));
-        }
-        let (name, after) = rest.split_at(rest.find(|c| ends_word(c) || c == '=')?);
-        let value;
-        (value, rest) = match after.trim_start().strip_prefix('=').map(str::trim_start) {
-            Some(quoted) if quoted.starts_with(['"', '\'']) => quoted[1..].split_once(&quoted[..1])?,
-            Some(bare) => bare.split_at(bare.find(ends_word)?),
-            None => ("", after),
-        };
-        arguments.extend(to_arguments(&name.to_lowercase().replace('_', "-"), value));
+    for (name, value) in &tag.attributes {
+        let more = to_arguments(&name.to_lowercase().replace('_', "-"), value.as_deref());
+        arguments.extend(more.map_err(|message| Flaw::new(marker.clone(), message))?);
     }
+    let mut files = if fences.is_empty() { files(body, is_jsx)? } else { fences };
+    files.retain(|code| !code.text.trim().is_empty());
+    if let Some(first) = files.first_mut() {
+        first.name = first.name.take().or_else(|| tag.attribute("name"));
+    }
+    Ok(Block { marker, arguments, files, is_element: true })
 }
 
-/// Nothing for an attribute that is about looks.
-fn to_arguments(name: &str, value: &str) -> Vec<String> {
+/// Each `<pre>` is a file; without one, the element's own text is.
+fn files(body: Piece, is_jsx: bool) -> Result<Vec<Code>, Flaw> {
+    let (mut files, mut done) = (Vec::new(), body.start);
+    for (at, _) in body.text.match_indices('<') {
+        let tag = (body.start + at >= done).then(|| Tag::read(body.tail(&body.text[at..]))).flatten();
+        let Some(tag) = tag.filter(|tag| tag.is("pre")) else { continue };
+        let text;
+        (text, done) = tag.body(body).unwrap_or((body.between(tag.whole.end(), body.end()), body.end()));
+        let mut code = html::text(text, is_jsx)?;
+        code.name = tag.attribute("data-name");
+        files.push(code);
+    }
+    Ok(if files.is_empty() { vec![html::text(body, is_jsx)?] } else { files })
+}
+
+/// Nothing for an attribute that is about looks. `value` is `None` if JSX computes it.
+fn to_arguments(name: &str, value: Option<&str>) -> Result<Vec<String>, String> {
+    let value = value.ok_or_else(|| format!("shardlens cannot tell the value of {}: write it out", words::code(name)));
     let each = |flag: &str, separators: &[char]| {
-        let values = value.split(separators).map(str::trim).filter(|value| !value.is_empty());
-        values.map(|value| format!("--{flag}={value}")).collect()
+        let values = value.clone()?.split(separators).map(str::trim).filter(|value| !value.is_empty());
+        Ok(values.map(|value| format!("--{flag}={value}")).collect())
     };
     match name {
-        "data-expect" => each("expect", &[' ', ',']),
-        "pin" => each(name, &[' ', ',', '\n']),
+        "data-expect" => each("expect", &[' ', ',', '\n']),
+        "pin" | "ignore" => each(name, &[' ', ',', '\n']),
         "value" => each(name, &[';']),
-        library if Library::parse(library).is_ok() => vec![format!("--pin={library}=={value}")],
+        "id" => each(name, &[]).or(Ok(Vec::new())),
+        "continues" => Ok(vec![match value?.trim() {
+            "" | "true" => "--continue".to_owned(),
+            id => format!("--continue={id}"),
+        }]),
+        library if Library::parse(library).is_ok() => Ok(vec![format!("--pin={library}=={}", value?)]),
         option if shared::is_override(option) => each(option, &[]),
-        _ => Vec::new(),
+        _ if is_of_any_element(name) || OWN.contains(&name) => Ok(Vec::new()),
+        _ => {
+            let options = shared::override_names();
+            let nearest = words::nearest(name, options.iter().map(String::as_str).chain(OWN), 1);
+            let meant =
+                if name.contains("expect") { "data-expect" } else { nearest.first().copied().unwrap_or_default() };
+            Err(format!("`<{NAME}>` has no attribute {}; did you mean {}?", words::code(name), words::code(meant)))
+        }
     }
 }
 
-/// The text of `html`, which starts at `start` in the page.
-fn text(mut html: &str, start: usize) -> Code {
-    let (mut code, end) = (Code::default(), start + html.len());
-    while let Some(first) = html.chars().next() {
-        let offset = end - html.len();
-        let length = if let Some(length) = wrapper(html) {
-            length
-        } else if let Some((entity, text)) = ENTITIES.iter().find(|(entity, _)| html.starts_with(entity)) {
-            code.push(offset, text);
-            entity.len()
-        } else {
-            let next = html[first.len_utf8()..].find(['<', '&']);
-            let length = next.map_or(html.len(), |next| first.len_utf8() + next);
-            code.push(offset, &html[..length]);
-            length
-        };
-        html = &html[length..];
-    }
-    code
-}
-
-/// The length of the wrapping tag that `html` starts with.
-fn wrapper(html: &str) -> Option<usize> {
-    let tag = html.strip_prefix('<')?.trim_start_matches('/');
-    let after_name = WRAPPERS.iter().find_map(|name| tag.strip_prefix(name))?;
-    after_name.starts_with([' ', '>']).then(|| html.find('>').map_or(html.len(), |end| end + 1))
+/// Whether it is for the browser or the site's framework. A `data-expect` with a slip in it is not.
+fn is_of_any_element(name: &str) -> bool {
+    let is_free = ["data-", "aria-", "on", "v-", "x-", "@"].iter().any(|start| name.starts_with(start));
+    (is_free && strsim::damerau_levenshtein(name, "data-expect") > 2)
+        || name.contains(':')
+        || GLOBAL.split(' ').any(|known| known == name)
 }

@@ -1,54 +1,52 @@
 //! `check` over documentation: each marked code block on its own, and one report on them all.
 
 mod block;
+mod each;
 mod element;
+mod html;
+mod jsx;
+mod marker;
 mod scan;
 
+use std::ops::Range;
 use std::path::Path;
 
-use clap::Parser;
-
 use self::block::Block;
-use super::{Shared, explain};
+pub(super) use self::block::{Code, Flaw};
+pub(super) use self::each::{Checked, Defaults, Sieve};
+use self::scan::Syntax;
+use super::Shared;
 use crate::basis::Gap;
-use crate::checks::docs::unmet_expectation;
+use crate::checks::unused_ignore;
 use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::help::Help;
 use crate::source::{Source, Span};
-
 use crate::{Input, Options, Report, words};
-
-const PAGE_ENDINGS: [&str; 4] = ["md", "markdown", "qmd", "rst"];
-
-/// What a marker may say.
-#[derive(Debug, Parser)]
-#[command(no_binary_name = true, disable_help_flag = true)]
-struct Marker {
-    #[arg(long, value_delimiter = ',')]
-    expect: Vec<String>,
-    #[command(flatten)]
-    shared: Shared,
-}
 
 pub(super) struct Page {
     source: Source,
-    blocks: Vec<Block>,
+    blocks: Vec<Result<Block, Flaw>>,
 }
 
-/// The inputs that have marked blocks.
-pub(super) fn pages(inputs: &[Input]) -> Result<Vec<Page>> {
-    let pages = inputs.iter().filter(|input| may_be_page(input)).map(Page::read);
-    pages.filter_map(Result::transpose).collect()
+/// The inputs that have marked blocks, or faulty markers.
+pub(super) fn pages(inputs: &[Input]) -> Vec<Page> {
+    inputs.iter().filter_map(Page::read).collect()
 }
 
-/// Only these are searched, so that a script which quotes a marker is still read as a script.
-fn may_be_page(input: &Input) -> bool {
-    !input.is_model && (is_page(input) || ending(&input.name).is_none_or(|ending| ending == "txt"))
+/// Whether its name says that it is a page of documentation.
+pub(super) fn is_page(name: &str) -> bool {
+    syntax(name).is_some()
 }
 
-fn is_page(input: &Input) -> bool {
-    ending(&input.name).is_some_and(|ending| PAGE_ENDINGS.contains(&ending.as_str()))
+fn syntax(name: &str) -> Option<Syntax> {
+    match ending(name)?.as_str() {
+        "md" | "markdown" | "qmd" => Some(Syntax::Markdown),
+        "mdx" => Some(Syntax::Mdx),
+        "rst" => Some(Syntax::Rst),
+        "html" | "htm" => Some(Syntax::Html),
+        _ => None,
+    }
 }
 
 fn ending(name: &str) -> Option<String> {
@@ -56,47 +54,61 @@ fn ending(name: &str) -> Option<String> {
 }
 
 impl Page {
-    /// What cannot be decoded is left for the engine to refuse.
-    fn read(input: &Input) -> Result<Option<Self>> {
-        let Some(text) = input.text().ok().filter(|text| text.contains("shard")) else { return Ok(None) };
+    /// Only pages and plain text are searched, so that a script which quotes a marker is still read as a script. What
+    /// cannot be decoded is left for the engine to refuse.
+    pub fn read(input: &Input) -> Option<Self> {
+        let may_be_page = is_page(&input.name) || ending(&input.name).is_none_or(|ending| ending == "txt");
+        let text = (may_be_page && !input.is_model).then(|| input.text().ok())??;
         let text = if text.contains('\n') { text } else { text.replace('\r', "\n").into() };
-        let is_rst = match ending(&input.name).as_deref() {
-            Some("rst") => true,
-            Some("txt") | None => text.lines().any(|line| line.starts_with(".. shardlens")),
-            Some(_) => false,
-        };
+        let is_rst = || text.lines().any(|line| line.starts_with(".. shardlens"));
+        let syntax = syntax(&input.name).unwrap_or_else(|| if is_rst() { Syntax::Rst } else { Syntax::Markdown });
+        let blocks = scan::blocks(&text, syntax);
         let source = Source { name: input.name.clone(), text: text.into(), cells: Vec::new() };
-        let blocks = scan::blocks(&source.text, is_rst)
-            .map_err(|(offset, flaw)| Error::new(flaw).in_file(&label(&source, offset)))?;
-        Ok((!blocks.is_empty()).then_some(Self { source, blocks }))
+        (!blocks.is_empty()).then_some(Self { source, blocks })
     }
-}
 
-fn label(source: &Source, offset: usize) -> String {
-    format!("{}:{}", source.name, source.locate(offset as u32).line)
+    /// A result for each block.
+    pub fn check(&self, defaults: &Defaults) -> Vec<Result<Checked, Flaw>> {
+        each::check(&self.blocks, Path::new(&self.source.name).parent().unwrap_or(Path::new("")), defaults)
+    }
+
+    fn refusal(&self, flaw: Flaw) -> Error {
+        let line = self.source.locate(flaw.place.start as u32).line;
+        Error::new(flaw.message).in_file(&format!("{}:{line}", self.source.name))
+    }
 }
 
 /// Checks every block, with the command line's model and options wherever a marker gives none.
-/// Returns the report, and a sentence on what was checked.
+/// Returns the report, and a sentence on what was checked. `may_be_none` lets pages pass that have no block at all.
 pub(super) fn check(
     pages: &[Page],
     inputs: &[Input],
-    defaults: &Options,
+    options: &Options,
     command: &Shared,
+    may_be_none: bool,
 ) -> Result<(Report, String)> {
     let files = || inputs.iter().filter(|input| !input.is_model);
     let is_marked = |input: &Input| pages.iter().any(|page| page.source.name == input.name);
-    if let Some(other) = files().find(|input| !is_page(input) && !is_marked(input)) {
+    for other in files().filter(|input| !is_marked(input)) {
         let reason = "marked blocks are each checked on their own; name this file in a marker, or check it apart";
-        return Err(Error::new(reason).in_file(&other.name));
+        let outcome = if is_page(&other.name) { other.text().map(drop) } else { Err(Error::new(reason)) };
+        outcome.map_err(|error| error.in_file(&other.name))?;
     }
-    let model = inputs.iter().find(|input| input.is_model);
+    let searched = words::count(files().count() as u64, "file");
+    if pages.is_empty() && !may_be_none {
+        let example = files().find_map(|input| syntax(&input.name)).unwrap_or(Syntax::Markdown).example();
+        return Err(Error::new(format!(
+            "no marked block was found in {searched}, so nothing was checked. Put {example} above a code block, or add \
+             `--allow-no-blocks` if these pages need not have one"
+        )));
+    }
+    let analyse = |inputs: &mut _, options: &mut _| command.analyse(inputs, options);
+    let defaults = Defaults { model: inputs.iter().find(|input| input.is_model), options, analyse: &analyse };
     let mut whole = Report {
         wants: Vec::new(),
         sources: pages.iter().map(|page| page.source.clone()).collect(),
         placement: None,
         cost: None,
-
         findings: Vec::new(),
         ignored: Vec::new(),
         assumptions: Vec::new(),
@@ -106,56 +118,31 @@ pub(super) fn check(
         hidden: Vec::new(),
     };
     for (file, page) in (0..).zip(pages) {
-        for block in &page.blocks {
-            let report = check_block(page, block, model, defaults, command);
-            let (report, expected) = report.map_err(|error| error.in_file(&label(&page.source, block.marker.start)))?;
-            absorb(&mut whole, report, &expected, file, block);
+        for checked in page.check(&defaults) {
+            let Checked { marker, files, inputs, options, analysis, sieve, .. } =
+                checked.map_err(|flaw| page.refusal(flaw))?;
+            absorb(&mut whole, sieve.apply(crate::finish(analysis, &inputs, &options)), file, marker, &files);
         }
     }
+    let unused = options.ignore.iter().filter(|code| whole.ignored.iter().all(|found| found.code != **code));
+    whole.findings.extend(unused.filter(|_| !may_be_none).map(|code| unused_ignore::of_option(*code)));
     whole.findings.sort_by_key(|finding| finding.severity);
     whole.hidden.sort();
+    whole.hidden.dedup();
     let blocks = words::count(pages.iter().map(|page| page.blocks.len() as u64).sum(), "marked block");
-    let files = words::count(files().count() as u64, "file");
-    Ok((whole, format!("Checked {blocks} in {files}.")))
+    Ok((whole, format!("Checked {blocks} in {searched}.")))
 }
 
-/// The report on one block, and the codes that its marker expects.
-fn check_block(
-    page: &Page,
-    block: &Block,
-    model: Option<&Input>,
-    defaults: &Options,
-    command: &Shared,
-) -> Result<(Report, Vec<&'static str>)> {
-    let marker = Marker::try_parse_from(&block.arguments).map_err(|error| {
-        let message = error.to_string();
-        Error::new(message.trim_start_matches("error: ").lines().next().unwrap_or_default())
-    })?;
-    let expected = marker.expect.iter().map(|code| Ok(explain::look_up(code)?.0)).collect::<Result<_>>()?;
-    let shared = marker.shared.relative_to(Path::new(&page.source.name).parent().unwrap_or(Path::new("")));
-    let mut inputs: Vec<_> = block.files.iter().map(|code| Input::new("this block", code.text.as_str())).collect();
-    inputs.extend(shared.inputs()?);
-    inputs.extend(model.filter(|_| !shared.has_model()).cloned());
-    let mut options = shared.options_over(defaults.clone())?;
-    // Only the command line may allow a request, so a marker's own `--fetch` sends nothing.
-    let analysis = command.analyse(&mut inputs, &mut options)?;
-    Ok((crate::finish(analysis, &inputs, &options), expected))
-}
-
-/// Adds what a block's report holds beyond the expected, pointing into the page, which is source `file`.
-fn absorb(whole: &mut Report, report: Report, expected: &[&str], file: u32, block: &Block) {
-    let marker = Span::new(file, block.marker.clone());
-    whole.findings.extend(expected.iter().flat_map(|code| unmet_expectation::check(code, &report.findings, marker)));
-
-    let first_other = whole.sources.len() as u32;
-    let moved = |span: Span| match (block.files.get(span.file as usize), span.source(&report.sources)) {
+/// Adds a block's report, pointing into the page, which is source `file`.
+fn absorb(whole: &mut Report, report: Report, file: u32, marker: Range<usize>, files: &[Code]) {
+    let (marker, first_other) = (Span::new(file, marker), whole.sources.len() as u32);
+    let moved = |span: Span| match (files.get(span.file as usize), span.source(&report.sources)) {
         // A notebook's spans count its cells' text, which does not stand in the page as it is.
         (Some(_), Some(source)) if !source.cells.is_empty() => marker,
         (Some(code), _) => code.in_page(span.range()).map_or(marker, |range| Span::new(file, range)),
-        (None, _) => Span { file: first_other + span.file - block.files.len() as u32, ..span },
+        (None, _) => Span { file: first_other + span.file - files.len() as u32, ..span },
     };
-    let unexpected = report.findings.into_iter().filter(|finding| !expected.contains(&finding.code.0));
-    whole.findings.extend(unexpected.map(|finding| Finding {
+    let in_page = |finding: Finding| Finding {
         span: Some(finding.span.map_or(marker, moved)),
         related: finding.related.into_iter().map(|(span, label)| (moved(span), label)).collect(),
         // Edits and rule numbers belong to the block, not to the page.
@@ -163,9 +150,11 @@ fn absorb(whole: &mut Report, report: Report, expected: &[&str], file: u32, bloc
         fixes: Vec::new(),
         rule: None,
         ..finding
-    }));
+    };
+    whole.findings.extend(report.findings.into_iter().map(in_page));
+    whole.ignored.extend(report.ignored.into_iter().map(in_page));
     whole.hidden.extend(report.hidden.into_iter().map(moved).filter(|span| *span != marker));
     let unchecked = report.unchecked.into_iter();
     whole.unchecked.extend(unchecked.map(|item| Gap { span: Some(item.span.map_or(marker, moved)), ..item }));
-    whole.sources.extend(report.sources.into_iter().skip(block.files.len()));
+    whole.sources.extend(report.sources.into_iter().skip(files.len()));
 }
