@@ -19,6 +19,7 @@ pub(crate) mod unused_ignore;
 
 use std::sync::LazyLock;
 
+use crate::finding::Code;
 use crate::parts;
 
 pub(crate) use analysis::Analysis;
@@ -32,3 +33,7 @@ pub(crate) static MANUAL: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
     let pages = parts::text!(manual, include_str!(concat!(env!("OUT_DIR"), "/manual.txt")));
     pages.split('\0').filter_map(|page| page.split_once('\n')).collect()
 });
+
+/// What the first half of a script gives only because the second is missing.
+pub(crate) const UNFINISHED: [Code; 4] =
+    [Code::NEEDS_INPUT, Code::UNUSED_PLAN, Code::IDLE_DEVICES, unused_ignore::CODE];

@@ -127,8 +127,8 @@ pub(super) fn find(piece: Piece, file: u32, shell: bool, given: &[(String, Strin
         ["import ", "def ", "!", "%"].iter().any(|start| lines.clone().any(|line| line.text.starts_with(start)));
     while let Some(line) = lines.next() {
         let Some(command) = command_in(line.text, shell) else {
-            let code = shell::without_comment(line.text);
-            if !is_python && (!code.contains('(') || code.contains("$(")) {
+            let code = (!is_python).then(|| shell::without_comment(line.text));
+            if let Some(code) = code.filter(|code| !code.contains('(') || code.contains("$(")) {
                 let line = variables.expand(code);
                 variables.note(&line);
             }

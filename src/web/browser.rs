@@ -25,6 +25,11 @@ pub(super) fn address() -> Option<String> {
     href.split('#').next().map(str::to_owned)
 }
 
+/// The address, if other people could open it. That of a file on this computer is of no use to them.
+pub(super) fn shareable_address() -> Option<String> {
+    address().filter(|address| address.starts_with("http"))
+}
+
 pub(super) fn fragment() -> String {
     window().location().hash().unwrap_or_default()
 }

@@ -7,6 +7,7 @@ use std::rc::{Rc, Weak};
 use gloo::timers::callback::Timeout;
 use serde::de::DeserializeOwned;
 use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::JsFuture;
 use yew::prelude::*;
 
 use super::answers::Question;
@@ -21,12 +22,11 @@ const RETRY: (u32, u32) = (2000, 30_000);
 
 #[wasm_bindgen]
 extern "C" {
-    /// The `Engine` of `shard-lens.js`.
+    /// The `Engine` of `static/script/engine.js`.
     pub type Worker;
 
-    #[wasm_bindgen(method, catch)]
-    async fn ask(this: &Worker, request: Vec<u8>, progress: &Closure<dyn Fn(usize, usize)>)
-    -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(method)]
+    fn ask(this: &Worker, request: Vec<u8>, progress: &Closure<dyn Fn(usize, usize)>) -> js_sys::Promise;
 
     /// Fails the question in hand. The next one starts a fresh worker.
     #[wasm_bindgen(method)]
@@ -48,7 +48,7 @@ impl Failure {
     pub fn message(&self) -> String {
         match self {
             Self::Refused(reason) | Self::Unloaded(reason) => reason.clone(),
-            Self::Crashed(reason) => format!("shardlens failed, and your text is kept as it is. ({reason})"),
+            Self::Crashed(reason) => format!("This is a bug in shardlens. Your text is safe. ({reason})"),
         }
     }
 }
@@ -91,10 +91,9 @@ pub(super) fn connect(workers: [Worker; 3]) {
 
 impl Lane {
     fn submit(self: &Rc<Self>, job: Rc<Job>) {
-        let mut queue = self.queue.borrow_mut();
-        queue.push_back(job);
-        if queue.len() == 1 {
-            wasm_bindgen_futures::spawn_local(self.clone().drain());
+        self.queue.borrow_mut().push_back(job);
+        if self.queue.borrow().len() == 1 {
+            self.clone().advance();
         }
     }
 
@@ -112,16 +111,10 @@ impl Lane {
         self.queue.borrow().front().cloned()
     }
 
-    async fn drain(self: Rc<Self>) {
-        while let Some(job) = self.in_hand() {
-            if !job.withdrawn.get() {
-                self.run(job).await;
-            }
-            self.queue.borrow_mut().pop_front();
-        }
-    }
-
-    async fn run(self: &Rc<Self>, job: Rc<Job>) {
+    /// Sends the first question that is still wanted. It goes at once, so that the worker runs while the page draws.
+    fn advance(self: Rc<Self>) {
+        self.queue.borrow_mut().retain(|job| !job.withdrawn.get());
+        let Some(job) = self.in_hand() else { return };
         let workspace = Rc::downgrade(&job.workspace);
         let is_new = !self.loaded.replace(workspace.clone()).ptr_eq(&workspace);
         let request = postcard::to_extend(&(is_new.then_some(&*job.workspace), &job.question), Vec::new());
@@ -131,7 +124,17 @@ impl Lane {
                 running.progress.emit((done, all));
             }
         });
-        let error = match self.worker.ask(request.unwrap_or_default(), &progress).await {
+        let answer = JsFuture::from(self.worker.ask(request.unwrap_or_default(), &progress));
+        wasm_bindgen_futures::spawn_local(async move {
+            self.take(job, answer.await);
+            drop(progress);
+            self.queue.borrow_mut().pop_front();
+            self.advance();
+        });
+    }
+
+    fn take(self: &Rc<Self>, job: Rc<Job>, answer: Result<JsValue, JsValue>) {
+        let error = match answer {
             Ok(answer) => return job.finish(Ok(js_sys::Uint8Array::new(&answer).to_vec())),
             Err(error) => error,
         };
@@ -224,7 +227,8 @@ where
 {
     let (latest, attempt) = (use_state(|| None), use_state(|| 0u32));
     let (setter, again) = (latest.setter(), attempt.setter());
-    use_effect_with((workspace.clone(), question, *attempt), move |(workspace, question, attempt)| {
+    // An effect would ask only after the page is drawn.
+    use_memo((workspace.clone(), question, *attempt), move |(workspace, question, attempt)| {
         let (about, attempt, timer) = (workspace.clone(), *attempt, Rc::new(Cell::new(None)));
         let retry = timer.clone();
         let keep = move |reply: Reply<T>| {
@@ -234,12 +238,21 @@ where
             setter.set(Some(Rc::new(Answered { workspace: about.clone(), reply })));
         };
         let withdraw = ask(workspace.clone(), question.clone(), keep);
-        move || {
+        Asking(Some(Box::new(move || {
             timer.take();
             withdraw();
-        }
+        })))
     });
     (*latest).clone()
+}
+
+/// Withdraws a question when it is dropped.
+struct Asking(Option<Box<dyn FnOnce()>>);
+
+impl Drop for Asking {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|withdraw| withdraw());
+    }
 }
 
 fn retry_later(again: UseStateSetter<u32>, attempt: u32) -> Timeout {

@@ -25,7 +25,7 @@ pub(super) const MAIN: [Field; 4] = [
     ("accelerator", "Accelerator", Control::Accelerator),
 ];
 
-pub(super) const MORE: [Field; 10] = [
+pub(super) const MORE: [Field; 11] = [
     ("mesh", "Mesh", Control::Text("batch=1,model=8")),
     ("lora_targets", "LoRA targets", Control::Text("query,value")),
     ("dtype", "Dtype", Control::Choice(&["float32", "bfloat16", "float16"])),
@@ -36,6 +36,7 @@ pub(super) const MORE: [Field; 10] = [
     ("checkpointing", "Checkpointing", Control::Choice(&["on", "off"])),
     ("optimizer", "Optimizer", Control::Text("adamw")),
     ("value", "Script's values", Control::Text("RANK=8; TP=2")),
+    ("ignore", "Findings to ignore", Control::Text("dead-rule")),
 ];
 
 /// The planner's menu of languages.

@@ -6,7 +6,7 @@ use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen]
 extern "C" {
-    /// The `Loader` of `shard-lens.js`.
+    /// The `Loader` of `static/script/modules.js`.
     #[derive(Clone)]
     pub type Loader;
 
@@ -47,8 +47,8 @@ pub(super) async fn join(part: &str) -> Result<(), String> {
 
 pub(super) fn complaint(error: &JsValue) -> String {
     format!(
-        "a part of shardlens that this needs did not arrive. Check the connection, or reload the page if the site was \
-         updated. ({})",
+        "a part of shardlens did not arrive. Your draft is safe. Check the connection, or reload the page if the site \
+         was updated. ({})",
         describe(error)
     )
 }

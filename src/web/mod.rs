@@ -2,7 +2,7 @@
 //!
 //! The page holds one `State`, and never runs the engine itself. Components put `Question`s about
 //! the `Workspace` to workers, which run this same Wasm module and send back `answers`. So typing
-//! waits for nothing, and a failure of the engine costs only a worker. `static/shard-lens.js`
+//! waits for nothing, and a failure of the engine costs only a worker. `static/script`
 //! loads the module, and later its [parts](crate::parts), and starts the workers.
 
 mod answers;
@@ -11,6 +11,7 @@ mod client;
 mod completion;
 mod components;
 mod drafts;
+mod element;
 mod fields;
 mod gallery;
 mod history;
@@ -37,41 +38,18 @@ pub fn start() {
     std::panic::set_hook(Box::new(|panic| wasm_bindgen::throw_str(&panic.to_string())));
 }
 
-/// A running playground. Freeing it takes it off the page.
-#[wasm_bindgen]
-pub struct Mounted(Option<AppHandle<App>>);
-
-impl Drop for Mounted {
-    fn drop(&mut self) {
-        if let Some(app) = self.0.take() {
-            app.destroy();
-        }
-    }
-}
-
 /// Shows the whole playground in `root`, on what its address names or else on a draft.
 #[wasm_bindgen]
-pub async fn mount_page(root: web_sys::Element, shelf: drafts::shelf::Shelf) -> Mounted {
+pub async fn mount_page(root: web_sys::Element, shelf: drafts::shelf::Shelf) {
     drafts::shelf::connect(shelf);
-    render(root, Props { mode: Mode::Page, visit: Some(Visit::first().await) })
+    render(root, Props { mode: Mode::Page(Visit::first().await) });
 }
 
-/// Shows an embed in `root`. Its `state` is in the format of `stored`, and it links to the `playground` if there is one.
-#[wasm_bindgen]
-pub fn mount(
-    root: web_sys::Element,
-    state: String,
-    playground: Option<String>,
-    compact: bool,
-    readonly: bool,
-) -> Mounted {
-    render(root, Props { mode: Mode::Embed { state, playground, compact, readonly }, visit: None })
-}
-
-fn render(root: web_sys::Element, props: Props) -> Mounted {
+/// The app runs until it is destroyed through its handle.
+fn render(root: web_sys::Element, props: Props) -> AppHandle<App> {
     let renderer = yew::Renderer::<App>::with_root_and_props(root, props);
     yew::set_custom_panic_hook(std::panic::take_hook());
-    Mounted(Some(renderer.render()))
+    renderer.render()
 }
 
 /// Gives the page its workers: one for the verdict and the table, one for what may take longer, one for experiments.

@@ -123,6 +123,11 @@ impl State {
         Self { notice, ..state }
     }
 
+    /// What an embed keeps while it is off the page.
+    pub fn lasting(&self) -> Self {
+        Self { workspace: self.workspace.clone(), history: self.history.clone(), open: self.open, ..Self::default() }
+    }
+
     /// It stays true while the example is typed in, so that nothing moves under the caret.
     pub fn shows_example(&self) -> bool {
         let opened = self.visit.as_ref().and_then(|visit| visit.workspace.files.first());

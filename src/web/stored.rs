@@ -39,7 +39,9 @@ pub(super) fn read(json: &str) -> Result<Workspace> {
 
 pub(super) fn check_version(version: u64) -> Result<()> {
     if version != VERSION {
-        return Err(Error::new(format!("it has format {version}, and this release reads format {VERSION}")));
+        return Err(Error::new(format!(
+            "another release of shardlens saved it in format {version}, and this release reads format {VERSION}"
+        )));
     }
     Ok(())
 }

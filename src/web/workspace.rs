@@ -97,6 +97,10 @@ pub(super) struct Workspace {
     pub options: Vec<(String, String)>,
     /// What fields held before, the latest last. A value that cannot be used gives way to these.
     pub earlier: Vec<(String, String)>,
+    /// The workspace of the element that this one continues.
+    pub continues: Option<Rc<Workspace>>,
+    /// Whether a later element continues this one.
+    pub is_continued: bool,
 }
 
 impl Workspace {
@@ -106,6 +110,33 @@ impl Workspace {
             self.files.push(Document::new("plan.py", ""));
         }
         self
+    }
+
+    /// The text that a file of this name goes on from, in whole lines.
+    pub fn head(&self, name: &str) -> String {
+        let Some(earlier) = &self.continues else { return String::new() };
+        let own = earlier.files.iter().find(|file| file.name == name).and_then(Document::text);
+        let head = earlier.head(name) + own.map_or("", |text| text);
+        if head.is_empty() || head.ends_with('\n') { head } else { head + "\n" }
+    }
+
+    /// Joined to what it continues. Each file goes on from the one of its name, and all options but `ignore` carry over.
+    pub fn whole(&self) -> Self {
+        let Some(earlier) = &self.continues else { return Self { is_continued: false, ..self.clone() } };
+        let mut whole = Self { earlier: self.earlier.clone(), ..earlier.whole() };
+        for file in &self.files {
+            match (whole.files.iter().position(|known| known.name == file.name), file.text()) {
+                (Some(same), Some(text)) => whole.set_text(same, (self.head(&file.name) + text).into()),
+                (Some(same), None) => whole.files[same] = file.clone(),
+                (None, _) => whole.files.push(file.clone()),
+            }
+        }
+        whole.set_option("ignore", "");
+        for (name, value) in &self.options {
+            let values = (name == "value").then(|| format!("{};{value}", whole.option(name)));
+            whole.put(name.clone(), values.as_ref().unwrap_or(value));
+        }
+        whole
     }
 
     pub fn text(&self, file: usize) -> Option<&Rc<str>> {
@@ -231,7 +262,9 @@ impl Workspace {
 
     /// Whether there is nothing to check.
     pub fn is_blank(&self) -> bool {
-        self.files.iter().all(Document::is_blank) && (self.option("model").is_empty() || self.model_file().is_some())
+        self.files.iter().all(Document::is_blank)
+            && (self.option("model").is_empty() || self.model_file().is_some())
+            && self.continues.as_ref().is_none_or(|earlier| earlier.is_blank())
     }
 }
 

@@ -22,6 +22,12 @@ pub(crate) const USUAL_MOST_DEVICES: u64 = 32;
 /// Few models have more KV heads, and a larger group would reach past one machine.
 const WIDEST_GROUP: u64 = 16;
 
+/// What the cells say, in the terminal and in the page.
+pub(crate) const LEGEND: [&str; 2] = [
+    "A number means that the run fits, and is the largest batch size: per device in PyTorch, in total in Keras and JAX.",
+    "`tight`: may not fit. `hardly`: unlikely to fit. `no`: cannot fit. `?`: not known. Peak and sent bytes are per device.",
+];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Table {
     pub model: String,

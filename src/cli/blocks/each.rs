@@ -6,17 +6,13 @@ use clap::Parser;
 
 use super::block::{Block, Code, Flaw};
 use crate::checks::docs::unmet_expectation;
-use crate::checks::unused_ignore;
+use crate::checks::{UNFINISHED, unused_ignore};
 use crate::cli::Shared;
 use crate::error::{Error, Result};
 use crate::finding::{self, Finding, Severity};
 use crate::maps::HashSet;
 use crate::source::Span;
 use crate::{Input, Options, Report, words};
-
-/// What the first half of a script gives only because the second is missing.
-const UNFINISHED: [finding::Code; 4] =
-    [finding::Code::NEEDS_INPUT, finding::Code::UNUSED_PLAN, finding::Code::IDLE_DEVICES, unused_ignore::CODE];
 
 /// What a marker may say.
 #[derive(Debug, Parser)]

@@ -11,7 +11,8 @@ use crate::words;
 pub(super) const NAME: &str = "shard-lens";
 
 /// The element's own attributes that are no options of `check`.
-const OWN: [&str; 9] = ["compact", "continues", "data-expect", "id", "name", "playground", "readonly", "show", "theme"];
+const OWN: [&str; 10] =
+    ["compact", "continues", "data-expect", "id", "name", "playground", "readonly", "show", "theme", "variable"];
 /// Those that any element may have, in HTML or in JSX.
 const GLOBAL: &str = "accesskey autocapitalize autofocus class classname contenteditable dir draggable hidden inert is key \
     lang markdown nonce part popover ref role slot spellcheck style suppresshydrationwarning tabindex title translate";

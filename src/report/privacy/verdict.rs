@@ -27,6 +27,7 @@ struct Outcome {
     status: Status,
     /// With the variables of each, and the number of cures that it proposes.
     findings: Vec<(Code, Severity, Vec<String>, usize)>,
+    ignored: Vec<Code>,
     assumptions: Vec<(String, String)>,
     rules: Vec<(String, String)>,
     placement: Option<(Mesh, Vec<Placed>)>,
@@ -45,6 +46,7 @@ impl Verdict {
         let outcome = Outcome {
             status: report.status(),
             findings: findings.map(|f| (f.code, f.severity, f.variables.clone(), f.proposals.len())).collect(),
+            ignored: report.ignored.iter().map(|finding| finding.code).collect(),
             assumptions: assumptions.map(|assumed| (assumed.name.clone(), assumed.value.clone())).collect(),
             rules: rules.map(|rule| (rule.key.clone(), rule.value.clone())).collect(),
             placement: placement.map(|placement| (placement.mesh.clone(), placement.placed.clone())),

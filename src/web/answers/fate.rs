@@ -9,7 +9,7 @@ use crate::model::Framework;
 use crate::placement::{Dialect, Layout, Placement};
 
 /// The words in which a report owns that its placement is not quite what the text does.
-const ADMISSIONS: [&str; 4] = ["checked as if", "shown as", "shown whole", "under another distribution"];
+const ADMISSIONS: [&str; 4] = ["checked as if", "shown as", "shown whole", "under a different distribution"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Fate {
@@ -42,7 +42,7 @@ impl<'a> Fates<'a> {
             _ => None,
         };
         let (mut told, mut ruled) = (HashMap::default(), None);
-        for (finding, fate) in report.findings.iter().filter_map(|finding| Some((finding, fate(finding)?))) {
+        for (finding, fate) in report.all_findings().filter_map(|finding| Some((finding, fate(finding)?))) {
             let ruled: &HashSet<_> = ruled.get_or_insert_with(|| {
                 placement
                     .iter()
@@ -55,11 +55,11 @@ impl<'a> Fates<'a> {
                 told.extend(finding.variables.iter().map(|path| (path.as_str(), fate)));
             }
         }
-        let lacks_input = report.findings.iter().any(|finding| finding.code == Code::NEEDS_INPUT)
+        let lacks_input = report.all_findings().any(|finding| finding.code == Code::NEEDS_INPUT)
             && !matches!(placement.dialect, Dialect::Zero(_) | Dialect::Fsdp);
         let is_alone = placement.model.framework == Framework::Keras && placement.mesh.devices() == 1;
         let says_why = |finding: &&Finding| is_alone && matches!(finding.code, Code::UNUSED_PLAN | Code::IDLE_DEVICES);
-        Some(Self { report, placement, told, lacks_input, undistributed: report.findings.iter().find(says_why) })
+        Some(Self { report, placement, told, lacks_input, undistributed: report.all_findings().find(says_why) })
     }
 
     pub fn of(&self, variable: usize) -> Fate {
@@ -89,7 +89,7 @@ impl<'a> Fates<'a> {
 
     /// Where the placement as a whole is not quite what the text does, in the report's own words.
     pub fn caveats(&self) -> Vec<String> {
-        let findings = self.report.findings.iter().map(|finding| ("", &finding.message));
+        let findings = self.report.all_findings().map(|finding| ("", &finding.message));
         let all = findings.chain(self.report.unchecked.iter().map(|item| ("not checked: ", &item.what)));
         let admitted = all.filter(|(_, text)| ADMISSIONS.iter().any(|words| text.contains(words)));
         let undistributed = self.undistributed.map(|finding| ("", &finding.message));

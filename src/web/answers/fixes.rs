@@ -24,7 +24,8 @@ pub(in crate::web) struct Offer {
     pub safe: bool,
     /// On the fullest device, once it is applied.
     pub weights: Option<u64>,
-    pub texts: Rc<Texts>,
+    /// `None` if it changes the text of an earlier element, which this one continues.
+    pub texts: Option<Rc<Texts>>,
     pub removed: Vec<String>,
     pub added: Vec<String>,
 }
@@ -47,7 +48,8 @@ fn offer(session: &Session, fix: &Fix) -> Option<Offer> {
         added.extend(missing(new, old));
     }
     let safe = fix.safety == Safety::Safe;
-    Some(Offer { title: fix.title.clone(), safe, weights: fix.weights, texts: Rc::new(texts), removed, added })
+    let texts = session.seam.own_texts(&texts).map(Rc::new);
+    Some(Offer { title: fix.title.clone(), safe, weights: fix.weights, texts, removed, added })
 }
 
 /// The session's inputs, since edited, as the editor shows them.

@@ -42,21 +42,23 @@ pub(super) fn variable(fates: &Fates, index: usize) -> Link {
     let (variable, own) = (&placement.model.variables[index], placement.placed[index].rule);
     let alone = |reason: &str| Link { rule: None, reason: reason.to_owned() };
     if placement.dialect == Dialect::JaxRules && variable.elements() <= 1 {
-        return alone("A single number stays whole, whatever the rules say.");
+        return alone("A scalar is never split, whatever the rules say.");
     }
     match (fate, own.or_else(|| place::nearest_rule(placement, index))) {
-        (Fate::Unknown, _) => alone("Where it lands is not known, since the check lacks a value."),
+        (Fate::Unknown, _) => alone("shardlens cannot tell where it is placed until the missing value is given."),
         (Fate::Stray, Some(rule)) if place::covers(&placement.rules[rule])(&variable.path) => {
             let key = words::code(&placement.rules[rule].key);
             Link {
                 rule: Some(rule),
-                reason: format!("It is made outside the distribution, so {key}, which matches, is never asked."),
+                reason: format!(
+                    "It is created while no distribution is set, so {key} is never applied to it, although it matches."
+                ),
             }
         }
-        (Fate::Stray, _) => alone("It is made outside the distribution, so no rule is asked."),
+        (Fate::Stray, _) => alone("It is created while no distribution is set, so no rule is applied to it."),
         (_, Some(rule)) => Link { rule: Some(rule), reason: place::reason(placement, index, rule) },
         (_, None) if placement.rules.is_empty() => Link::default(),
-        (_, None) => alone(&format!("No rule reaches {}.", words::code(&variable.path))),
+        (_, None) => alone(&format!("No rule matches {}.", words::code(&variable.path))),
     }
 }
 
@@ -81,12 +83,12 @@ fn reach(fates: &Fates, rules: &[usize]) -> String {
         }
     }
     let (subject, verb) = if rules.len() == 1 { ("This rule", "es") } else { ("These rules", "") };
-    let too_early = format!("{} made outside the distribution", fold::count_in_blocks(&strays));
+    let too_early = format!("{} created while no distribution is set", fold::count_in_blocks(&strays));
     if reached.is_empty() {
         return match own().any(|rule| rule.matches > 0) {
-            _ if !strays.is_empty() => format!("{subject} match{verb} {too_early}, where no rule is asked."),
-            true => format!("{subject} reach{verb} a tied weight, which is listed under the layer that owns it."),
-            false => format!("{subject} reach{verb} no variable."),
+            _ if !strays.is_empty() => format!("{subject} match{verb} {too_early}, when no rule is applied."),
+            true => format!("{subject} match{verb} a tied weight, which is listed under the layer that owns it."),
+            false => format!("{subject} match{verb} no variable."),
         };
     }
     let failures = (failed > 0).then(|| format!(", of which {} cannot be placed", words::number(failed)));
@@ -95,5 +97,5 @@ fn reach(fates: &Fates, rules: &[usize]) -> String {
     let others = kinds.len().saturating_sub(MOST_NAMED);
     let named = kinds.iter().take(MOST_NAMED).map(words::code).chain((others > 0).then(|| format!("{others} more")));
     let but: String = failures.into_iter().chain(missed).collect();
-    format!("{subject} reach{verb} {}{but}: {}", fold::count_in_blocks(&reached), words::list(named, "and"))
+    format!("{subject} match{verb} {}{but}: {}", fold::count_in_blocks(&reached), words::list(named, "and"))
 }

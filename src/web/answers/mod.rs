@@ -10,6 +10,7 @@ pub(super) mod pieces;
 pub(super) mod plans;
 pub(super) mod proof;
 pub(super) mod refusals;
+pub(super) mod seam;
 pub(super) mod summary;
 pub(super) mod table;
 
@@ -123,10 +124,17 @@ pub(super) struct Session {
     refusals: Vec<refusals::Refusal>,
     /// The table's last order, so that scrolling costs nothing.
     order: Option<table::Order>,
+    seam: seam::Seam,
 }
 
 impl Session {
     pub fn new(workspace: Workspace) -> Result<Self> {
+        let whole = workspace.whole();
+        Ok(Self { seam: seam::Seam::of(&workspace, &whole), ..Self::alone(whole)? })
+    }
+
+    /// Of a workspace that continues no other.
+    fn alone(workspace: Workspace) -> Result<Self> {
         refusals::session(workspace)
     }
 
@@ -139,7 +147,16 @@ impl Session {
             _ => pipeline::analyse(&inputs, &options)?,
         };
         report.findings.splice(0..0, absences);
-        Ok(Self { workspace, files, inputs, options, report, refusals: Vec::new(), order: None })
+        Ok(Self {
+            workspace,
+            files,
+            inputs,
+            options,
+            report,
+            refusals: Vec::new(),
+            order: None,
+            seam: seam::Seam::default(),
+        })
     }
 
     fn with_fixes(&self) -> Report {
@@ -206,7 +223,7 @@ impl Memory {
             Question::Compare(pairs) => parts::advice(|| encode(compare::most_telling(self.session()?, pairs)?)),
             Question::Suggest(request) => parts::advice(|| encode(plans::suggest(self.session()?, request)?)),
             Question::Explore { own } => parts::advice(|| encode(plans::explore(self.session()?, own)?)),
-            Question::Share { trimmed } => parts::advice(|| encode(share::make(&self.workspace, trimmed)?)),
+            Question::Share { trimmed } => parts::advice(|| encode(share::make(&self.workspace.whole(), trimmed)?)),
             Question::Export(format) => parts::advice(|| encode(self.session()?.export(format))),
             Question::Experiment => parts::advice(|| encode(proof::offer(self.session()?))),
             Question::Prove => parts::experiment(|| encode(proof::prove(self.session()?, progress)?)),

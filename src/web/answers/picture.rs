@@ -59,7 +59,7 @@ pub(super) fn picture(fates: &Fates, index: usize) -> Picture {
         None => format!("Each device has the colour of the piece of {name} that it holds."),
         Some(Piece::Held(holder)) => format!("Only device {holder} holds {name}."),
         Some(Piece::Whole) => format!("Every device holds all of {name}."),
-        Some(Piece::Failed) => format!("No device has a sound piece of {name}."),
+        Some(Piece::Failed) => format!("{name} cannot be placed on it."),
         Some(_) => format!("What each device holds of {name} is not known."),
     };
     let mut legend = format!("The mesh {}. {meaning}", words::code(mesh));
@@ -96,7 +96,7 @@ fn tensor(fates: &Fates, index: usize, selected: bool) -> Tensor {
     let (fate, whole) = (fates.of(index), words::bytes(variable.bytes()));
     let mut notes = match fate {
         Fate::Failed(_) => failure(variable, layout),
-        Fate::Stray => vec![format!("made outside the distribution: all {whole} stay on device 0")],
+        Fate::Stray => vec![format!("created while no distribution is set: all {whole} stay on device 0")],
         Fate::Unknown => vec!["not known until the missing value is given".to_owned()],
         Fate::Placed if layout.pieces() == 1 => vec![format!("replicated: all {whole} on every device")],
         Fate::Placed => shares(fates, index, &cutting),
@@ -127,9 +127,10 @@ fn short_name(variable: &Variable) -> &str {
 
 fn failure(variable: &Variable, layout: &Layout) -> Vec<String> {
     let (entries, rank) = (layout.splits().len(), variable.shape.len());
-    let surplus =
-        (entries > rank).then(|| format!("that is {entries} entries for {}", words::count(rank as u64, "dimension")));
-    let asked = (entries > 0).then(|| format!("asked for {}", words::code(layout.describe(rank))));
+    let surplus = (entries > rank).then(|| {
+        format!("the spec has {entries} entries, but the tensor has {}", words::count(rank as u64, "dimension"))
+    });
+    let asked = (entries > 0).then(|| format!("the rule asks for {}", words::code(layout.describe(rank))));
     asked.into_iter().chain(surplus).collect()
 }
 
@@ -140,8 +141,8 @@ fn shares(fates: &Fates, index: usize, cutting: &Cutting) -> Vec<String> {
     let (pieces, empty) = (layout.pieces(), cutting.empty_pieces());
     let mut notes = Vec::new();
     if fates.is_averaged(index) {
-        notes.push(format!("flattened together with other variables, and that unit cut {pieces} ways"));
-        notes.push(format!("{bytes} for each device on average; one may hold all of it, or none"));
+        notes.push(format!("flattened together with other variables, then cut into {pieces} pieces"));
+        notes.push(format!("{bytes} for each device on average; a given device may hold all of it, or none"));
         return notes;
     } else if let Layout::Flat { .. } = layout {
         let each = layout.shard_elements(&variable.shape, 0);
@@ -152,7 +153,7 @@ fn shares(fates: &Fates, index: usize, cutting: &Cutting) -> Vec<String> {
             words::number(each)
         ));
         notes.extend((padding > 0).then(|| format!("padded with {}", words::count(padding, "element"))));
-        notes.extend((empty > 0).then(|| format!("only padding in {}", words::count(empty, "partition"))));
+        notes.extend((empty > 0).then(|| format!("{} with nothing but padding", words::count(empty, "partition"))));
         notes.push(format!("{bytes} each"));
     } else {
         let split = (0..variable.shape.len()).filter(|dimension| layout.split(*dimension).pieces > 1);
@@ -192,7 +193,11 @@ fn cut(variable: &Variable, split: &Split, dimension: usize) -> String {
     let is_flattened = variable.shape.len() < 3 && matches!(variable.role(dimension), Role::QueryHeads | Role::KvHeads);
     let role = variable.role(dimension);
     let what = if is_flattened || role == Role::Other { format!("of size {size}") } else { role.describe(size) };
-    let packs = if split.packs > 1 { format!(", in each of {} packs", split.packs) } else { String::new() };
+    let packs = if split.packs > 1 {
+        format!(", within each of the {} tensors that are packed into it", split.packs)
+    } else {
+        String::new()
+    };
     let axes = words::list(split.axes.iter().map(words::code), "and");
     format!("dimension {dimension}, {what}, cut {} ways over {axes}{packs}", split.pieces)
 }

@@ -90,15 +90,17 @@ pub(super) fn suggest(session: &Session, request: Request) -> Result<Suggestion>
     {
         changes.options.push(("devices".to_owned(), plan.devices.to_string()));
     }
+    let elsewhere = || Error::new("the plan would have to be written into an earlier block, so ask for it there");
+    changes.texts = session.seam.own_texts(&changes.texts).ok_or_else(elsewhere)?;
     Ok(Suggestion { source: plan.source, reasons: plan.reasons, fits: plan.fits, diff, changes })
 }
 
 fn rewritten(session: &Session, rewrite: &Rewrite) -> Result<Changes> {
-    let texts =
-        fixes::texts(session, &rewrite.inputs).ok_or_else(|| Error::new("it is not a text that can be edited"))?;
+    let texts = fixes::texts(session, &rewrite.inputs)
+        .ok_or_else(|| Error::new("the file that holds the plan cannot be edited as text"))?;
     let new = |input: &Input| match vacant_name(&session.workspace, &input.name) {
         name if name == input.name => Ok(Document::new(name, &input.text()?)),
-        _ => Err(Error::new(format!("it needs a new {}, and a file has that name", input.name))),
+        _ => Err(Error::new(format!("it needs a new {}, and another file already has that name", input.name))),
     };
     let files = rewrite.inputs.iter().skip(session.inputs.len()).map(new).collect::<Result<_>>()?;
     Ok(Changes { texts, files, options: Vec::new() })

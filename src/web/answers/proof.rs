@@ -41,8 +41,9 @@ pub(super) fn offer(session: &Session) -> Option<String> {
     let devices = session.report.placement.as_ref()?.mesh.devices();
     let network = small_model(session).filter(|_| devices > 1)?.network;
     Some(format!(
-        "This trains a small model of the same structure in your browser, on {} and on one. {}",
-        words::count(devices, "logical device"),
+        "This trains a small model with the structure of yours, in your browser. It runs once on {} and once \
+         unsharded, and compares the two. {}",
+        words::count(devices, "simulated device"),
         network.method.meaning()
     ))
 }
@@ -54,16 +55,18 @@ pub(super) fn prove(session: &Session, progress: &mut dyn FnMut(usize, usize)) -
     let (faults, untried) = (outcome.faults(), describe::untried(placement, [&described]));
     let (tone, headline) = match report.status() {
         _ if outcome.raised.is_some() => (Tone::Error, "The sharded model raises an error."),
-        _ if !faults.is_empty() => (Tone::Error, "The sharded model computes something else than the unsharded one."),
+        _ if !faults.is_empty() => (Tone::Error, "The sharded model gives different numbers from the unsharded one."),
         Status::Failed => (Tone::Warning, "The two runs match, but the plan has errors that this run cannot test."),
-        Status::Incomplete => (Tone::Warning, "The two runs match, as far as the plan could be read."),
-        Status::Passed if !untried.is_empty() => (Tone::Warning, "The two runs match, but not every style was tried."),
+        Status::Incomplete => (Tone::Warning, "The two runs match, but part of the plan could not be read."),
+        Status::Passed if !untried.is_empty() => {
+            (Tone::Warning, "The two runs match, but some rules of the plan were not tested.")
+        }
         Status::Passed => (Tone::Good, "The sharded run matches the unsharded one."),
     };
     let mut details = if faults.is_empty() { figures(&outcome) } else { faults };
     if !untried.is_empty() {
         let keys = words::list(untried.iter().map(words::code), "and");
-        details.push(format!("The small model leaves out {keys}, so the plan is not tested there."));
+        details.push(format!("The small model leaves out {keys}, so that part of the plan is not tested."));
     }
     Ok(Proof {
         tone,
@@ -78,7 +81,7 @@ pub(super) fn prove(session: &Session, progress: &mut dyn FnMut(usize, usize)) -
 fn figures(outcome: &Outcome) -> Vec<String> {
     let curves = &outcome.curves;
     let compared = format!(
-        "{} were compared in {}. The worst is off by {:.1e} of its largest value, and {:.1e} is allowed.",
+        "{} were compared in {}. The largest relative error is {:.1e}, and up to {:.1e} counts as a match.",
         words::count(outcome.tensors.len() as u64, "tensor"),
         outcome.precision.name(),
         outcome.worst_error(),

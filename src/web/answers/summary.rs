@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::refusals::Refusal;
+use super::seam::Owner;
 use crate::Status;
-use crate::basis::{Gap, Origin, Want};
+use crate::basis::{Aspects, Gap, Origin, Want};
 use crate::cost::{self, Cost};
 use crate::finding::{self, Code, Severity};
 use crate::help;
@@ -16,7 +17,7 @@ use crate::placement::Placement;
 use crate::report::Locator;
 use crate::source::Span;
 use crate::web::notebook;
-use crate::{Report, words};
+use crate::words;
 
 /// More findings than this are counted, and not listed.
 pub(super) const MOST_FINDINGS: usize = 100;
@@ -49,7 +50,8 @@ impl From<Severity> for Tone {
 /// A run of text in the editor.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::web) struct Place {
-    pub file: usize,
+    /// `None` in an earlier element, which this one continues.
+    pub file: Option<usize>,
     pub range: Range<usize>,
     /// `line 7`, with the cell and the file where they are needed.
     pub label: String,
@@ -65,6 +67,7 @@ pub(in crate::web) struct Finding {
     pub variables: u64,
     pub raises: Option<String>,
     pub help: Vec<Help>,
+    pub owner: Owner,
 }
 
 /// What to do about a finding, in the words of the page.
@@ -165,6 +168,8 @@ pub(in crate::web) struct Summary {
     pub headline: String,
     pub findings: Vec<Finding>,
     pub unlisted: u64,
+    /// The first of the findings that are silenced, and how many there are.
+    pub ignored: (Vec<Finding>, u64),
     pub refusals: Vec<Refusal>,
     pub assumptions: Vec<Assumption>,
     pub unchecked: Vec<Unchecked>,
@@ -191,7 +196,8 @@ impl Summary {
 pub(super) fn summarise(session: &Session) -> Summary {
     let report = &session.report;
     let places = Places::new(session);
-    let (tone, headline) = headline(report);
+    let (tone, headline) = headline(session);
+    let ignored = || report.ignored.iter().filter(|finding| session.seam.owner(report, finding) == Owner::This);
     let assumptions = report.assumptions.iter().map(|assumed| Assumption {
         name: assumed.name.clone(),
         value: assumed.value.clone(),
@@ -202,6 +208,7 @@ pub(super) fn summarise(session: &Session) -> Summary {
         let help = if open.is_empty() { Vec::new() } else { helps(&gap.help) };
         Unchecked { what: gap.what.clone(), place: places.find(gap.span), open, help }
     };
+    let is_news = |gap: &&Gap| report.left_open(gap) != Aspects::NONE || !session.seam.has_said(report, gap);
     let rules = report.placement.iter().flat_map(|placement| &placement.rules);
     let (mut wanted_files, mut wanted_models) = (Vec::<Wanted>::new(), Vec::new());
     let mut helps =
@@ -225,24 +232,41 @@ pub(super) fn summarise(session: &Session) -> Summary {
         headline,
         findings: report.findings.iter().take(MOST_FINDINGS).map(|finding| places.finding(finding)).collect(),
         unlisted: report.findings.len().saturating_sub(MOST_FINDINGS) as u64,
+        ignored: (
+            ignored().take(MOST_FINDINGS).map(|finding| places.finding(finding)).collect(),
+            ignored().count() as u64,
+        ),
         refusals: session.refusals.clone(),
         assumptions: assumptions.collect(),
-        unchecked: report.unchecked.iter().map(unchecked).collect(),
+        unchecked: report.unchecked.iter().filter(is_news).map(unchecked).collect(),
         rules: rules.map(|rule| Rule { place: places.find(rule.span), matches: rule.matches }).collect(),
         plan: report.placement.as_ref().map(|placement| plan(placement, report.cost.as_ref())),
         step: report.cost.as_ref().map(step),
     }
 }
 
-fn headline(report: &Report) -> (Tone, String) {
-    let of = |severity| report.findings.iter().filter(move |finding| finding.severity == severity);
+fn headline(Session { report, seam, .. }: &Session) -> (Tone, String) {
+    let new = || report.findings.iter().filter(|finding| seam.owner(report, finding) == Owner::This);
+    let of = |severity| new().filter(move |finding| finding.severity == severity);
     let (errors, warnings) = (of(Severity::Error).count() as u64, of(Severity::Warning).count() as u64);
+    // An error that is silenced, or left to an earlier element, is still there.
+    let has_error = |owner| report.findings.iter().any(|it| it.is_error() && seam.owner(report, it) == owner);
+    let is_unfinished = has_error(Owner::Later);
+    let (clean, none) = match (has_error(Owner::Earlier), report.ignored.iter().any(finding::Finding::is_error)) {
+        (true, _) => (Tone::Note, "No new errors"),
+        (_, true) => (Tone::Note, "No errors except those ignored"),
+        _ => (Tone::Good, "No errors found"),
+    };
     match (errors, warnings) {
-        (0, _) if report.status() == Status::Incomplete => {
-            (Tone::Warning, format!("Incomplete: it cannot tell {}", report.open_questions()))
+        (0, 0) if is_unfinished => (Tone::Note, "The plan goes on in a later block".to_owned()),
+        (0, _) if report.status() == Status::Incomplete => match report.open_questions() {
+            none if none.is_empty() => (Tone::Warning, "No verdict yet: something is missing".to_owned()),
+            open => (Tone::Warning, format!("Incomplete: shardlens cannot tell {open}")),
+        },
+        (0, 0) => (clean, none.to_owned()),
+        (0, _) => {
+            (Tone::Warning, format!("{}, but {}", none.trim_end_matches(" found"), words::count(warnings, "warning")))
         }
-        (0, 0) => (Tone::Good, "No errors found".to_owned()),
-        (0, _) => (Tone::Warning, format!("No errors, but {}", words::count(warnings, "warning"))),
         _ if of(Severity::Error).all(|finding| finding.code == Code::NEEDS_INPUT) => {
             (Tone::Error, "No verdict yet: something is missing".to_owned())
         }
@@ -334,7 +358,11 @@ impl<'a> Places<'a> {
         let (input, source) = (span.file as usize, span.source(&self.session.report.sources)?);
         let file = *self.session.files.get(input)?;
         if self.session.workspace.text(file).is_none() {
-            return Some(Place { file, range: 0..0, label: source.name.clone() });
+            return Some(Place {
+                file: self.session.seam.own_place(file, 0).map(|(own, _)| own),
+                range: 0..0,
+                label: source.name.clone(),
+            });
         }
         let own = |number: u32| self.cells.get(input)?.iter().find(|cell| cell.number == number as usize);
         let offset = |offset: usize| {
@@ -345,9 +373,15 @@ impl<'a> Places<'a> {
         let start = offset(span.range().start)?;
         let name = (self.session.files.len() > 1).then(|| source.name.clone());
         let marker = place.cell.and_then(|number| own(number)?.marker);
-        let parts = [name, marker.map(|number| format!("cell {number}")), Some(format!("line {}", place.line))];
+        let seam = &self.session.seam;
+        let line = place.line as usize - if marker.is_some() { 0 } else { seam.lines_before(file, start) };
+        let parts = [name, marker.map(|number| format!("cell {number}")), Some(format!("line {line}"))];
         let label = words::join(parts.into_iter().flatten(), ", ");
-        Some(Place { file, range: start..offset(span.range().end)?.max(start), label })
+        let length = offset(span.range().end)?.saturating_sub(start);
+        Some(match seam.own_place(file, start) {
+            Some((file, start)) => Place { file: Some(file), range: start..start + length, label },
+            None => Place { file: None, range: 0..0, label: format!("{label} of an earlier block") },
+        })
     }
 
     fn finding(&self, finding: &finding::Finding) -> Finding {
@@ -360,6 +394,7 @@ impl<'a> Places<'a> {
             variables: finding.variables.len() as u64,
             raises: finding.raises.clone(),
             help: helps(&finding.help),
+            owner: self.session.seam.owner(&self.session.report, finding),
         }
     }
 }

@@ -172,10 +172,10 @@ fn row(fates: &Fates, fold: &Fold) -> Row {
         matches!(layout, Layout::Tiled(_)) && (cutting.smallest().is_some() || cutting.empty_pieces() > 0)
     };
     let (spec, shard, remark) = match fates.of(index) {
-        Fate::Failed(code) if *layout == Layout::Whole => ("none".to_owned(), Err(code.to_string()), "if whole"),
-        Fate::Failed(code) => (spec, Err(code.to_string()), "if whole"),
+        Fate::Failed(code) if *layout == Layout::Whole => ("none".to_owned(), Err(code.to_string()), "counted whole"),
+        Fate::Failed(code) => (spec, Err(code.to_string()), "counted whole"),
         Fate::Stray => ("device 0 only".to_owned(), Ok(shard), "on device 0"),
-        Fate::Unknown => ("not known".to_owned(), Ok("not known".to_owned()), "if whole"),
+        Fate::Unknown => ("not known".to_owned(), Ok("not known".to_owned()), "counted whole"),
         Fate::Placed if fates.is_averaged(index) => (spec, Ok(format!("≈ {shard}")), "on average"),
         Fate::Placed if placed.persistent == Some(true) && layout.pieces() > 1 => (spec, Ok(shard), "+ gathered"),
         Fate::Placed if fates.is_offloaded(index) => (spec, Ok(shard), "on the host"),

@@ -82,11 +82,11 @@ fn sides(comparison: &Comparison) -> Html {
     html! {
         <>
         if let Some(code) = shared {
-            <p>{ prose(&format!("Both versions of {library} give `{code}`, so moving between them does not mend it.")) }</p>
+            <p>{ prose(&format!("Both versions of {library} give `{code}`, so moving between them does not fix it.")) }</p>
         }
         <div class="sides">{ for comparison.sides.iter().zip(versions).map(side) }</div>
         if comparison.differences.is_empty() {
-            { tag("p", "muted", "Every variable is placed alike in both.") }
+            { tag("p", "muted", "Both versions place every variable in the same way.") }
         } else {
             <table class="differences">
                 <thead>

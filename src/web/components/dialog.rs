@@ -27,24 +27,24 @@ pub(super) struct Props {
     pub dispatch: Dispatch,
 }
 
-pub(super) fn show(dialog: &Dialog, state: &State, summary: Option<&Rc<Summary>>, dispatch: &Dispatch) -> Html {
-    let props = Props { workspace: state.workspace.clone(), summary: summary.cloned(), dispatch: dispatch.clone() };
+pub(super) fn show(dialog: &Dialog, state: &State, props: Props) -> Html {
+    let dispatch = &props.dispatch.clone();
     let (title, class, children) = match dialog {
         Dialog::Drafts => {
             let draft = state.visit.as_ref().map(|visit| visit.draft.clone()).unwrap_or_default();
             ("Your drafts", "", html! { <Drafts {draft} {dispatch} /> })
         }
         Dialog::PasteModel => ("Paste a model", "", html! { <PasteModel ..props /> }),
-        Dialog::Gallery => ("Failures that people have met", "wide", gallery::examples(dispatch)),
+        Dialog::Gallery => ("Examples of common failures", "wide", gallery::examples(dispatch)),
         Dialog::Models => ("Choose a model", "", html! { <Models ..props /> }),
         Dialog::Share => ("Share this plan", "", html! { <Share ..props /> }),
         Dialog::Planner => ("A suggested plan", "wide", html! { <Planner ..props /> }),
-        Dialog::Explore => ("What it can run on", "wide", html! { <Explore ..props /> }),
+        Dialog::Explore => ("Which hardware the model fits on", "wide", html! { <Explore ..props /> }),
         Dialog::Compare => ("Two versions, side by side", "wide", html! { <Compare ..props /> }),
         Dialog::Manual(code) => {
             (code.as_str(), "", html! { <Manual workspace={props.workspace} code={code.clone()} /> })
         }
-        Dialog::Copy(text) => ("The clipboard is out of reach: copy this by hand", "by-hand", listing(text)),
+        Dialog::Copy(text) => ("The browser would not copy this, so copy it by hand", "by-hand", listing(text)),
     };
     html! { <Frame key={title} title={title.to_owned()} {class} {children} {dispatch} /> }
 }

@@ -32,7 +32,7 @@ pub(super) fn Drafts(props: &Props) -> Html {
     let all = Record::all();
     let about = match all.len() {
         0 => "There are none yet. Whatever you edit is kept here, in this browser only.",
-        _ => "Whatever you edit is kept here, in this browser only. Opening something else leaves it as it is.",
+        _ => "Whatever you edit is kept here, in this browser only. Opening something else does not change a draft.",
     };
     html! {
         <>

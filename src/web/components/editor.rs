@@ -8,11 +8,12 @@ use yew::prelude::*;
 
 use super::app::Checked;
 use super::bookmarks::use_bookmarks;
-use super::line::Line;
+use super::line::{self, Line};
 use super::surface::{LINE_HEIGHT, Surface};
 use super::typing::{MOST_EDITED, TextArea};
 use super::widgets::tag;
 use crate::web::answers::links::Subject;
+use crate::web::answers::seam::Owner;
 use crate::web::answers::summary::{Place, Tone};
 use crate::web::notebook;
 use crate::web::state::{Action, Dispatch, Reveal};
@@ -49,10 +50,12 @@ impl Notes {
     fn new(props: &Props, text: &str) -> Option<Self> {
         let checked = props.checked.as_ref()?;
         let (summary, change) = (checked.value()?, Change::between(checked.workspace.text(props.open)?, text));
-        let here = |place: &Option<Place>| Some(change.carry(&place.as_ref().filter(|p| p.file == props.open)?.range));
+        let here =
+            |place: &Option<Place>| Some(change.carry(&place.as_ref().filter(|p| p.file == Some(props.open))?.range));
+        let own = summary.findings.iter().filter(|finding| finding.owner == Owner::This);
         let rules = summary.rules.iter().enumerate();
         Some(Self {
-            marks: summary.findings.iter().filter_map(|finding| Some((here(&finding.place)?, finding.tone))).collect(),
+            marks: own.filter_map(|finding| Some((here(&finding.place)?, finding.tone))).collect(),
             rules: rules.filter_map(|(index, rule)| Some((index, here(&rule.place)?, rule.matches))).collect(),
         })
     }
@@ -134,15 +137,24 @@ impl View {
     }
 }
 
-/// The browser paints a block again only when one of its lines has changed.
-fn blocks(lines: Vec<Html>, from: usize) -> impl Iterator<Item = Html> {
-    let (count, mut lines) = (lines.len().div_ceil(BLOCK), lines.into_iter());
-    (0..count).map(
-        move |block| html! { <div key={from / BLOCK + block} class="block">{ for lines.by_ref().take(BLOCK) }</div> },
-    )
+#[derive(PartialEq, Properties)]
+struct BlockProps {
+    lines: Vec<line::Props>,
 }
 
-fn lines(props: &Props, text: &str, notes: &Notes, from: usize) -> Vec<Html> {
+/// A block is built and painted again only when one of its lines has changed.
+#[component]
+fn Block(props: &BlockProps) -> Html {
+    html! { <div class="block">for line in props.lines.iter().cloned() { <Line ..line /> }</div> }
+}
+
+fn blocks(lines: Vec<line::Props>, from: usize) -> impl Iterator<Item = Html> {
+    let (count, mut lines) = (lines.len().div_ceil(BLOCK), lines.into_iter());
+    let mut next = move || lines.by_ref().take(BLOCK).collect::<Vec<_>>();
+    (0..count).map(move |block| html! { <Block key={from / BLOCK + block} lines={next()} /> })
+}
+
+fn lines(props: &Props, text: &str, notes: &Notes, from: usize) -> Vec<line::Props> {
     let (mut lexer, mut start, mut number) = (Lexer::default(), 0, 0);
     let is_notebook = props.workspace.files.get(props.open).is_some_and(|file| file.is_notebook());
     let mut drawn = Vec::new();
@@ -157,10 +169,8 @@ fn lines(props: &Props, text: &str, notes: &Notes, from: usize) -> Vec<Html> {
             let starting = notes.rules.iter().filter(|(_, range, _)| (start..=end).contains(&range.start));
             let matches = starting.map(|(.., matches)| *matches).reduce(u64::saturating_add);
             let lit = notes.rules.iter().any(|(rule, range, _)| touches(range) && props.lit.contains(rule));
-            drawn.push(html! {
-                <Line key={index} number={(number > 0).then_some(number)} text={Rc::<str>::from(line)} {lexer}
-                    marks={marks.collect::<Vec<_>>()} {matches} {lit} />
-            });
+            let (number, marks) = ((number > 0).then_some(number), marks.collect());
+            drawn.push(line::Props { number, text: line.into(), lexer, marks, matches, lit });
         }
         lexer.line(line, |_, _| {});
         start = end + 1;

@@ -7,7 +7,7 @@ use yew::prelude::*;
 use super::dialog::Props;
 use super::planner::Proposal;
 use super::widgets::{answer, button, prose, sentence, tag};
-use crate::advice::planner::explore::{Cell, Row, Table};
+use crate::advice::planner::explore::{Cell, LEGEND, Row, Table};
 use crate::cost::Verdict;
 use crate::web::answers::Question;
 use crate::web::answers::plans::{Map, Request};
@@ -17,10 +17,6 @@ use crate::words;
 
 /// A row and a column.
 type Spot = [usize; 2];
-
-const LEGEND: &str = "A number says that the run fits, and is the largest batch that would: one device's in PyTorch, and \
-    the whole batch in Keras and JAX. `tight` may not fit, `hardly` is estimated not to, `no` cannot, and `?` is not known. \
-    Choose a cell to see what its plan changes.";
 
 #[component]
 pub(super) fn Explore(props: &Props) -> Html {
@@ -87,7 +83,9 @@ fn overview(map: &Map, cursor: Option<Spot>, go: &Callback<(Spot, bool)>) -> Htm
     let headline = match table.smallest {
         Some([row, column]) => {
             let (Row { devices, plan, .. }, label) = (&table.rows[row], &table.accelerators[column].label);
-            format!("For {subject}, the least hardware that fits is {devices} × {label}, with `{plan}`. It has a star.")
+            format!(
+                "For {subject}, the smallest setup that fits is {devices} × {label}, with `{plan}`. That cell has a star."
+            )
         }
         None => format!("For {subject}, nothing here is sure to fit. Choose a cell to see what would help."),
     };
@@ -102,7 +100,7 @@ fn overview(map: &Map, cursor: Option<Spot>, go: &Callback<(Spot, bool)>) -> Htm
     html! {
         <>
         <p>{ prose(&headline) }</p>
-        <p class="muted">{ prose(LEGEND) }</p>
+        <p class="muted">{ prose(&LEGEND.join(" ")) }{ " Choose a cell to see what its plan changes." }</p>
         <div class="heat" role="grid" aria-label="Plans and accelerators" {onkeydown}>
             <div role="row" class="columns">
                 <div role="columnheader">{ "Devices × plan" }</div>
@@ -157,7 +155,7 @@ fn row(Map { table, strips }: &Map, index: usize, cursor: Spot, go: &Callback<(S
                     { for row.cells.iter().enumerate().map(cell) }
                 </div>
             } else {
-                <div role="gridcell" class="illegal">{ prose(&format!("Not legal: {}", reason.unwrap_or_default())) }</div>
+                <div role="gridcell" class="illegal">{ prose(&format!("Not valid: {}", reason.unwrap_or_default())) }</div>
             }
         </div>
     }
@@ -172,12 +170,12 @@ fn describe(table: &Table, spot @ [row, column]: Spot) -> String {
     let fit = match (cells[column].fit, cells[column].largest_batch) {
         (Verdict::Fits, Some(batch)) => format!("fits, up to a batch of {batch}"),
         (Verdict::Fits, None) => "fits".to_owned(),
-        _ if table.rows[row].is_unlikely(&cells[column]) => "is estimated not to fit".to_owned(),
+        _ if table.rows[row].is_unlikely(&cells[column]) => "is unlikely to fit".to_owned(),
         (Verdict::Tight, _) => "tight, and may not fit".to_owned(),
-        (Verdict::OutOfMemory, _) => "does not fit as the run stands".to_owned(),
+        (Verdict::OutOfMemory, _) => "does not fit with these settings".to_owned(),
         (Verdict::Unknown, _) => "the fit is not known".to_owned(),
     };
-    let star = if table.smallest == Some(spot) { "; the least hardware that fits" } else { "" };
+    let star = if table.smallest == Some(spot) { "; the smallest setup that fits" } else { "" };
     format!("{devices} × {label}, {plan}: {fit}{star}")
 }
 

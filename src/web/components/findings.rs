@@ -7,8 +7,10 @@ use yew::prelude::*;
 use super::widgets::{button, listing, place, problem, sentence, sign, tag};
 use crate::web::answers::Question;
 use crate::web::answers::fixes::{Offer, Offers};
+use crate::web::answers::seam::Owner;
 use crate::web::answers::summary::{Finding, Help, Summary, Tone};
 use crate::web::client::{Failure, use_answer};
+use crate::web::element::panels::{Panel, Panels};
 use crate::web::fields;
 use crate::web::state::{Action, Dialog, Dispatch};
 use crate::web::workspace::Workspace;
@@ -21,7 +23,7 @@ pub(super) struct Props {
     /// Whether the user has typed on since.
     pub stale: bool,
     pub readonly: bool,
-    pub compact: bool,
+    pub panels: Panels,
     pub dispatch: Dispatch,
 }
 
@@ -39,19 +41,21 @@ pub(super) fn Findings(props: &Props) -> Html {
         let fixes = own.iter().flat_map(|(_, fixes)| fixes).enumerate();
         card(props, index, finding, fixes.map(|(rank, offer)| fix(props, offer, rank == 0, usable)).collect())
     };
+    let mut new = summary.findings.iter().enumerate().filter(|(_, finding)| finding.owner == Owner::This).peekable();
     html! {
         <>
-        if !summary.findings.is_empty() {
+        if new.peek().is_some() {
             <ol class="findings" aria-label="Findings" data-busy={(!usable).to_string()}>
-                { for summary.findings.iter().enumerate().map(card) }
+                { for new.map(card) }
             </ol>
         }
         if let Some(Failure::Unloaded(reason)) = failure {
             { problem(&format!("There are no fixes yet: {reason}")) }
         }
         if summary.unlisted > 0 {
-            { tag("p", "muted", &format!("The JSON report lists {} more.", words::number(summary.unlisted))) }
+            { tag("p", "muted", &format!("{} more are not shown here. The JSON report has them all.", words::number(summary.unlisted))) }
         }
+        { ignored(&summary.ignored, dispatch) }
         if !summary.unchecked.is_empty() {
             <section class="unchecked" aria-label="Not checked">
                 <h3>{ sign(Tone::Note) }{ "Not checked" }</h3>
@@ -60,7 +64,7 @@ pub(super) fn Findings(props: &Props) -> Html {
                         <li>
                             { sentence(&gap.what) }{ " " }{ place(gap.place.as_ref(), dispatch) }
                             if !gap.open.is_empty() {
-                                { tag("p", "help", &format!("This leaves open {}.", gap.open)) }
+                                { tag("p", "help", &format!("Because of this, shardlens cannot tell {}.", gap.open)) }
                             }
                             for help in &gap.help {
                                 <p class="help">{ sentence(&help.text) }{ controls(props, help) }</p>
@@ -74,9 +78,29 @@ pub(super) fn Findings(props: &Props) -> Html {
     }
 }
 
+/// What comments and the ignore option silence, folded away.
+fn ignored((findings, count): &(Vec<Finding>, u64), dispatch: &Dispatch) -> Html {
+    html! {
+        if *count > 0 {
+            <details class="ignored">
+                { tag("summary", "", &format!("{} ignored", words::count(*count, "finding"))) }
+                <ul>
+                    for finding in findings {
+                        <li>
+                            { sign(finding.tone) }{ " " }{ tag("code", "", &finding.code) }{ " " }
+                            { place(finding.place.as_ref(), dispatch) }
+                            <p class="muted">{ sentence(&finding.message) }</p>
+                        </li>
+                    }
+                </ul>
+            </details>
+        }
+    }
+}
+
 fn card(props: &Props, index: usize, finding: &Finding, fixes: Html) -> Html {
     let dispatch = &props.dispatch;
-    let in_table = finding.variables > 0 && !props.compact && props.summary.plan.is_some();
+    let in_table = finding.variables > 0 && props.panels.has(Panel::Table) && props.summary.plan.is_some();
     let variables = format!("Show {}", words::count(finding.variables, "variable"));
     html! {
         <li class={classes!("finding", "card", finding.tone.name())} data-code={finding.code.clone()}>
@@ -114,7 +138,7 @@ fn controls(props: &Props, help: &Help) -> Html {
             { button("", "Choose it by name", dispatch.show(Dialog::Models)) }
             </>
         },
-        Some(option) if !props.compact => {
+        Some(option) if props.panels.has(Panel::Fields) => {
             let label = format!("Fill in {}", fields::label(option).unwrap_or(option));
             button("primary", &label, dispatch.on(Action::Seek(option.to_owned())))
         }
@@ -127,18 +151,21 @@ fn controls(props: &Props, help: &Help) -> Html {
 }
 
 fn fix(props: &Props, offer: &Offer, is_best: bool, usable: bool) -> Html {
-    let grade = if offer.safe { "Safe, and checked again" } else { "Checked again; it makes a choice for you" };
+    let grade =
+        if offer.safe { "Tested, and safe to apply" } else { "Tested, but it makes a choice that you should review" };
     let before = props.summary.plan.as_ref().map(|plan| plan.weights);
     let effect = match offer.weights.map(words::bytes).zip(before.map(words::bytes)) {
         Some((after, before)) if after != before => format!(" · weights per device {before} → {after}"),
         _ => String::new(),
     };
-    let apply = props.dispatch.on(Action::Fix(offer.texts.clone(), offer.title.clone()));
+    let apply = offer.texts.clone().map(|texts| props.dispatch.on(Action::Fix(texts, offer.title.clone())));
     html! {
         <div class="fix">
             <div class="offer">
                 <p><strong>{ sentence(&offer.title) }</strong>{ tag("small", "", &format!("{grade}{effect}")) }</p>
-                if !props.readonly {
+                if apply.is_none() {
+                    { tag("small", "", "Make this change in the earlier block.") }
+                } else if !props.readonly {
                     <button type="button" class={is_best.then_some("primary")} disabled={!usable} onclick={apply}
                         aria-label={format!("Apply fix: {}", offer.title)}>{ "Apply fix" }</button>
                 }

@@ -24,7 +24,7 @@ fn card(index: usize, example: &Example, dispatch: &Dispatch) -> Html {
             <div class="actions">
                 { open("primary", "Open", false, format!("Opened “{}”", example.title)) }
                 if example.mended().is_some() {
-                    { open("", "Open mended", true, format!("Mended: {}", example.fix)) }
+                    { open("", "Open with the fix", true, format!("This is the example with its fix: {}", example.fix)) }
                 }
             </div>
         </li>

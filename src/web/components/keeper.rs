@@ -82,7 +82,9 @@ fn watch(saving: Saving, progress: &Rc<RefCell<Progress>>, redraw: &UseForceUpda
     let (progress, redraw, dispatch) = (progress.clone(), redraw.clone(), dispatch.clone());
     spawn_local(async move {
         if saving.is_copy {
-            dispatch.notify(Notice::Done("Another tab changed this draft, so this one goes on as a copy.".to_owned()));
+            dispatch.notify(Notice::Done(
+                "Another tab changed this draft, so your edits here are kept as a copy.".to_owned(),
+            ));
         }
         let problem = saving.problem().await;
         {

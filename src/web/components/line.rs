@@ -13,7 +13,7 @@ use crate::words;
 /// Bytes of a line that get colours and marks.
 const MOST_COLOURED: usize = 2000;
 
-#[derive(PartialEq, Properties)]
+#[derive(Clone, PartialEq, Properties)]
 pub(super) struct Props {
     /// Within its cell, in a notebook. A cell's marker has none.
     pub number: Option<usize>,

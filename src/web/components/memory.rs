@@ -24,10 +24,10 @@ pub(super) fn Memory(props: &Props) -> Html {
         <section class="card memory" aria-label="Will it fit?">
             { tag("h2", "", "Will it fit?") }
             if let Some(step) = &props.summary.step {
-                { step.fit.as_ref().map_or_else(|| tag("p", "muted", "Name an accelerator to get an answer."), fit) }
+                { step.fit.as_ref().map_or_else(|| tag("p", "muted", "To find out, name an accelerator, such as v5e-8 or a100-40gb."), fit) }
                 { figures(step, charts.as_ref().and_then(|charts| charts.value()).map(|charts| charts.sent)) }
                 if step.high.is_some() {
-                    { tag("p", "muted", &format!("Between the least and the most lie {}.", step.between)) }
+                    { tag("p", "muted", &format!("The gap between “at least” and “at most” is made up of {}.", step.between)) }
                 }
             }
             <div class="charts">{ answer(charts.as_deref(), |charts| charts.figures.iter().map(figure).collect()) }</div>
@@ -58,7 +58,7 @@ fn figures(step: &Step, sent: Option<u64>) -> Html {
             { for fit.and_then(|fit| fit.largest_batch).map(|n| estimate("Largest batch", words::number(n))) }
             { for fit.and_then(|fit| fit.longest_sequence).map(|n| estimate("Longest sequence", words::number(n))) }
             { for step.host.map(|bytes| estimate("Host RAM to load", words::bytes(bytes))) }
-            { for sent.map(|sent| fact("Sent per step", &words::bytes(sent), "")) }
+            { for sent.map(|sent| fact("Sent by a device per step", &words::bytes(sent), "")) }
         </dl>
     }
 }

@@ -36,7 +36,7 @@ pub(super) fn Header(props: &Props) -> Html {
                 <div class="invitation">
                     { button("primary", "Paste your plan", dispatch.start_blank()) }
                     { opener("", "Open your files…") }
-                    { tag("p", "", "This plan began as an example. Your own rules and model can go in one paste.") }
+                    { tag("p", "", "This is an example. You can paste your own rules and your model together.") }
                 </div>
             }
         </header>

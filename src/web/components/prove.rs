@@ -40,7 +40,7 @@ pub(super) fn Prove(props: &Props) -> Html {
                 <Run workspace={&props.workspace} />
             }
             if props.has_command {
-                { tag("p", "muted", "Save the files, and this runs the plan at its real size on your own machine.") }
+                { tag("p", "muted", "To run the plan at its real size, save the files and run this command on your own machine.") }
                 <div class="command">{ listing(&command) }{ button("", "Copy command", copy) }</div>
             }
         </section>

@@ -100,7 +100,7 @@ fn mark(props: &Props, name: &str) -> Option<(&'static str, String)> {
         return Some(("bad", fields::complaint(name, &reason)));
     }
     let is_asked = summary?.requests().any(|help| help.option.as_deref() == Some(name));
-    is_asked.then(|| ("needed", "The verdict needs this.".to_owned()))
+    is_asked.then(|| ("needed", "Fill this in to get a verdict.".to_owned()))
 }
 
 fn field(props: &Props, &(name, label, control): &Field) -> Html {

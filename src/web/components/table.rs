@@ -12,6 +12,7 @@ use crate::web::answers::links::Subject;
 use crate::web::answers::summary::{Plan, Summary};
 use crate::web::answers::table::{Column, Page, Query, Row};
 use crate::web::client::use_answer;
+use crate::web::element::panels::{Panel, Panels};
 use crate::web::state::{Action, Dispatch};
 use crate::web::workspace::Workspace;
 use crate::words;
@@ -36,12 +37,15 @@ pub(super) struct Props {
     pub finding: Option<usize>,
     /// The rules whose variables to light.
     pub lit: Vec<usize>,
+    pub panels: Panels,
+    /// What the filter holds at first.
+    pub filter: String,
     pub dispatch: Dispatch,
 }
 
 #[component]
 pub(super) fn Variables(props: &Props) -> Html {
-    let chosen = use_state_eq(Query::default);
+    let chosen = use_state_eq(|| Query { text: props.filter.clone(), ..Query::default() });
     let (first, cursor) = (use_state_eq(|| 0), use_state_eq(|| None));
     let grid = use_node_ref();
     let query = Query { finding: props.finding, ..(*chosen).clone() };
@@ -76,6 +80,14 @@ pub(super) fn Variables(props: &Props) -> Html {
     let ask = Callback::from(move |query| chosen.set(query));
     let is_drawn = (page.first..page.first + page.rows.len()).contains(&current);
     let nothing = Action::Point(Subject::Nothing);
+    let failure = answered.as_ref().and_then(|it| it.reply.as_ref().err()).map(|failure| problem(&failure.message()));
+    let picture = page.picture.clone().filter(|_| props.panels.has(Panel::Picture));
+    let picture = picture.map(|picture| html! { <Pictures {picture} /> });
+    if !props.panels.has(Panel::Table) {
+        let unmatched =
+            answered.is_some().then(|| problem(&format!("No variable matches {}.", words::code(&query.text))));
+        return html! { <div class="card variables">{ for picture.or(failure).or(unmatched) }</div> };
+    }
     html! {
         <section class="card variables" aria-label="Variables">
             <div class="heading">{ tag("h2", "", "Variables") }{ filters(props, &query, &ask) }</div>
@@ -93,11 +105,9 @@ pub(super) fn Variables(props: &Props) -> Html {
                     }
                 </div>
             </div>
-            { for answered.iter().filter_map(|a| a.reply.as_ref().err()).map(|failure| problem(&failure.message())) }
+            { for failure }
             { for props.summary.plan.iter().map(|plan| totals(plan, &page)) }
-            if let Some(picture) = &page.picture {
-                <Pictures picture={picture.clone()} />
-            }
+            { for picture }
         </section>
     }
 }
@@ -120,7 +130,7 @@ fn filters(props: &Props, query: &Query, ask: &Callback<Query>) -> Html {
             <label>
                 <input type="checkbox" checked={!query.unfolded}
                     onchange={ask.reform(move |_| Query { unfolded: !folding.unfolded, ..folding.clone() })} />
-                { "Fold blocks" }
+                { "Fold repeated blocks" }
             </label>
         </div>
     }

@@ -6,6 +6,7 @@ use super::app::Checked;
 use super::files::opener;
 use super::widgets::{button, fact, prose, sentence, sign, tag};
 use crate::web::answers::refusals::Refusal;
+use crate::web::answers::seam::Owner;
 use crate::web::answers::summary::{Summary, Tone};
 use crate::web::client::Failure;
 use crate::web::fields;
@@ -19,7 +20,7 @@ pub(super) fn banner(checked: &Checked, workspace: &Workspace, dispatch: &Dispat
         Some(Ok(summary)) => (summary.tone, summary.headline.as_str(), subject(summary)),
         Some(Err(Failure::Refused(reason))) => (Tone::Error, "This cannot be checked", fields::without_flags(reason)),
         Some(Err(Failure::Unloaded(reason))) => (Tone::Error, "No verdict yet: trying again", reason.clone()),
-        Some(Err(crash)) => (Tone::Error, "The engine failed", crash.message()),
+        Some(Err(crash)) => (Tone::Error, "shardlens failed", crash.message()),
         None if workspace.is_blank() => {
             let inputs = "Paste your rules and your model, or a script, a notebook, a config or a traceback.";
             (Tone::Note, "Nothing to check yet", inputs.to_owned())
@@ -50,7 +51,7 @@ pub(super) fn banner(checked: &Checked, workspace: &Workspace, dispatch: &Dispat
 
 fn refused(Refusal { option, reason }: &Refusal) -> String {
     format!(
-        "The value in {} is not used. {}",
+        "The value in the {} field is not used. {}",
         fields::label(option).unwrap_or(option),
         fields::complaint(option, reason)
     )
@@ -64,7 +65,11 @@ fn subject(summary: &Summary) -> String {
         .map(|plan| format!("`{}` on {} · {}", plan.model, words::count(plan.devices, "device"), plan.dialect));
     let unchecked = summary.unchecked.len() as u64;
     let caveat = (unchecked > 0).then(|| format!("{} not checked", words::count(unchecked, "thing")));
-    words::join(plan.into_iter().chain(caveat), " · ")
+    let known = summary.findings.iter().filter(|finding| finding.owner == Owner::Earlier).count() as u64;
+    let others = [(known, "from earlier blocks"), (summary.ignored.1, "ignored")].into_iter();
+    let others =
+        others.filter(|(count, _)| *count > 0).map(|(n, what)| format!("{} {what}", words::count(n, "finding")));
+    words::join(plan.into_iter().chain(caveat).chain(others), " · ")
 }
 
 fn figures(summary: &Summary) -> Html {

@@ -31,7 +31,7 @@ pub(super) fn list(checked: &Checked, workspace: &Workspace, dispatch: &Dispatch
         return Html::default();
     }
     html! {
-        <ul class="wants card" aria-label="What the verdict lacks">
+        <ul class="wants card" aria-label="What the check still needs">
             { for models }
             { for files.iter().map(|wanted| file(wanted, dispatch)) }
         </ul>
@@ -46,7 +46,7 @@ fn file(wanted: &Wanted, dispatch: &Dispatch) -> Html {
     html! {
         <li>
             <p>
-                { prose(&format!("The text names {}, which is not open. ", words::code(&wanted.path))) }
+                { prose(&format!("Your files refer to {}, which is not open here. ", words::code(&wanted.path))) }
                 { place(wanted.place.as_ref(), dispatch) }
             </p>
             <div class="actions">{ opener("primary", "Open it…") }{ paste(&wanted.path, dispatch) }</div>

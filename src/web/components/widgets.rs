@@ -56,10 +56,12 @@ pub(super) fn sign(tone: Tone) -> Html {
     html! { <span class={classes!("sign", tone.name())} data-glyph={glyph} role="img" aria-label={tone.name()}></span> }
 }
 
-/// A button that shows a place in the editor.
+/// A button that shows a place in the editor, or only its name if it lies in an earlier element.
 pub(super) fn place(place: Option<&Place>, dispatch: &Dispatch) -> Html {
-    let show =
-        |place: &Place| button("link", &place.label, dispatch.on(Action::Reveal(place.file, place.range.clone())));
+    let show = |Place { file, range, label }: &Place| match file {
+        Some(file) => button("link", label, dispatch.on(Action::Reveal(*file, range.clone()))),
+        None => tag("span", "muted", label),
+    };
     place.map(show).unwrap_or_default()
 }
 

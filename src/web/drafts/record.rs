@@ -44,9 +44,9 @@ impl Record {
         }
         let json = browser::storage()?.get_item(&format!("{PREFIX}{id}")).ok()??;
         Some(match serde_json::from_str(&json) {
-            Ok(Versioned { version }) if version != VERSION => {
-                Err(Error::new(format!("it has format {version}, and this release reads format {VERSION}")))
-            }
+            Ok(Versioned { version }) if version != VERSION => Err(Error::new(format!(
+                "another release of shardlens saved it in format {version}, and this release reads format {VERSION}"
+            ))),
             _ => serde_json::from_str(&json).map_err(|_| Error::new("it is damaged")),
         })
     }

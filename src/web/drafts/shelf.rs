@@ -9,7 +9,7 @@ use wasm_bindgen_futures::JsFuture;
 
 #[wasm_bindgen]
 extern "C" {
-    /// The `Shelf` of `shard-lens.js`. Its promises never fail: they give nothing, or `false`.
+    /// The `Shelf` of `static/script/page.js`. Its promises never fail: they give nothing, or `false`.
     pub type Shelf;
 
     #[wasm_bindgen(method, js_name = get)]

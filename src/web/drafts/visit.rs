@@ -67,7 +67,7 @@ impl Visit {
         let (draft, workspace, lost) = Draft::load(id.to_owned(), Record::read(id)?.ok()?).await;
         let names = words::list(lost.iter().map(words::code), "and");
         let notice = (!lost.is_empty()).then(|| {
-            Notice::Problem(format!("The browser kept only the text of {names}, so Save can write no more than that."))
+            Notice::Problem(format!("The browser kept only the text of {names}, so Save cannot restore its original encoding, line endings or notebook outputs."))
         });
         Some(Self { workspace, draft: Rc::new(draft), notice, ..Self::blank() })
     }

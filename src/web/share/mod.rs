@@ -112,6 +112,8 @@ pub(super) fn open(fragment: &str) -> Option<Result<Workspace>> {
 
 fn unpack(data: &str) -> Result<Workspace> {
     let damaged = || Error::new("it is damaged or cut short");
+    // Mail and chat programs take the stop or the bracket after a link for a part of it.
+    let data = data.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c)).next().unwrap_or_default();
     let deflated = URL_SAFE_NO_PAD.decode(data).map_err(|_| damaged())?;
     let json = decompress_to_vec_zlib_with_limit(&deflated, SHARE_LINK.most as usize).map_err(|error| {
         if error.status == TINFLStatus::HasMoreOutput { Error::past(&SHARE_LINK, "its content") } else { damaged() }
