@@ -1,14 +1,18 @@
 - id: shardlens-docs
   name: shardlens (marked code blocks)
-  description: Check the sharding plans that Markdown and reStructuredText pages mark for shardlens.
-  entry: shardlens check --blocks
+  description: Check the sharding plans that Markdown, MDX, reStructuredText and HTML pages mark for shardlens.
+  entry: shardlens check --blocks --allow-no-blocks
   language: python
-  types_or: [markdown, rst]
+  files: '(?i)\.(md|markdown|mdx|qmd|rst|html?)$'
+  stages: [pre-commit, pre-merge-commit, pre-push, manual]
+  minimum_pre_commit_version: 3.2.0
 
-# The files of one set-up are read together, so name them in `args`.
+# The files of one run are read together, so it is not told which of them changed.
 - id: shardlens
   name: shardlens
-  description: Check one sharding set-up.
+  description: Check every run of shardlens.toml, or the files that `args` names.
   entry: shardlens check --quiet
   language: python
   pass_filenames: false
+  stages: [pre-commit, pre-merge-commit, pre-push, manual]
+  minimum_pre_commit_version: 3.2.0

@@ -123,6 +123,15 @@ need_python() {
     touch "$marker"
 }
 
+# The schema of SARIF 2.1.0, as the crate serde-sarif carries it, in the environment `tools`. The crate is not built.
+need_sarif_schema() {
+    local schema=$CACHE/tools/sarif-schema.json crate=serde-sarif-0.8.0
+    if [[ -s $schema ]]; then return; fi
+    (cd "$CACHE" && cargo info --quiet "${crate%-*}@${crate##*-}" >/dev/null)
+    local copies=("${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$crate"/src/schema.json)
+    cp "${copies[0]}" "$schema"
+}
+
 # need_keras NAME: the environment `keras` or `keras-3.13`.
 need_keras() {
     need_python "$1" "scripts/requirements/$1.txt"

@@ -37,3 +37,9 @@ pub(crate) static MANUAL: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
 /// What the first half of a script gives only because the second is missing.
 pub(crate) const UNFINISHED: [Code; 4] =
     [Code::NEEDS_INPUT, Code::UNUSED_PLAN, Code::IDLE_DEVICES, unused_ignore::CODE];
+
+/// A manual page's first paragraph, on one line.
+#[cfg(command_line)]
+pub(crate) fn summary(page: &str) -> String {
+    crate::words::join(page.lines().take_while(|line| !line.is_empty()), " ")
+}

@@ -17,6 +17,7 @@
 
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::input::ignores::Ignore;
+use crate::run::Options;
 use crate::words;
 
 pub(crate) const CODE: Code = Code("unused-ignore");
@@ -26,14 +27,14 @@ pub(crate) const CODE: Code = Code("unused-ignore");
 pub(crate) fn silence(
     findings: &mut Vec<Finding>,
     comments: &[Ignore],
-    option: &[Code],
+    options: &Options,
     is_complete: bool,
 ) -> Vec<Finding> {
     let comments: Vec<_> = comments.iter().map(|ignore| (ignore, Code::named(&ignore.code))).collect();
     let take = |findings: &mut Vec<Finding>| {
         let is_silenced = |finding: &mut Finding| {
             let mut same = comments.iter().filter(|(_, code)| *code == Some(finding.code));
-            option.contains(&finding.code) || same.any(|(ignore, _)| covers(ignore, finding))
+            options.ignore.contains(&finding.code) || same.any(|(ignore, _)| covers(ignore, finding))
         };
         findings.extract_if(.., is_silenced).collect::<Vec<_>>()
     };
@@ -48,7 +49,8 @@ pub(crate) fn silence(
         }
     }
     let is_idle = |code: &&Code| is_complete && **code != CODE && ignored.iter().all(|found| found.code != **code);
-    unused.extend(option.iter().filter(is_idle).map(|code| of_option(*code)));
+    let own = options.ignore.iter().filter(|code| !options.ignore_shared.contains(code));
+    unused.extend(own.filter(is_idle).map(|code| of_option(*code)));
     ignored.extend(take(&mut unused));
     findings.extend(unused);
     ignored

@@ -2,11 +2,10 @@
 
 use super::Status;
 use super::output::{self, Stream};
-use crate::checks::MANUAL;
+use crate::checks::{MANUAL, summary};
 use crate::error::Result;
 use crate::finding::Code;
 use crate::report::terminal::{BOLD, paint};
-use crate::words;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Arguments {
@@ -30,11 +29,6 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
 pub(super) fn look_up(code: &str) -> Result<(&'static str, &'static str)> {
     let Code(code) = Code::parse(code)?;
     Ok((code, MANUAL.iter().find(|(known, _)| *known == code).map_or("", |(_, page)| page)))
-}
-
-/// A page's first paragraph, on one line.
-pub(super) fn summary(page: &str) -> String {
-    words::join(page.lines().take_while(|line| !line.is_empty()), " ")
 }
 
 fn index() -> String {

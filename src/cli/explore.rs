@@ -11,7 +11,7 @@ use crate::report::{exploration, json};
 #[derive(Debug, clap::Args)]
 pub(super) struct Arguments {
     #[command(flatten)]
-    shared: Shared,
+    pub shared: Shared,
 }
 
 #[derive(Serialize)]

@@ -12,6 +12,7 @@ mod folder;
 mod output;
 #[cfg(feature = "native")]
 mod probe;
+mod project;
 mod reference;
 mod repair;
 mod saving;
@@ -40,7 +41,7 @@ const STACK_SIZE: usize = 256 << 20;
 #[command(
     name = "shardlens",
     version,
-    after_help = "Exit status: 0 no error found, 1 errors found, 2 bad usage or unreadable input."
+    after_help = "Exit status: 0 no error found, 1 errors found (with --strict also warnings or an incomplete verdict), 2 bad usage or unreadable input."
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -50,17 +51,17 @@ struct Arguments {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Say where every variable lands, and what will go wrong
-    Check(check::Arguments),
+    Check(InProject<check::Arguments>),
     /// Find the plan that fits with the least communication, and write it into your script
-    Suggest(suggest::Arguments),
+    Suggest(InProject<suggest::Arguments>),
     /// Show which plans are legal and fit, on each number and kind of device
-    Explore(explore::Arguments),
+    Explore(InProject<explore::Arguments>),
     /// Run the plan on real numbers, and compare it with the unsharded model
     #[cfg(feature = "native")]
-    Validate(validate::Arguments),
+    Validate(InProject<validate::Arguments>),
     /// Write a script that tries the plan on your own devices, with JAX or torchrun
     #[cfg(feature = "native")]
-    Probe(probe::Arguments),
+    Probe(InProject<probe::Arguments>),
     /// Mend an adapter checkpoint, or join the files of several ranks
     Repair(repair::Arguments),
     /// Describe a finding, or list them all
@@ -75,6 +76,23 @@ enum Command {
     /// Write the manual's reference pages
     #[command(hide = true)]
     Reference(reference::Arguments),
+}
+
+// A command that follows `shardlens.toml`. A doc comment would replace the command's own in the help.
+#[derive(Debug, clap::Args)]
+struct InProject<A: clap::Args> {
+    #[command(flatten)]
+    arguments: A,
+    #[command(flatten)]
+    choice: project::Choice,
+}
+
+impl<A: clap::Args> InProject<A> {
+    /// The arguments, with the project's files and options among them.
+    fn settled(mut self, shared: fn(&mut A) -> &mut Shared) -> Result<A> {
+        self.choice.apply(shared(&mut self.arguments))?;
+        Ok(self.arguments)
+    }
 }
 
 /// How a command ended. One that could not do its job returns an error instead, which is status 2.
@@ -93,13 +111,13 @@ impl Status {
 impl Command {
     fn run(self) -> Result<Status> {
         match self {
-            Self::Check(arguments) => check::run(&arguments),
-            Self::Suggest(arguments) => suggest::run(&arguments),
-            Self::Explore(arguments) => explore::run(&arguments),
+            Self::Check(command) => check::run(&command.arguments, &command.choice),
+            Self::Suggest(command) => suggest::run(&command.settled(|arguments| &mut arguments.shared)?),
+            Self::Explore(command) => explore::run(&command.settled(|arguments| &mut arguments.shared)?),
             #[cfg(feature = "native")]
-            Self::Validate(arguments) => validate::run(&arguments),
+            Self::Validate(command) => validate::run(&command.settled(|arguments| &mut arguments.shared)?),
             #[cfg(feature = "native")]
-            Self::Probe(arguments) => probe::run(&arguments),
+            Self::Probe(command) => probe::run(&command.settled(|arguments| &mut arguments.shared)?),
             Self::Repair(arguments) => repair::run(&arguments),
             Self::Explain(arguments) => explain::run(&arguments),
             Self::Serve(arguments) => serve::run(&arguments),

@@ -13,12 +13,26 @@ pub(crate) enum Format {
     Json,
     Html,
     Markdown,
+    /// One line for each finding (check only)
+    Concise,
+    /// Annotations for GitHub Actions (check only)
+    Github,
+    /// SARIF 2.1.0, for code scanning (check only)
+    Sarif,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stream {
     Output,
     Errors,
+}
+
+/// The columns to wrap to: `$COLUMNS`, or else the terminal's, or else what suits a log.
+pub(super) fn width() -> usize {
+    const OF_LOG: usize = 100;
+    let given = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).filter(|columns| *columns > 0);
+    let of_terminal = || terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0));
+    given.or_else(of_terminal).unwrap_or(OF_LOG)
 }
 
 /// Writes to standard output, byte for byte.

@@ -10,7 +10,7 @@ pub(super) struct Arguments {
     #[command(flatten)]
     scope: Scope,
     #[command(flatten)]
-    shared: Shared,
+    pub shared: Shared,
 }
 
 /// The script goes to standard output. The plan's errors, which it can confirm, go to standard error.

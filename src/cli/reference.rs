@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::CommandFactory;
 
-use super::{Status, explain, saving, shared};
+use super::{Status, saving, shared};
 use crate::checks::MANUAL;
 use crate::error::Result;
 use crate::model::{keras, torch};
@@ -43,7 +43,7 @@ fn findings() -> Vec<String> {
     let opening = "An **error** means that the framework raises, computes a wrong result or loses data, or that the \
                    verdict needs a value\nwhich the text does not give. A **warning** means that it runs, but hardly \
                    as meant. A **note** is worth knowing.\n`shardlens explain CODE` prints one section of this page.";
-    let index = MANUAL.iter().map(|(code, page)| [format!("[`{code}`](#{code})"), explain::summary(page)]);
+    let index = MANUAL.iter().map(|(code, page)| [format!("[`{code}`](#{code})"), crate::checks::summary(page)]);
     let pages = MANUAL.iter().map(|(code, page)| format!("## {code}\n\n{}", page.replace("\n## ", "\n### ")));
     [opening.to_owned(), table(["Code", "Meaning"], index)].into_iter().chain(pages).collect()
 }

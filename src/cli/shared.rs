@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::project::Settings;
 use super::{Format, files, folder, wants};
 use crate::error::{Error, Result};
 use crate::python::path_parts;
@@ -10,7 +11,7 @@ use crate::{Input, Options, Report};
 /// Endings that make a `--model` which does not exist a missing file, not an unknown preset.
 const FILE_ENDINGS: [&str; 6] = [".json", ".txt", ".tsv", ".csv", ".py", ".ipynb"];
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub(crate) struct Shared {
     /// Plans, notebooks, configs, checkpoints, logs or folders, each recognised by its content; - is standard input
     #[arg(value_name = "FILE")]
@@ -22,10 +23,13 @@ pub(crate) struct Shared {
     reach: wants::Reach,
     #[command(flatten)]
     overrides: Overrides,
+    /// What the project says, which the overrides outrank.
+    #[arg(skip)]
+    inherited: Settings,
 }
 
 /// Each is parsed by [`Options::set`], so that the page, the library and the command line agree.
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Options that override the files")]
 struct Overrides {
     /// A KerasHub preset, a Hub id, a model's folder, or a file with a config or a listing of variables
@@ -79,11 +83,38 @@ struct Overrides {
 }
 
 impl Shared {
+    pub(super) fn of_file(file: &Path) -> Self {
+        Self { files: vec![file.to_owned()], ..Self::default() }
+    }
+
+    /// The same, with a project's options wherever it has none of its own.
+    pub(super) fn under(mut self, settings: &Settings) -> Self {
+        self.overrides.model = self.overrides.model.or(settings.model.clone());
+        self.reach.fetch |= settings.fetch;
+        Self { inherited: settings.clone(), ..self }
+    }
+
+    /// The same for the files of a project's run, which is started in the project's folder.
+    pub(super) fn of_run(mut self, run: &Settings) -> Result<Self> {
+        self.reach.working_directory = Some(run.folder.clone());
+        Ok(Self { files: run.paths()?, ..self }.under(run))
+    }
+
+    pub(super) fn is_strict(&self) -> bool {
+        self.inherited.strict
+    }
+
+    pub(super) fn working_directory(&self) -> Option<&Path> {
+        self.reach.working_directory.as_deref()
+    }
+
     /// The inputs, with the model last, and the options.
     pub fn read(&self) -> Result<(Vec<Input>, Options)> {
         let options = self.options()?;
         if self.files.is_empty() && !self.has_model() {
-            return Err(Error::new("nothing to read: name a file, or - for standard input, or give --model"));
+            return Err(Error::new(
+                "nothing to read: name a file (- is standard input), give --model, or list runs in a shardlens.toml",
+            ));
         }
         Ok((self.inputs()?, options))
     }
@@ -145,7 +176,7 @@ impl Shared {
     }
 
     pub fn options(&self) -> Result<Options> {
-        self.options_over(Options::default())
+        self.options_over(self.inherited.options.clone())
     }
 
     pub(super) fn options_over(&self, mut options: Options) -> Result<Options> {
@@ -188,6 +219,17 @@ pub(super) fn override_names() -> Vec<String> {
 /// Whether `--name` is one of the options that override the files.
 pub(super) fn is_override(name: &str) -> bool {
     override_names().iter().any(|known| known == name)
+}
+
+/// A model that a file in `folder` names. A preset or a Hub id stays as it is.
+pub(super) fn model_in(folder: &Path, model: PathBuf) -> PathBuf {
+    let path = folder.join(&model);
+    match path.is_dir() {
+        // A run's own paths start elsewhere than those of the command line.
+        true if folder != Path::new("") => path.canonicalize().unwrap_or(path),
+        false if is_model_file(&model, folder) => path,
+        _ => model,
+    }
 }
 
 /// Whether `--model` names a file, not a preset. A folder is none: it may be named after the download in it.

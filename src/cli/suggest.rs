@@ -28,7 +28,7 @@ pub(super) struct Arguments {
     #[arg(long)]
     diff: bool,
     #[command(flatten)]
-    shared: Shared,
+    pub shared: Shared,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -65,6 +65,9 @@ struct Document<'a> {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Status> {
+    if matches!(arguments.shared.format, Format::Concise | Format::Github | Format::Sarif) {
+        return Err(Error::new("suggest writes text, json, html or markdown"));
+    }
     let (mut inputs, mut options) = arguments.shared.read()?;
     // The planner has its own words for inputs that cannot be analysed, and some need no analysis.
     drop(arguments.shared.analyse(&mut inputs, &mut options));

@@ -16,7 +16,7 @@ use crate::native::{self, Cpu, Gpu, Settings, Validation, render};
 use crate::placement::Placement;
 use crate::report::escape;
 use crate::report::privacy;
-use crate::report::terminal::Detail;
+use crate::report::terminal::Text;
 
 /// How long a run stays silent when standard error is a log and no terminal.
 const QUIET_TIME: Duration = Duration::from_secs(3);
@@ -59,7 +59,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "GIB", value_parser = gibibytes)]
     memory: Option<u64>,
     #[command(flatten)]
-    shared: Shared,
+    pub shared: Shared,
 }
 
 fn gibibytes(text: &str) -> Result<u64, &'static str> {
@@ -85,7 +85,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     match format {
         Format::Json => print(&render::to_json(&validation, &report))?,
         Format::Html => print(&render::to_html(&validation, &report))?,
-        _ => output::write_styled(Stream::Output, &render::to_terminal(&validation, &report))?,
+        _ => output::write_styled(Stream::Output, &render::to_terminal(&validation, &report, output::width()))?,
     }
     if validation.failed() || report.has_errors() {
         return Ok(Status::Failed);
@@ -101,7 +101,7 @@ fn without_placement(report: &Report, format: Format) -> Result<Status> {
     let text = match format {
         Format::Json => report.to_json(),
         Format::Html => report.to_html(),
-        _ => report.to_terminal(Detail::Brief, &[]),
+        _ => report.to_terminal(&Text::brief(output::width())),
     };
     output::write_styled(Stream::Output, &text).map(|()| Status::Failed)
 }

@@ -11,7 +11,7 @@ pub(super) fn apply(report: &mut Report, documents: &Documents, options: &Option
         return;
     }
     let is_complete = report.is_complete();
-    report.ignored = unused_ignore::silence(&mut report.findings, &comments, &options.ignore, is_complete);
+    report.ignored = unused_ignore::silence(&mut report.findings, &comments, options, is_complete);
     report.sort_findings();
 }
 

@@ -7,8 +7,18 @@ use crate::finding::Finding;
 use crate::words;
 
 pub(super) fn render(report: &Report) -> String {
+    titled("shardlens report", report)
+}
+
+/// The report on one of a project's runs.
+#[cfg(command_line)]
+pub(crate) fn of_run(name: &str, report: &Report) -> String {
+    titled(&format!("shardlens report on {}", code(name)), report)
+}
+
+fn titled(title: &str, report: &Report) -> String {
     let locator = Locator::new(&report.sources);
-    let mut blocks = vec!["## shardlens report".to_owned(), format!("**{}**", report.verdict())];
+    let mut blocks = vec![format!("## {title}"), format!("**{}**", report.verdict())];
     blocks.extend(report.findings.iter().flat_map(|found| finding(report, found, &locator)));
     blocks.extend(sections::all(report, &locator).iter().flat_map(section));
     blocks.push(format!("Checked by shardlens {}.", env!("CARGO_PKG_VERSION")));
@@ -39,7 +49,7 @@ fn finding(report: &Report, finding: &Finding, locator: &Locator) -> Vec<String>
         .collect();
     notes.extend(wording::affected(finding).map(|variables| format!("Affects: {}", prose(&variables))));
     notes.extend(finding.raises.iter().map(|error| format!("Raises: {}", code(error))));
-    notes.extend(finding.help.iter().map(|help| format!("Help: {}", prose(&help.with_flags()))));
+    notes.extend(wording::help(finding).map(|help| format!("Help: {}", prose(&help))));
     blocks.extend(list(notes));
 
     for fix in &finding.fixes {

@@ -1,6 +1,8 @@
 //! The renderings of a report.
 
 pub(crate) mod charts;
+#[cfg(command_line)]
+pub(crate) mod ci;
 #[cfg(any(feature = "web", all(command_line, feature = "native")))]
 pub(crate) mod curves;
 #[cfg(any(command_line, feature = "web"))]

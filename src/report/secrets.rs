@@ -95,3 +95,8 @@ pub(super) fn find(text: &str) -> Vec<Range<usize>> {
 pub(crate) fn redact(text: &str) -> String {
     blank(text, find(text))
 }
+
+/// Whether a fix writes what looks like a secret. Its edits are then left out of a report, since they are never blanked.
+pub(super) fn moves_secret(fix: &crate::finding::Fix) -> bool {
+    fix.edits.iter().any(|edit| redact(&edit.text) != edit.text)
+}

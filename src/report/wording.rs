@@ -5,6 +5,7 @@ use super::Report;
 use crate::Status;
 use crate::basis::Aspects;
 use crate::finding::{Finding, Fix, Safety, Severity};
+use crate::help::Help;
 use crate::maps::IndexMap;
 use crate::placement::fold;
 use crate::words;
@@ -44,14 +45,14 @@ impl Report {
     fn why_incomplete(&self, gaps: usize) -> String {
         let locator = Locator::new(&self.sources);
         let subject = match (self.open_gaps().find_map(|gap| locator.place(gap.span)), gaps as u64) {
-            (Some(place), 1) => format!("what stands at {place}"),
-            (Some(place), _) => format!("what stands at {place}, and {}", words::count(gaps as u64 - 1, "more thing")),
+            (Some(place), 1) => place.to_string(),
+            (Some(place), _) => format!("{place} and {}", words::count(gaps as u64 - 1, "more thing")),
             (None, gaps) => words::count(gaps, "thing"),
         };
-        format!("shardlens could not check {subject}, which leaves open {}", self.open_questions())
+        format!("shardlens could not check {subject}, so it cannot tell {}", self.open_questions())
     }
 
-    /// To complete "this leaves open …".
+    /// To complete "shardlens cannot tell …".
     pub(crate) fn open_questions(&self) -> String {
         words::list(self.open_gaps().fold(Aspects::NONE, |all, gap| all.and(gap.affects)).questions(), "and")
     }
@@ -66,12 +67,18 @@ impl Report {
         let effect = match (fix.weights, self.cost.as_ref().map(|cost| cost.weights)) {
             (None, _) => String::new(),
             (Some(after), Some(before)) if before != after => {
-                format!("; weights per device: {}, from {}", words::bytes(after), words::bytes(before))
+                format!("; weights per device go from {} to {}", words::bytes(before), words::bytes(after))
             }
-            (Some(after), _) => format!("; weights per device: {}", words::bytes(after)),
+            (Some(after), Some(_)) => format!("; weights per device stay at {}", words::bytes(after)),
+            (Some(after), None) => format!("; weights per device would be {}", words::bytes(after)),
         };
         format!("{} ({grade}{effect})", fix.title)
     }
+}
+
+/// A finding's advice, less what the title of one of its fixes says as well.
+pub(super) fn help(finding: &Finding) -> impl Iterator<Item = String> {
+    finding.help.iter().map(Help::with_flags).filter(|help| finding.fixes.iter().all(|fix| fix.title != *help))
 }
 
 /// The variables that a finding is about, repeated blocks folded and long lists cut short.

@@ -39,6 +39,8 @@ pub struct Options {
     pub(crate) values: Vec<(String, String)>,
     /// The findings to silence, wherever they are.
     pub(crate) ignore: Vec<Code>,
+    /// Those of `ignore` that other checks share, and which may therefore go unused here without a word.
+    pub(crate) ignore_shared: Vec<Code>,
     /// Whether no finding is silenced, not even by a comment. The planner may not offer a plan whose faults are hidden.
     pub(crate) ignores_nothing: bool,
     /// The ids that a front end asked the Hub for in vain, each with the reason.

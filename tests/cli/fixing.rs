@@ -26,7 +26,7 @@ fn a_fix_that_makes_a_choice_needs_consent() {
     scratch.write("model.txt", "dense/kernel (3, 64)\ndense/bias (64,)\n");
     let run = check(&scratch, &["--fix"]);
     assert_eq!((run.status, scratch.read("plan.py")), (1, plan));
-    assert!(run.stdout.contains("`--fix --unsafe-fixes` mends 1 finding"), "{}", run.stdout);
+    assert!(run.stdout.contains("`--fix --unsafe-fixes` to correct 1 finding"), "{}", run.stdout);
     assert_eq!(check(&scratch, &["--fix", "--unsafe-fixes"]).status, 0);
     assert_eq!(check(&scratch, &[]).status, 0);
 }

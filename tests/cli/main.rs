@@ -9,6 +9,7 @@ mod hub;
 mod ignoring;
 mod inputs;
 mod playground;
+mod projects;
 mod saving;
 
 use std::io::Write;

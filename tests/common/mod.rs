@@ -22,7 +22,8 @@ pub fn json_lines(path: impl AsRef<Path>) -> Vec<Value> {
 
 pub fn binary() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_shardlens"));
-    command.env("NO_COLOR", "1").stdin(Stdio::null());
+    // A sentence that a test looks for stays on one line.
+    command.env("NO_COLOR", "1").env("COLUMNS", "2000").stdin(Stdio::null());
     // No test may see this machine's models or token, or reach the Hub.
     for (name, _) in std::env::vars_os() {
         if ["HF_", "HUGGING", "TRANSFORMERS_"].iter().any(|start| name.to_string_lossy().starts_with(start)) {

@@ -80,6 +80,6 @@ fn the_manual_names_every_field() {
     let reports = [check(PLAN), common::check(&[], &["--model=gemma_2b_en", "--devices=2", "--accelerator=t4"])];
     let mut found = Vec::new();
     reports.iter().for_each(|report| keys(&report.json, &mut found));
-    found.retain(|key| !include_str!("../../docs/command-line.md").contains(&format!("`{key}`")));
+    found.retain(|key| !include_str!("../../docs/json.md").contains(&format!("`{key}`")));
     assert_eq!(found, [""; 0]);
 }

@@ -11,6 +11,42 @@ fn text() {
 }
 
 #[test]
+fn text_with_tables() {
+    assert_snapshot!(render(PLAN, MODEL, &["--verbose"]));
+}
+
+#[test]
+fn a_clean_report_is_short_opens_with_the_verdict_and_ends_on_what_to_do() {
+    let text = Scratch::new(&[]).run(&["check", "--model=gemma_2b_en", "--lora-rank=4", "--accelerator=a100"]).stdout;
+    let lines: Vec<_> = text.lines().collect();
+    assert!(lines[0] == "No errors found." && lines[1].contains("It fits") && lines.len() < 12, "{text}");
+    assert!(text.rsplit("\n\n").next().unwrap().starts_with("Next\n"), "{text}");
+}
+
+#[test]
+fn sentences_are_wrapped_to_the_terminal_and_lose_no_word() {
+    let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/static/examples");
+    for name in ["gemma_lora.py", "gemma_kv_heads.py", "tensor_parallel.py", "half_lm_head.log", "jamba.py"] {
+        let at = |columns: Option<usize>| {
+            let mut command = crate::common::binary();
+            command.args(["check", name, "--accelerator=t4"]).current_dir(examples).env_remove("COLUMNS");
+            let output = command.envs(columns.map(|columns| ("COLUMNS", columns.to_string()))).output().unwrap();
+            String::from_utf8(output.stdout).unwrap()
+        };
+        // The lines of a quoted file are the user's own.
+        let quoted = regex::Regex::new(r"^ *(\d+ [-+~|]| \||\.\.\.)").unwrap();
+        let sentences = |text: &str| text.lines().filter(|line| !quoted.is_match(line)).collect::<Vec<_>>().join("\n");
+        let whole = sentences(&at(Some(2000)));
+        for (columns, most) in [(Some(80), 80), (Some(120), 120), (None, 100)] {
+            let text = sentences(&at(columns));
+            let is_too_long = |line: &&str| line.chars().count() > most && line.split(' ').all(|word| word.len() < 50);
+            assert_eq!(text.lines().find(is_too_long), None, "{name} at {most}");
+            assert!(text.split_whitespace().eq(whole.split_whitespace()), "{name} at {most}: {text}");
+        }
+    }
+}
+
+#[test]
 fn text_for_a_notebook() {
     assert_snapshot!(render(&notebook(), MODEL, &["--quiet"]));
 }
@@ -31,7 +67,8 @@ fn html() {
 
 #[test]
 fn estimates_look_different_from_exact_figures() {
-    let text = Scratch::new(&[]).run(&["check", "--model=gemma_2b_en", "--lora-rank=4", "--accelerator=t4"]).stdout;
+    let text =
+        Scratch::new(&[]).run(&["check", "--model=gemma_2b_en", "--lora-rank=4", "--accelerator=t4", "-v"]).stdout;
     let row = |kind: &str| text.lines().find(|line| line.trim_start().starts_with(kind)).unwrap();
     assert!(row("base ").ends_with("exact") && !row("base ").contains('≈'), "{text}");
     assert!(row("activations ").ends_with("estimated") && row("activations ").contains('≈'), "{text}");
@@ -63,7 +100,7 @@ fn one_long_line_is_quoted_in_part_with_its_true_column() {
 #[test]
 fn a_long_table_is_cut_short_but_keeps_its_faults() {
     let model: String = (0..1500).map(|index| format!("layer{index}x/gain ({},)\n", index + 1)).collect();
-    let text = render(PLAN, &(model + MODEL), &[]);
+    let text = render(PLAN, &(model + MODEL), &["--verbose"]);
     assert!(text.contains("Not shown: 503 more rows."), "{text}");
     assert!(text.lines().any(|line| line.starts_with("  embedding/embeddings") && line.contains("indivisible")));
 }

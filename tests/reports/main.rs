@@ -7,6 +7,7 @@ mod escaping;
 mod json;
 mod layout;
 mod privacy;
+mod tools;
 
 use common::Scratch;
 

@@ -124,7 +124,8 @@ pub(super) fn check(
             absorb(&mut whole, sieve.apply(crate::finish(analysis, &inputs, &options)), file, marker, &files);
         }
     }
-    let unused = options.ignore.iter().filter(|code| whole.ignored.iter().all(|found| found.code != **code));
+    let own = options.ignore.iter().filter(|code| !options.ignore_shared.contains(code));
+    let unused = own.filter(|code| whole.ignored.iter().all(|found| found.code != **code));
     whole.findings.extend(unused.filter(|_| !may_be_none).map(|code| unused_ignore::of_option(*code)));
     whole.findings.sort_by_key(|finding| finding.severity);
     whole.hidden.sort();

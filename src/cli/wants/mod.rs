@@ -21,10 +21,10 @@ use crate::{Input, Options, Report, hub, input, limits, pipeline};
 pub(super) struct Reach {
     /// Ask the Hugging Face Hub for the config of a model that is in no folder or cache here
     #[arg(long)]
-    fetch: bool,
+    pub fetch: bool,
     /// Where relative paths in the texts start. The Python package runs us in a folder of its own.
     #[arg(long, hide = true, value_name = "FOLDER")]
-    working_directory: Option<PathBuf>,
+    pub working_directory: Option<PathBuf>,
 }
 
 /// What is looked for of a model. The engine asks again when the config is not enough.

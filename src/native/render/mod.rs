@@ -189,6 +189,6 @@ pub(crate) fn to_json(validation: &Validation, report: &Report) -> String {
 }
 
 /// With colour codes.
-pub(crate) fn to_terminal(validation: &Validation, report: &Report) -> String {
-    text::write(&Summary::new(validation, report), report)
+pub(crate) fn to_terminal(validation: &Validation, report: &Report, width: usize) -> String {
+    text::write(&Summary::new(validation, report), report, width)
 }

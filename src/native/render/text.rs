@@ -3,13 +3,13 @@
 use super::entry::{Entry, Kind, Status};
 use super::{ALARM, Summary};
 use crate::report::escape;
-use crate::report::terminal::{BOLD, DIM, Detail, GREEN, RED, paint};
+use crate::report::terminal::{BOLD, DIM, GREEN, RED, Text, paint};
 use crate::{Report, words};
 
-pub(super) fn write(summary: &Summary, report: &Report) -> String {
+pub(super) fn write(summary: &Summary, report: &Report, width: usize) -> String {
     let mut blocks = Vec::new();
     if !report.findings.is_empty() || !report.unchecked.is_empty() {
-        blocks.push(report.to_terminal(Detail::Brief, &[]));
+        blocks.push(report.to_terminal(&Text::brief(width)));
     }
     if !summary.layers.is_empty() {
         blocks.push(format!("{}\n{}\n", paint(BOLD, &summary.heading()), summary.method.meaning()));

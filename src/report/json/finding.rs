@@ -63,7 +63,7 @@ impl<'a> Finding<'a> {
 
 impl<'a> Fix<'a> {
     fn new(fix: &'a finding::Fix, locator: &Locator<'a>) -> Self {
-        let withheld = fix.edits.iter().any(|edit| secrets::redact(&edit.text) != edit.text);
+        let withheld = secrets::moves_secret(fix);
         let edits = fix
             .edits
             .iter()

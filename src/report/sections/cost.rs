@@ -20,7 +20,9 @@ pub(super) fn memory(cost: &Cost) -> Section {
             (!cost.step.trains).then(|| "The script trains nothing, so this is the memory of generating.".to_owned()),
         )
         .remark(Some(verdict(cost)))
-        .remark(cost.range.high.map(|_| format!("Between the two lie {}.", cost.range.explain(usize::MAX))))
+        .remark(
+            cost.range.high.map(|_| format!("The upper figure also allows for {}.", cost.range.explain(usize::MAX))),
+        )
         .remark(fit.and_then(room))
         .remark(fit.and_then(|fit| Some(format!("To make it fit: {}.", fit.remedy.as_ref()?.trim_end_matches('.')))))
         .remark(cost.host.map(|host| format!("Loading takes about {} of host RAM.", words::bytes(host))))
@@ -48,7 +50,7 @@ fn room(fit: &Fit) -> Option<String> {
     let batch = fit.largest_batch.map(|batch| format!("a batch of {}", words::number(batch)));
     let sequence = fit.longest_sequence.map(|length| format!("a sequence of {}", words::count(length, "token")));
     let most = words::list(batch.into_iter().chain(sequence), "or");
-    (!most.is_empty()).then(|| format!("The most that fits, all else equal, is {most}."))
+    (!most.is_empty()).then(|| format!("With nothing else changed, the most that fits is {most}."))
 }
 
 pub(super) fn communication(traffic: &[Traffic]) -> Section {

@@ -7,6 +7,7 @@ mod placement;
 pub(super) use cost::verdict as fit;
 
 use super::{Locator, Report};
+use crate::basis::Gap;
 use crate::words;
 
 /// A table stops here. JSON is never cut short.
@@ -134,12 +135,28 @@ fn assumptions(report: &Report, locator: &Locator) -> Section {
 pub(super) fn unchecked(report: &Report, locator: &Locator) -> Section {
     let remarks = report.unchecked.iter().map(|gap| {
         let place = locator.place(gap.span).map(|place| format!(" ({place})")).unwrap_or_default();
-        let open = match words::list(report.left_open(gap).questions(), "and") {
-            questions if questions.is_empty() => return format!("{}{place}", gap.what),
-            questions => questions,
-        };
-        let help = words::join(gap.help.iter().map(|help| format!(" To settle it, {}.", help.with_flags())), "");
-        format!("{}{place}. This leaves open {open}.{help}", gap.what)
+        let item = format!("{}{place}", gap.what);
+        let more = consequences(report, gap);
+        if more.is_empty() { item } else { format!("{item}. {}", more.join(" ")) }
     });
     Section { topic: Topic::Unchecked, table: None, remarks: remarks.collect() }
+}
+
+/// Sentences on what a gap keeps from being known, and on what would help. None if the verdict does without it.
+pub(super) fn consequences(report: &Report, gap: &Gap) -> Vec<String> {
+    let questions = words::list(report.left_open(gap).questions(), "and");
+    if questions.is_empty() {
+        return Vec::new();
+    }
+    let help = gap.help.iter().map(|help| format!("To have it checked, {}.", help.with_flags()));
+    [format!("So shardlens cannot tell {questions}.")].into_iter().chain(help).collect()
+}
+
+/// What was checked, in the sentences that stand for the tables.
+#[cfg(command_line)]
+pub(super) fn overview(report: &Report) -> Vec<String> {
+    let guesses = report.assumptions.iter().filter(|assumed| assumed.origin == crate::basis::Origin::Assumed);
+    let guesses = words::list(guesses.map(|it| words::code(format_args!("{}={}", it.name, it.value))), "and");
+    let guesses = (!guesses.is_empty()).then(|| format!("Where the files do not say, shardlens assumed {guesses}."));
+    report.placement.iter().map(placement::overview).chain(guesses).collect()
 }

@@ -10,6 +10,22 @@ use crate::words;
 /// Past this many devices, an uneven split is summed up by its two ends.
 const MOST_DEVICES: u64 = 256;
 
+#[cfg(command_line)]
+pub(super) fn overview(placement: &Placement) -> String {
+    let (model, mesh) = (&placement.model, &placement.mesh);
+    let (total, trainable) =
+        (words::count(model.parameters(), "parameter"), words::number(model.trainable_parameters()));
+    let weights = words::bytes(placement.weights(0));
+    let plan = match mesh.devices() {
+        1 => format!("Its weights take {weights}, on one device."),
+        _ => {
+            let (dialect, mesh) = (placement.dialect.name(), words::code(mesh));
+            format!("The plan ({dialect}, mesh {mesh}) puts {weights} of weights on the fullest device.")
+        }
+    };
+    format!("{} has {total}, of which {trainable} are trainable. {plan}", words::code(&model.name))
+}
+
 pub(super) fn rules(placement: &Placement, locator: &Locator) -> Section {
     let rows = placement.rules.iter().enumerate().map(|(index, rule)| {
         let place = locator.place(rule.span).filter(|_| !rule.stock).map(|place| place.to_string());

@@ -3,30 +3,39 @@
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Patch, Renderer, Snippet};
 use anstream::adapter::strip_str;
 
+use super::wrap;
 use crate::Report;
 use crate::finding::{Finding, Fix, Severity};
 use crate::report::excerpt::{self, Excerpt, MOST_SPANS, WIDEST_GAP};
 use crate::report::{Locator, Place, escape, wording};
 use crate::source::Span;
 
-pub(super) fn render(report: &Report, finding: &Finding, locator: &Locator) -> String {
+/// A line number of four digits, and the ` = ` after it.
+const GUTTER: usize = 7;
+
+pub(super) fn render(report: &Report, finding: &Finding, locator: &Locator, width: usize) -> String {
     let level = match finding.severity {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,
         Severity::Note => Level::NOTE,
     };
-    let title = level.primary_title(escape::line(&finding.message)).id(finding.code.0);
-    let note = |name: &'static str, text: &str| Level::NOTE.with_name(name).message(escape::lines(text).into_owned());
+    // The renderer sets each further line under the start of the first, so `taken` columns are not for the text.
+    let wrapped = |text: &str, taken: usize| wrap::lines(text, width.saturating_sub(taken)).join("\n");
+    let label = format!("{}[{}]: ", finding.severity.name(), finding.code);
+    let title = level.primary_title(wrapped(&escape::line(&finding.message), label.len())).id(finding.code.0);
+    let note =
+        |name: &'static str, text: &str| Level::NOTE.with_name(name).message(wrapped(text, GUTTER + name.len() + 2));
     let main = Group::with_title(title)
         .elements(snippets(report, finding, locator))
         .elements(wording::affected(finding).map(|variables| note("affects", &variables)))
         .elements(finding.raises.iter().map(|error| note("raises", error)))
-        .elements(finding.help.iter().map(|help| note("help", &help.with_flags())));
+        .elements(wording::help(finding).map(|help| note("help", &help)));
     let fixes = finding.fixes.iter().map(|fix| {
-        let title = Level::HELP.secondary_title(escape::line(&report.describe_fix(fix)).into_owned());
+        let title = Level::HELP.secondary_title(wrapped(&escape::line(&report.describe_fix(fix)), "help: ".len()));
         Group::with_title(title).elements(patches(report, finding, fix, locator))
     });
-    let rendered = Renderer::styled().render(&[main].into_iter().chain(fixes).collect::<Vec<_>>()) + "\n";
+    let groups: Vec<_> = [main].into_iter().chain(fixes).collect();
+    let rendered = Renderer::styled().term_width(width).render(&groups) + "\n";
     // A snippet whose place is given above it gets a heading with nothing in it.
     let is_bare_heading = |line: &str| line.contains(":::") && strip_str(line).to_string().trim() == ":::";
     rendered.split_inclusive('\n').filter(|line| !is_bare_heading(line)).collect()

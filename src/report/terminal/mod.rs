@@ -2,10 +2,11 @@
 
 mod finding;
 mod table;
+mod wrap;
 
 use clap::builder::styling::{AnsiColor, Style};
 
-use super::sections::{self, Section};
+use super::sections::{self, Table};
 use super::{Locator, Report, escape};
 use crate::Status;
 
@@ -15,12 +16,34 @@ pub(crate) const RED: Style = AnsiColor::BrightRed.on_default().bold();
 pub(crate) const YELLOW: Style = AnsiColor::BrightYellow.on_default().bold();
 pub(crate) const GREEN: Style = AnsiColor::BrightGreen.on_default().bold();
 
-/// How much follows the findings and the verdict.
+/// How much is said beside the verdict, the fit, the findings and what was not checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Detail {
-    Everything,
-    /// Only the fit, and what was not checked.
     Brief,
+    /// What was checked, in a few sentences.
+    Usual,
+    /// The tables.
+    Everything,
+}
+
+/// How to write a report.
+#[derive(Clone, Copy)]
+pub(crate) struct Text<'a> {
+    pub detail: Detail,
+    /// The columns that sentences are wrapped to. Tables keep their own width.
+    pub width: usize,
+    /// A sentence to stand under the verdict.
+    pub remark: Option<&'a str>,
+    /// What to do next.
+    pub steps: &'a [String],
+}
+
+impl Text<'_> {
+    /// For a command that goes on to say more.
+    #[cfg(feature = "native")]
+    pub fn brief(width: usize) -> Self {
+        Self { detail: Detail::Brief, width, remark: None, steps: &[] }
+    }
 }
 
 /// `text` on one line, in a style.
@@ -28,35 +51,49 @@ pub(crate) fn paint(style: Style, text: &str) -> String {
     format!("{style}{}{style:#}", escape::line(text))
 }
 
+/// `text` in a style, on as many lines as it needs.
+pub(crate) fn paragraph(style: Style, text: &str, width: usize) -> String {
+    wrap::lines(&escape::line(text), width).iter().map(|line| paint(style, line) + "\n").collect()
+}
+
 impl Report {
-    /// `hints` stand under the verdict.
-    pub(crate) fn to_terminal(&self, detail: Detail, hints: &[String]) -> String {
-        let locator = Locator::new(&self.sources);
-        let mut blocks: Vec<_> = self.findings.iter().map(|found| finding::render(self, found, &locator)).collect();
+    pub(crate) fn to_terminal(&self, text: &Text) -> String {
+        let (Text { detail, width, remark, steps }, locator) = (*text, Locator::new(&self.sources));
         let style = match self.status() {
             Status::Passed => GREEN,
             Status::Failed => RED,
             Status::Incomplete => YELLOW,
         };
-        let verdict = paint(style, &self.verdict()) + "\n";
-        let fit = self.cost.as_ref().filter(|_| detail == Detail::Brief).map(sections::fit);
-        blocks.push(fit.iter().chain(hints).fold(verdict.clone(), |text, hint| text + &escape::line(hint) + "\n"));
-        match detail {
-            Detail::Everything => blocks.extend(sections::all(self, &locator).iter().map(section)),
-            Detail::Brief if self.unchecked.is_empty() => {}
-            Detail::Brief => blocks.push(section(&sections::unchecked(self, &locator))),
+        let plain = |sentence: String| paragraph(Style::new(), &sentence, width);
+        let opening = remark.map(str::to_owned).into_iter().chain(self.cost.as_ref().map(sections::fit)).map(plain);
+        let mut blocks = vec![paragraph(style, &self.verdict(), width) + &opening.collect::<String>()];
+        if detail == Detail::Usual {
+            blocks.push(sections::overview(self).into_iter().map(plain).collect());
         }
+        blocks.extend(self.findings.iter().map(|found| finding::render(self, found, &locator, width)));
+        let sections = match detail {
+            Detail::Everything => sections::all(self, &locator),
+            Detail::Brief | Detail::Usual => vec![sections::unchecked(self, &locator)],
+        };
+        blocks.extend(sections.iter().map(|it| section(it.topic.title(), it.table.as_ref(), &it.remarks, width)));
         // The tables have pushed the verdict off the screen.
         if detail == Detail::Everything && self.placement.is_some() {
-            blocks.push(verdict);
+            blocks.push(paragraph(style, &self.verdict(), width));
         }
+        blocks.push(section("Next", None, steps, width));
+        blocks.retain(|block| !block.is_empty());
         blocks.join("\n")
     }
 }
 
-fn section(section: &Section) -> String {
-    let bullet = if section.table.is_some() { "" } else { "- " };
-    let rows = section.table.iter().flat_map(table::lines);
-    let remarks = section.remarks.iter().map(|remark| format!("{bullet}{}", escape::line(remark)));
-    rows.chain(remarks).fold(paint(BOLD, section.topic.title()) + "\n", |text, line| text + "  " + &line + "\n")
+/// Empty if it has nothing to say.
+fn section(title: &str, table: Option<&Table>, remarks: &[String], width: usize) -> String {
+    let (bullet, indent) = if table.is_some() { ("", "") } else { ("- ", "  ") };
+    let remarks = remarks.iter().flat_map(|remark| {
+        let lines = wrap::lines(&escape::line(remark), width.saturating_sub(2 + indent.len()));
+        lines.into_iter().enumerate().map(|(index, line)| format!("{}{line}", if index == 0 { bullet } else { indent }))
+    });
+    let body: String =
+        table.into_iter().flat_map(table::lines).chain(remarks).map(|line| format!("  {line}\n")).collect();
+    if body.is_empty() { body } else { paint(BOLD, title) + "\n" + &body }
 }
