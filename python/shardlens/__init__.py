@@ -7,6 +7,7 @@ from ._check import check
 from ._explore import Cell, Exploration, Row, explore
 from ._inputs import Options
 from ._magic import load_ipython_extension, register_if_in_ipython
+from ._playground import Playground
 from ._program import InputError
 from ._records import Edit, Finding, Fit, Fix, Location, Memory, Variable
 from ._report import PlanError, Report
@@ -24,6 +25,7 @@ __all__ = [
     "Memory",
     "Options",
     "PlanError",
+    "Playground",
     "Report",
     "Row",
     "Suggestion",

@@ -40,8 +40,12 @@ class Options(TypedDict, total=False):
     """Library versions, as in `{"keras": "3.13.2"}`."""
     values: Mapping[str, str]
     """Environment variables and arguments that the plan's text reads."""
+    ignore: str | Sequence[str]
+    """The codes of findings to silence. They move from a report's `findings` to its `ignored`."""
     fetch: bool
     """Whether the Hugging Face Hub may be asked for the config of a model that is in no folder or cache here."""
+    isolated: bool
+    """Whether to leave out the defaults of the nearest `shardlens.toml` or `pyproject.toml`."""
 
 
 def job_of(function: str, layout_map: object, model: object, more: Sequence[object], options: Options) -> Job:
@@ -71,13 +75,16 @@ def imported_versions() -> dict[str, str]:
 
 
 def _overrides(options: Options) -> Job:
-    apart = ("pins", "values", "fetch")
+    apart = ("pins", "values", "fetch", "isolated")
     given = {name: value for name, value in options.items() if value is not None and name not in apart}
+    if not given.get("ignore"):
+        given.pop("ignore", None)
     if _is_live_mesh(given.get("mesh")):
         given |= _mesh_options(given.pop("mesh"))
     pins = {library.replace("_", "-"): version for library, version in options.get("pins", {}).items()}
     spelt = {name: _spell(value) for name, value in given.items()}
-    return Job(options=spelt, pins=pins, values=options.get("values", {}), fetch=bool(options.get("fetch")))
+    fetch, isolated = bool(options.get("fetch")), bool(options.get("isolated"))
+    return Job(options=spelt, pins=pins, values=options.get("values", {}), fetch=fetch, isolated=isolated)
 
 
 def _is_live_mesh(mesh: object) -> bool:

@@ -26,7 +26,7 @@ def program() -> str:
     """The one that $SHARDLENS names, else the one installed with this package, else the one on PATH."""
     found = os.environ.get("SHARDLENS") or _installed() or shutil.which("shardlens")
     if not found:
-        raise FileNotFoundError("the shardlens program is missing: install this package again, or set $SHARDLENS")
+        raise FileNotFoundError("cannot find the shardlens program: reinstall this package, or set $SHARDLENS to it")
     return os.path.abspath(shutil.which(found) or found)
 
 
@@ -66,6 +66,7 @@ class Job:
     pins: Mapping[str, str] = field(default_factory=dict)
     values: Mapping[str, str] = field(default_factory=dict)
     fetch: bool = False
+    isolated: bool = False
     folder: str = field(default_factory=os.getcwd)
     """Where relative paths in the texts start."""
 
@@ -78,6 +79,7 @@ class Job:
             {**self.pins, **other.pins},
             {**self.values, **other.values},
             self.fetch or other.fetch,
+            self.isolated or other.isolated,
             self.folder,
         )
 
@@ -93,6 +95,8 @@ class Job:
             *(f"--pin={library}=={version}" for library, version in self.pins.items()),
             *(f"--value={name}={text}" for name, text in self.values.items()),
             *(["--fetch"] if self.fetch else []),
+            # Given nothing to read, the program would turn to the runs of the project.
+            *(["--isolated"] if self.isolated or not (files or "model" in self.options) else []),
             f"--working-directory={self.folder}",
         ]
         with tempfile.TemporaryDirectory(prefix="shardlens-") as folder:
@@ -112,4 +116,4 @@ class Job:
             before, data = data, self.run(command, "--format=json")
             if data == before:
                 return [data, *views]
-        raise InputError("the files keep changing while they are read: try again when they are saved")
+        raise InputError("the files kept changing while they were being read: save them, and try again")

@@ -69,7 +69,7 @@ class Suggestion:
                 f"ask for one with devices={len(devices)}"
             )
         texts = {self.file: self.source, "model.txt": ANY_MODEL}
-        job = Job(texts, options={"model": "model.txt", "devices": str(self.devices)})
+        job = Job(texts, options={"model": "model.txt", "devices": str(self.devices)}, isolated=True)
         return _distribution(distribution, json.loads(job.run("check", "--format=json")), devices)
 
     def __bool__(self) -> bool:
@@ -131,7 +131,7 @@ def suggest(
 def _obstacle(data: Mapping[str, Any]) -> str | None:
     """Why the plan cannot go into files of the user's, as a clause. Texts have a file only while the program runs."""
     if any(not Path(name).is_absolute() for name in data["changes"]):
-        return "it belongs in an input that is no file; give your script, notebook or recipe as a Path"
+        return "there is no file to write it into; pass your script, notebook or recipe as a Path"
     reason: str | None = data["unwritable"]
     return reason
 

@@ -11,7 +11,7 @@ from threading import Thread
 
 import pytest
 import shardlens
-from shardlens import _display, _program
+from shardlens import _playground, _program
 
 RULES = {".*/key/kernel": ("model", None, None)}
 MESH = {"batch": 1, "model": 8}
@@ -25,6 +25,13 @@ def test_one_kv_head_does_not_split_eight_ways():
     with pytest.raises(shardlens.PlanError, match=r"error\[indivisible\]") as raised:
         report.raise_for_errors()
     assert pickle.loads(pickle.dumps(raised.value)).report.data == report.data
+
+
+@pytest.mark.parametrize("codes", ["indivisible", ["indivisible"]])
+def test_an_ignored_finding_is_kept_apart(codes):
+    report = shardlens.check(RULES, "gemma_2b_en", mesh=MESH, ignore=codes)
+    assert report.ok and [finding.code for finding in report.ignored] == ["indivisible"]
+    assert "ignored" in report._repr_html_()
 
 
 def test_sixteen_heads_do():
@@ -102,6 +109,12 @@ def test_a_folder_is_found_from_the_kernels_working_directory(tmp_path, monkeypa
         assert len(report.variables) == 21
 
 
+def test_a_project_in_the_temporary_folder_is_not_the_users(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    (tmp_path / "shardlens.toml").write_text('ignore = ["indivisible"]')
+    assert not shardlens.check(RULES, "gemma_2b_en", mesh=MESH).ok
+
+
 def test_the_hub_is_asked_only_with_fetch(tmp_path, monkeypatch):
     (tmp_path / "acme/small/resolve/main").mkdir(parents=True)
     (tmp_path / "acme/small/resolve/main/config.json").write_text(json.dumps(SMALL))
@@ -150,17 +163,18 @@ def test_a_string_that_names_a_file_gets_a_hint(tmp_path, monkeypatch, name):
 
 
 def test_a_report_outlives_its_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(_display, "_standalone", lambda: _display.MARKER)
+    monkeypatch.setattr(_playground, "_standalone", lambda: _playground.MARKER)
     plan = tmp_path / "plan.json"
     plan.write_text(json.dumps(RULES))
     report = shardlens.check(plan, "gemma_2b_en", mesh=MESH)
-    assert report._repr_html_().startswith("<iframe")
+    assert report.playground()._repr_html_().startswith("<iframe")
     unread = shardlens.check(plan, "gemma_2b_en", mesh=MESH)
     for change in partial(plan.write_text, json.dumps({".*/query/kernel": RULES[".*/key/kernel"]})), plan.unlink:
         change()
         for text in unread.summary, unread.text, unread.markdown, unread.html, unread._repr_html_():
             assert report.verdict in text and "1 KV head" in text
-        assert unread._repr_html_().startswith("<pre")
+        shown = unread.playground()._repr_html_()
+        assert "the files have changed" in shown and "1 KV head" in shown and "<iframe" not in shown
 
 
 def test_a_report_outlives_the_files_that_its_inputs_name(tmp_path, monkeypatch):

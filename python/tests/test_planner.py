@@ -64,6 +64,16 @@ def test_a_new_file_is_made_beside_the_recipe(tmp_path, monkeypatch):
     assert "ZeRO" in shardlens.check(Path("sft.yaml"), devices=4).data["plan"]["dialect"]
 
 
+def test_a_recipe_names_a_new_file_from_the_notebooks_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recipe = Path("configs/sft.yaml")
+    recipe.parent.mkdir()
+    recipe.write_text(RECIPE)
+    shardlens.suggest(recipe, devices=4, plan="zero3", write=True)
+    assert "deepspeed: configs/ds_zero3.json\n" in recipe.read_text()
+    assert "ZeRO" in shardlens.check(recipe, devices=4).data["plan"]["dialect"]
+
+
 def test_what_cannot_be_written_raises(script):
     assert not shardlens.suggest(script, accelerator="2GiB", devices=1)
     with pytest.raises(shardlens.InputError, match="does not fit"):

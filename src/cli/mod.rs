@@ -3,6 +3,7 @@
 mod blocks;
 mod check;
 mod conceal;
+mod defaults;
 mod embed;
 mod explain;
 mod explore;
@@ -73,6 +74,9 @@ enum Command {
     /// Cut a playground's state, on standard input, down to what its verdict rests on
     #[command(hide = true)]
     Conceal,
+    /// Print the options that the project gives to these files
+    #[command(hide = true)]
+    Defaults(InProject<Shared>),
     /// Write the manual's reference pages
     #[command(hide = true)]
     Reference(reference::Arguments),
@@ -123,6 +127,7 @@ impl Command {
             Self::Serve(arguments) => serve::run(&arguments),
             Self::Embed(arguments) => embed::run(&arguments),
             Self::Conceal => conceal::run(),
+            Self::Defaults(command) => defaults::run(&command.settled(|shared| shared)?),
             Self::Reference(arguments) => reference::run(&arguments),
         }
     }

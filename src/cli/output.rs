@@ -19,6 +19,9 @@ pub(crate) enum Format {
     Github,
     /// SARIF 2.1.0, for code scanning (check only)
     Sarif,
+    /// What the Python package shows in a notebook's output
+    #[value(hide = true)]
+    Notebook,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

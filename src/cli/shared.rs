@@ -100,6 +100,10 @@ impl Shared {
         Ok(Self { files: run.paths()?, ..self }.under(run))
     }
 
+    pub(super) fn inherited(&self) -> &Settings {
+        &self.inherited
+    }
+
     pub(super) fn is_strict(&self) -> bool {
         self.inherited.strict
     }

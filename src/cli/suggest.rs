@@ -78,7 +78,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
         Target::Deepspeed => planner::Target::DeepSpeed,
         Target::Fsdp => planner::Target::Fsdp,
     });
-    let suggestion = planner::suggest(&inputs, &options, &Wish { target, plan: arguments.plan.clone() })?;
+    let folder = arguments.shared.working_directory().filter(|folder| *folder != Path::new(""));
+    let folder = folder.map(Path::to_owned).or_else(|| std::env::current_dir().ok());
+    let folder = folder.map(|folder| folder.to_string_lossy().into_owned());
+    let suggestion = planner::suggest(&inputs, &options, &Wish { target, plan: arguments.plan.clone(), folder })?;
     let Suggestion { plan, devices, source, file, reasons, fits, fit, rewrite } = &suggestion;
     let is_changed =
         |(index, new): &(usize, &Input)| inputs.get(*index).is_none_or(|old| old.content() != new.content());

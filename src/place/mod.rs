@@ -7,7 +7,7 @@ pub(crate) mod torch;
 pub(crate) use layouts::flax::fault_of;
 pub(crate) use layouts::{Lookups, Matches, OtherKind, OtherTensor};
 pub(crate) use reasons::nearest_path;
-#[cfg(feature = "web")]
+#[cfg(any(command_line, feature = "web"))]
 pub(crate) use reasons::{covers, nearest_rule, reason};
 
 use crate::error::Result;

@@ -59,7 +59,7 @@ pub(crate) fn nearest_path<'a>(placement: &'a Placement, rule: &Rule) -> Option<
 }
 
 /// For a variable that no rule reaches: the rule that would have, had it been in force, or else the nearest.
-#[cfg_attr(not(feature = "web"), expect(dead_code))]
+#[cfg_attr(not(any(command_line, feature = "web")), expect(dead_code))]
 pub(crate) fn nearest_rule(placement: &Placement, variable: usize) -> Option<usize> {
     let (path, rules) = (&placement.model.variables.get(variable)?.path, placement.rules.iter().take(500));
     let missed = rules.clone().position(|rule| placement.dialect == Dialect::LayoutMap && covers(rule)(path));
@@ -68,7 +68,7 @@ pub(crate) fn nearest_rule(placement: &Placement, variable: usize) -> Option<usi
 }
 
 /// Why a rule does or does not reach a variable, in a sentence or two.
-#[cfg_attr(not(feature = "web"), expect(dead_code))]
+#[cfg_attr(not(any(command_line, feature = "web")), expect(dead_code))]
 pub(crate) fn reason(placement: &Placement, variable: usize, rule: usize) -> String {
     let (Some((variable, placed)), Some(asked)) = (placement.iter().nth(variable), placement.rules.get(rule)) else {
         return String::new();

@@ -13,20 +13,21 @@ use crate::words;
 const STYLES: &str = include_str!("html.css");
 
 pub(super) fn render(report: &Report) -> String {
-    page(
-        &report.verdict(),
-        match report.status() {
-            Status::Passed => "clean",
-            Status::Failed => "error",
-            Status::Incomplete => "warning",
-        },
-        &body(report),
-    )
+    page(&report.verdict(), tone(report), &body(report))
+}
+
+/// The class that colours the verdict.
+pub(super) fn tone(report: &Report) -> &'static str {
+    match report.status() {
+        Status::Passed => "clean",
+        Status::Failed => "error",
+        Status::Incomplete => "warning",
+    }
 }
 
 pub(crate) fn body(report: &Report) -> String {
     let locator = Locator::new(&report.sources);
-    let findings: String = report.findings.iter().map(|found| finding(report, found, &locator)).collect();
+    let findings: String = report.findings.iter().map(|found| finding(report, found, &locator, "h2")).collect();
     let sections: String = sections::all(report, &locator).iter().map(section).collect();
     findings + &figures(report) + &sections
 }
@@ -62,10 +63,11 @@ pub(crate) fn page(title: &str, class: &str, body: &str) -> String {
     )
 }
 
-fn finding(report: &Report, finding: &Finding, locator: &Locator) -> String {
+/// `heading` is the element that holds its severity and code.
+pub(super) fn finding(report: &Report, finding: &Finding, locator: &Locator, heading: &str) -> String {
     let severity = finding.severity.name();
     let mut parts = vec![
-        format!("<h2>{severity} <code>{}</code></h2>", finding.code),
+        format!("<{heading}>{severity} <code>{}</code></{heading}>", finding.code),
         format!("<p>{}</p>", prose(&finding.message)),
     ];
     parts.extend(
@@ -121,11 +123,15 @@ fn figures(report: &Report) -> String {
 
 fn section(section: &Section) -> String {
     let title = section.topic.title();
-    let body = match &section.table {
-        Some(rows) => table(rows, title) + &each("p", &section.remarks),
+    format!("<section>\n<h2>{title}</h2>\n{}</section>\n", content(section))
+}
+
+/// A section without its title.
+pub(super) fn content(section: &Section) -> String {
+    match &section.table {
+        Some(rows) => table(rows, section.topic.title()) + &each("p", &section.remarks),
         None => list(&section.remarks),
-    };
-    format!("<section>\n<h2>{title}</h2>\n{body}</section>\n")
+    }
 }
 
 fn table(table: &Table, title: &str) -> String {

@@ -17,6 +17,10 @@ pub(crate) mod html;
 pub(crate) mod json;
 mod locator;
 pub(crate) mod markdown;
+#[cfg(command_line)]
+pub(crate) mod notebook;
+#[cfg(any(command_line, feature = "web"))]
+pub(crate) mod picture;
 pub(crate) mod privacy;
 pub(crate) mod secrets;
 mod sections;

@@ -1,4 +1,4 @@
-//! `embed` and `serve`. The Python package's tests run them with the playground built.
+//! `embed`, `serve` and the report for a notebook. The Python package's tests run them with the playground built.
 
 use std::path::Path;
 
@@ -25,4 +25,16 @@ fn the_binary_carries_the_built_playground_or_says_how_to_get_it() {
             assert!(!scratch.path("site").exists());
         }
     }
+}
+
+#[test]
+fn the_report_for_a_notebook_stays_small_however_much_there_is_to_say() {
+    let name = |index: usize| format!("{}x{index}x/kernel", "<&>".repeat(12));
+    let model: String = (0..200).map(|index| format!("{} (4096, 4096)\n", name(index))).collect();
+    let rules = (0..30).map(|index| format!(r#""{}": ["absent{index}", null]"#, name(index)));
+    let plan = format!("{{{}}}", rules.collect::<Vec<_>>().join(",\n"));
+    let scratch = Scratch::new(&[("model.txt", &model), ("plan.json", &plan)]);
+    let run = scratch.run(&["check", "plan.json", "--model=model.txt", "--mesh=batch=8,model=8", "--format=notebook"]);
+    assert!(run.stdout.contains(" more findings.") && !run.stdout.contains("<&>"), "{}{}", run.stdout, run.stderr);
+    assert!(run.stdout.len() < 40_000, "{}", run.stdout.len());
 }

@@ -96,7 +96,7 @@ impl Row {
 
 /// An accelerator among the options is the only column, and a number of devices is the most that are tried.
 pub(crate) fn explore(inputs: &[Input], options: &Options) -> Result<Table> {
-    let subject = Subject::read(inputs, options, None)?;
+    let subject = Subject::read(inputs, options, &super::Wish::default())?;
     let tpus = if subject.model.framework == Framework::Torch { &[][..] } else { &TPUS };
     let names = options.accelerator.as_deref().map_or_else(|| [&GPUS, tpus].concat(), |name| vec![name]);
     let accelerators = names.iter().map(|name| Accelerator::parse(name)).collect::<Result<Vec<_>>>()?;

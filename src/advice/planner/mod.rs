@@ -64,6 +64,8 @@ pub(crate) struct Wish {
     pub target: Option<Target>,
     /// The name of one kind of plan, as `explore` shows it.
     pub plan: Option<String>,
+    /// The folder that training is started from, so that a new file below it can be named by a relative path.
+    pub folder: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -96,7 +98,7 @@ pub(crate) struct Rewrite {
 
 /// A plan for the run that the inputs describe.
 pub(crate) fn suggest(inputs: &[Input], options: &Options, wish: &Wish) -> Result<Suggestion> {
-    let mut subject = Subject::read(inputs, options, wish.target)?;
+    let mut subject = Subject::read(inputs, options, wish)?;
     subject.may_copy |= wish.plan.is_some();
     let (mut remarks, name) = (Vec::new(), wish.plan.as_deref());
     let mut obstacle = Error::new("no file that was given loads the model, or holds a plan of this framework");

@@ -50,8 +50,8 @@ pub(super) struct Subject {
 }
 
 impl Subject {
-    pub fn read(inputs: &[Input], options: &Options, target: Option<Target>) -> Result<Self> {
-        let options = &Options { ignores_nothing: true, ..options.clone() };
+    pub fn read(inputs: &[Input], options: &Options, wish: &super::Wish) -> Result<Self> {
+        let (options, target) = (&Options { ignores_nothing: true, ..options.clone() }, wish.target);
         let accelerator = Accelerator::named(options)?;
         let theirs = pipeline::analyse(inputs, options).map(Arc::new);
         let own = theirs.as_deref().ok().and_then(|report| counterpart::suitable_model(report, target));
@@ -62,7 +62,7 @@ impl Subject {
         };
         let theirs = theirs.ok();
         let host = pipeline::main_run(inputs, &Options { inquiry: Inquiry::Sites, ..options.clone() }).ok();
-        let host = host.filter(|_| is_own).and_then(|(run, sources)| Host::new(run, sources));
+        let host = host.filter(|_| is_own).and_then(|(run, sources)| Host::new(run, sources, wish.folder.clone()));
         // A Keras script does not take JAX's rules, nor the reverse.
         let is_jax = |host: &Host| !matches!(host.run.parallelism, Parallelism::Keras(_) | Parallelism::Torch(_));
         let host = host.filter(|host| target.is_none_or(|target| (target == Target::Jax) == is_jax(host)));

@@ -44,6 +44,7 @@ pub(super) fn one(checked: &Checked, format: Format, detail: Detail) -> Result<(
         Format::Json => report.to_json(),
         Format::Html => report.to_html(),
         Format::Markdown => report.to_markdown(),
+        Format::Notebook => crate::report::notebook::render(report),
         Format::Concise | Format::Github | Format::Sarif => listed(&ci::items(report, None), &[], &summary(), format),
     };
     output::write(*stream, text)
@@ -65,7 +66,7 @@ pub(super) fn refusal(name: &str, error: &Error) -> String {
 /// Asked before any file is fixed.
 pub(super) fn allow_all(format: Format) -> Result<()> {
     let refusal = || Error::new("`--format html` shows one run: choose it with `--run`");
-    if format == Format::Html { Err(refusal()) } else { Ok(()) }
+    if matches!(format, Format::Html | Format::Notebook) { Err(refusal()) } else { Ok(()) }
 }
 
 pub(super) fn all(runs: &[Run], format: Format, detail: Detail) -> Result<()> {
@@ -81,7 +82,7 @@ pub(super) fn all(runs: &[Run], format: Format, detail: Detail) -> Result<()> {
             return output::write_styled(Stream::Output, &each.chain([end]).collect::<String>());
         }
         Format::Json => json::write(&Document::new(runs)),
-        Format::Markdown | Format::Html => {
+        Format::Markdown | Format::Html | Format::Notebook => {
             let each = checked().map(|(name, checked)| markdown::of_run(name, &checked.report));
             words::join(each, "\n")
         }

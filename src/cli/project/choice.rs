@@ -72,7 +72,9 @@ impl Choice {
             let lacking = || Error::new(format!("{} has no `[tool.shardlens]`", path.display()));
             return Project::read(path)?.ok_or_else(lacking).map(Some);
         }
-        let first = given.files.first().filter(|path| !files::is_stdin(path));
+        // The Python package keeps texts in a temporary folder, and whatever lies above that is not the user's.
+        let is_temporary = |path: &Path| given.working_directory().is_some() && path.is_relative();
+        let first = given.files.iter().find(|path| !is_temporary(path)).filter(|path| !files::is_stdin(path));
         let beside = first.and_then(|path| if path.is_dir() { Some(path.as_path()) } else { path.parent() });
         let folders = beside.into_iter().chain([given.working_directory().unwrap_or(Path::new(""))]);
         folders.filter(|_| !self.isolated).find_map(|folder| Project::find(folder).transpose()).transpose()

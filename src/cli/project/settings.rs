@@ -19,6 +19,8 @@ pub(in crate::cli) struct Settings {
     files: Vec<String>,
     pub model: Option<PathBuf>,
     pub options: Options,
+    /// The name and the text of each of those options.
+    pub spelt: Vec<(String, String)>,
     pub strict: bool,
     pub fetch: bool,
 }
@@ -51,6 +53,11 @@ impl Settings {
         Self { fetch: false, ..self }
     }
 
+    fn set_option(&mut self, name: &str, value: &str) -> Result<()> {
+        self.spelt.push((name.replace('-', "_"), value.to_owned()));
+        self.options.set(name, value)
+    }
+
     fn set(&mut self, key: &str, value: &Value) -> Result<()> {
         let refuse = |wanted: &str| Error::new(format!("{} must be {wanted}", words::code(key)));
         let text = |value: &Value| match value {
@@ -75,11 +82,11 @@ impl Settings {
             "strict" => self.strict = truth()?,
             "fetch" => self.fetch = truth()?,
             "model" => self.model = Some(shared::model_in(&self.folder, text(value)?.into())),
-            "pin" => items("==")?.iter().try_for_each(|pin| self.options.set(key, pin))?,
-            "value" => items("=")?.iter().try_for_each(|pair| self.options.set(key, pair))?,
-            "mesh" => self.options.set(key, &items("=")?.join(","))?,
-            "ignore" | "lora-targets" => self.options.set(key, &items("")?.join(","))?,
-            name if shared::is_override(name) => self.options.set(key, &text(value)?)?,
+            "pin" => items("==")?.iter().try_for_each(|pin| self.set_option(key, pin))?,
+            "value" => items("=")?.iter().try_for_each(|pair| self.set_option(key, pair))?,
+            "mesh" => self.set_option(key, &items("=")?.join(","))?,
+            "ignore" | "lora-targets" => self.set_option(key, &items("")?.join(","))?,
+            name if shared::is_override(name) => self.set_option(key, &text(value)?)?,
             name => {
                 let overrides = shared::override_names();
                 let known = overrides.iter().map(String::as_str).chain(OWN_KEYS).filter(|known| *known != name);

@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::fate::{Fate, Fates};
 use crate::finding::Code;
 use crate::maps::IndexSet;
-use crate::placement::{Dialect, fold};
+use crate::placement::fold;
+use crate::report::picture::fate::{Fate, Fates};
+pub(in crate::web) use crate::report::picture::link::Link;
+use crate::report::picture::link::variable;
 use crate::{Report, place, words};
 
 /// How many kinds of variable are named for a rule.
@@ -21,44 +23,12 @@ pub(in crate::web) enum Subject {
     Variable(usize),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(in crate::web) struct Link {
-    /// The rule that reaches the variable, or nearly does.
-    pub rule: Option<usize>,
-    pub reason: String,
-}
-
 pub(super) fn explain(report: &Report, subject: &Subject) -> Link {
     let fates = (*subject != Subject::Nothing).then(|| Fates::new(report)).flatten();
     match (&fates, subject) {
         (Some(fates), Subject::Variable(index)) if *index < fates.placement.placed.len() => variable(fates, *index),
         (Some(fates), Subject::Rules(rules)) => Link { rule: None, reason: reach(fates, rules) },
         _ => Link::default(),
-    }
-}
-
-pub(super) fn variable(fates: &Fates, index: usize) -> Link {
-    let (placement, fate) = (fates.placement, fates.of(index));
-    let (variable, own) = (&placement.model.variables[index], placement.placed[index].rule);
-    let alone = |reason: &str| Link { rule: None, reason: reason.to_owned() };
-    if placement.dialect == Dialect::JaxRules && variable.elements() <= 1 {
-        return alone("A scalar is never split, whatever the rules say.");
-    }
-    match (fate, own.or_else(|| place::nearest_rule(placement, index))) {
-        (Fate::Unknown, _) => alone("shardlens cannot tell where it is placed until the missing value is given."),
-        (Fate::Stray, Some(rule)) if place::covers(&placement.rules[rule])(&variable.path) => {
-            let key = words::code(&placement.rules[rule].key);
-            Link {
-                rule: Some(rule),
-                reason: format!(
-                    "It is created while no distribution is set, so {key} is never applied to it, although it matches."
-                ),
-            }
-        }
-        (Fate::Stray, _) => alone("It is created while no distribution is set, so no rule is applied to it."),
-        (_, Some(rule)) => Link { rule: Some(rule), reason: place::reason(placement, index, rule) },
-        (_, None) if placement.rules.is_empty() => Link::default(),
-        (_, None) => alone(&format!("No rule matches {}.", words::code(&variable.path))),
     }
 }
 

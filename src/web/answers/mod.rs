@@ -1,12 +1,9 @@
 //! The workers' side: runs the engine, and turns its report into just what a component shows.
 
 pub(super) mod compare;
-pub(super) mod fate;
 pub(super) mod fixes;
 pub(super) mod links;
 pub(super) mod names;
-pub(super) mod picture;
-pub(super) mod pieces;
 pub(super) mod plans;
 pub(super) mod proof;
 pub(super) mod refusals;

@@ -5,15 +5,17 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Session;
-use super::fate::{Fate, Fates};
-use super::picture::{self, Picture};
-use super::pieces::Cutting;
 use crate::maps::HashSet;
-use crate::model::Part;
 use crate::pattern::{self, Pattern};
 use crate::placement::fold::Fold;
 use crate::placement::{Layout, Placement};
+use crate::report::picture::fate::{Fate, Fates};
+use crate::report::picture::pieces::Cutting;
+use crate::report::picture::{self, Picture};
 use crate::words;
+
+/// Bands of pieces drawn along one side of a tensor.
+const MOST_BANDS: u64 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::web) enum Column {
@@ -91,7 +93,7 @@ pub(super) fn page(session: &mut Session, query: Query, rows: Range<usize>, curs
         first,
         rows: order.folds.iter().skip(first).take(rows.len()).map(|fold| row(fates, fold)).collect(),
         cursor,
-        picture: order.folds.get(cursor).map(|fold| picture::picture(fates, fold.variables[0])),
+        picture: order.folds.get(cursor).map(|fold| picture::picture(fates, fold.variables[0], MOST_BANDS)),
     }
 }
 
@@ -122,7 +124,7 @@ fn order(fates: &Fates, query: Query) -> Order {
             folds.reverse();
         }
     }
-    Order { telling: most_telling(fates, &folds), query, folds }
+    Order { telling: picture::most_telling(fates, &folds), query, folds }
 }
 
 /// A path passes if it holds the text, or if the text is a regex that is found in it. Case is ignored.
@@ -144,22 +146,6 @@ fn sort_key(placement: &Placement, fold: &Fold, column: Column) -> (u64, String)
         }
         Column::Bytes => (placed.bytes(variable, 0).saturating_mul(fold.variables.len() as u64), String::new()),
     }
-}
-
-/// The first row that goes wrong; else the first that is split, one with adapters if there is one.
-fn most_telling(fates: &Fates, folds: &[Fold]) -> usize {
-    let placement = fates.placement;
-    let variables = &placement.model.variables;
-    let adapted: HashSet<usize> = variables.iter().filter(|v| v.part == Part::LoraA).map(|v| v.layer).collect();
-    let dullness = |fold: &Fold| {
-        let (variable, placed) = (&variables[fold.variables[0]], &placement.placed[fold.variables[0]]);
-        (
-            matches!(fates.of(fold.variables[0]), Fate::Placed | Fate::Unknown),
-            placed.layout.pieces() == 1,
-            !adapted.contains(&variable.layer),
-        )
-    };
-    folds.iter().enumerate().min_by_key(|(_, fold)| dullness(fold)).map_or(0, |(row, _)| row)
 }
 
 fn row(fates: &Fates, fold: &Fold) -> Row {

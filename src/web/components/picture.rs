@@ -3,8 +3,8 @@
 use yew::prelude::*;
 
 use super::widgets::{prose, sentence, tag};
-use crate::web::answers::picture::{Picture, Tensor};
-use crate::web::answers::pieces::Piece;
+use crate::report::picture::pieces::Piece;
+use crate::report::picture::{Picture, Tensor, side};
 use crate::words;
 
 #[derive(PartialEq, Properties)]
@@ -88,11 +88,6 @@ fn piece(piece: Piece, label: &str) -> Html {
         Piece::Unknown => "unknown",
     };
     html! { <span class={classes!("piece", kind)} style={piece.holder().map(hue)}>{ label }</span> }
-}
-
-/// Pixels for a side of so many elements. The scale is logarithmic, so that a rank of 4 can be seen.
-fn side(elements: u64) -> u32 {
-    (8 + 11 * elements.max(1).ilog2()).clamp(24, 152)
 }
 
 /// Eight devices go once round the circle. Each further round is turned a little, to keep its hues apart.

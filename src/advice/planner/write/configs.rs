@@ -26,11 +26,13 @@ pub(super) fn write(host: &Host, work: &Workload, level: Level, beside: Span, wr
         return None;
     }
     let neighbour = beside.source(&host.sources).map_or("", |source| &source.name);
-    let folder = &neighbour[..neighbour.rfind('/').map_or(0, |slash| slash + 1)];
+    let folder = &neighbour[..neighbour.rfind(['/', '\\']).map_or(0, |slash| slash + 1)];
+    let file = format!("ds_{}.json", level.name().replace('-', "_"));
+    writing.files.push(Input::new(format!("{folder}{file}"), format!("{:#}\n", level.config())));
+    // A relative path still holds when the project is copied to the machine that trains.
+    let below = host.folder.as_ref().and_then(|start| folder.strip_prefix(start)?.strip_prefix(['/', '\\']));
+    let folder = below.unwrap_or(folder).replace('\\', "/");
     // The path goes into a recipe or onto a command line, where it must be one plain word.
     let is_plain = folder.chars().all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c));
-    let file = format!("ds_{}.json", level.name().replace('-', "_"));
-    let path = format!("{folder}{file}");
-    writing.files.push(Input::new(&path, format!("{:#}\n", level.config())));
-    Some(if is_plain { path } else { file })
+    Some(if is_plain { folder + &file } else { file })
 }

@@ -25,6 +25,8 @@ pub(super) struct Host {
     pub run: Run,
     pub sites: Sites,
     pub sources: Vec<Source>,
+    /// Where it is started from, if that is known.
+    pub folder: Option<String>,
 }
 
 /// One way to write a plan.
@@ -39,7 +41,7 @@ pub(super) struct Writing {
 
 impl Host {
     /// `None` if the inputs have neither a place that loads the model nor a plan to replace.
-    pub fn new(mut run: Run, sources: Vec<Source>) -> Option<Self> {
+    pub fn new(mut run: Run, sources: Vec<Source>, folder: Option<String>) -> Option<Self> {
         let sites = *run.sites.take()?;
         let has_place = match &run.parallelism {
             Parallelism::Keras(_) => sites.keras.load.is_some() || !sites.pieces.is_empty(),
@@ -48,7 +50,7 @@ impl Host {
             Parallelism::Torch(work) => run.recipe.is_some() || torch::has_place(work, &sites, &sources),
             _ => false,
         };
-        has_place.then_some(Self { run, sites, sources })
+        has_place.then_some(Self { run, sites, sources, folder })
     }
 
     /// The ways to write the plan, the least intrusive first. Only a check can tell which of them works.

@@ -1,11 +1,16 @@
 //! The chosen variable across the mesh: its pieces, and the same in words.
 
+pub(crate) mod fate;
+pub(crate) mod link;
+pub(crate) mod pieces;
+
 use serde::{Deserialize, Serialize};
 
-use super::fate::{Fate, Fates};
-use super::links;
-use super::pieces::{Cutting, Grid, Piece};
+use self::fate::{Fate, Fates};
+use self::pieces::{Cutting, Grid, Piece};
+use crate::maps::HashSet;
 use crate::model::{Part, Role, Variable};
+use crate::placement::fold::Fold;
 use crate::placement::{Layout, Partitioned, Split};
 use crate::words;
 
@@ -14,7 +19,7 @@ const MOST_DEVICES: u64 = 256;
 const MOST_ACROSS: u64 = 16;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::web) struct Tensor {
+pub(crate) struct Tensor {
     pub name: String,
     pub shape: String,
     pub selected: bool,
@@ -27,7 +32,7 @@ pub(in crate::web) struct Tensor {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::web) struct Picture {
+pub(crate) struct Picture {
     pub path: String,
     pub reason: String,
     pub caveats: Vec<String>,
@@ -39,7 +44,24 @@ pub(in crate::web) struct Picture {
     pub legend: String,
 }
 
-pub(super) fn picture(fates: &Fates, index: usize) -> Picture {
+/// The first row that goes wrong; else the first that is split, one with adapters if there is one.
+pub(crate) fn most_telling(fates: &Fates, folds: &[Fold]) -> usize {
+    let placement = fates.placement;
+    let variables = &placement.model.variables;
+    let adapted: HashSet<usize> = variables.iter().filter(|v| v.part == Part::LoraA).map(|v| v.layer).collect();
+    let dullness = |fold: &Fold| {
+        let (variable, placed) = (&variables[fold.variables[0]], &placement.placed[fold.variables[0]]);
+        (
+            matches!(fates.of(fold.variables[0]), Fate::Placed | Fate::Unknown),
+            placed.layout.pieces() == 1,
+            !adapted.contains(&variable.layer),
+        )
+    };
+    folds.iter().enumerate().min_by_key(|(_, fold)| dullness(fold)).map_or(0, |(row, _)| row)
+}
+
+/// Each tensor has at most `most_bands` pieces along a side.
+pub(crate) fn picture(fates: &Fates, index: usize, most_bands: u64) -> Picture {
     let placement = fates.placement;
     let variables = &placement.model.variables;
     let (chosen, layout) = (&variables[index], &placement.placed[index].layout);
@@ -68,13 +90,18 @@ pub(super) fn picture(fates: &Fates, index: usize) -> Picture {
     }
     Picture {
         path: chosen.path.clone(),
-        reason: links::variable(fates, index).reason,
+        reason: link::variable(fates, index).reason,
         caveats: fates.caveats(),
-        tensors: shown.iter().map(|shown| tensor(fates, *shown, *shown == index)).collect(),
+        tensors: shown.iter().map(|shown| tensor(fates, *shown, *shown == index, most_bands)).collect(),
         devices: (0..mesh.devices().min(MOST_DEVICES)).map(held).collect(),
         across: mesh.axes().iter().map(|axis| axis.size).rfind(|size| *size > 1).unwrap_or(1).min(MOST_ACROSS),
         legend,
     }
+}
+
+/// Pixels for a side of so many elements. The scale is logarithmic, so that a rank of 4 can be seen.
+pub(crate) fn side(elements: u64) -> u32 {
+    (8 + 11 * elements.max(1).ilog2()).clamp(24, 152)
 }
 
 /// What stands for all of a variable that has no pieces to draw.
@@ -88,11 +115,11 @@ fn uncut(fates: &Fates, index: usize) -> Option<Piece> {
     }
 }
 
-fn tensor(fates: &Fates, index: usize, selected: bool) -> Tensor {
+fn tensor(fates: &Fates, index: usize, selected: bool, most_bands: u64) -> Tensor {
     let placement = fates.placement;
     let (variable, layout) = (&placement.model.variables[index], &placement.placed[index].layout);
     let (cutting, uncut) = (Cutting::new(variable, layout, &placement.mesh), uncut(fates, index));
-    let grid = uncut.map_or_else(|| cutting.grid(), |piece| Grid::uncut(&variable.shape, piece));
+    let grid = uncut.map_or_else(|| cutting.grid(most_bands), |piece| Grid::uncut(&variable.shape, piece));
     let (fate, whole) = (fates.of(index), words::bytes(variable.bytes()));
     let mut notes = match fate {
         Fate::Failed(_) => failure(variable, layout),

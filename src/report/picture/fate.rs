@@ -12,7 +12,7 @@ use crate::placement::{Dialect, Layout, Placement};
 const ADMISSIONS: [&str; 4] = ["checked as if", "shown as", "shown whole", "under a different distribution"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Fate {
+pub(crate) enum Fate {
     Placed,
     /// The framework raises.
     Failed(Code),
@@ -23,7 +23,7 @@ pub(super) enum Fate {
 }
 
 /// A report that has a placement.
-pub(super) struct Fates<'a> {
+pub(crate) struct Fates<'a> {
     pub report: &'a Report,
     pub placement: &'a Placement,
     /// By path, what the findings say of variables without a rule.

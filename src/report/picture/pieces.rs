@@ -9,12 +9,11 @@ use crate::maps::HashSet;
 use crate::model::{Variable, times};
 use crate::placement::{Layout, Mesh, Split};
 
-/// Bands drawn along one side. Of more, the first few and the last are drawn, with a gap between them.
-const MOST_BANDS: u64 = 16;
+/// Of too many bands along one side, so many of the first and the last are drawn, with a gap between them.
 const BEFORE_GAP: u64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::web) enum Piece {
+pub(crate) enum Piece {
     /// With the first device that holds it.
     Held(u64),
     /// The tensor ends before this device's piece starts.
@@ -34,7 +33,7 @@ impl Piece {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::web) struct Grid {
+pub(crate) struct Grid {
     /// Elements down and across.
     pub extent: (u64, u64),
     /// The length of each band of pieces, down and across.
@@ -58,7 +57,7 @@ impl Grid {
 }
 
 /// A sound layout of one tensor. A flat one is a tensor of one dimension.
-pub(super) struct Cutting<'a> {
+pub(crate) struct Cutting<'a> {
     pub mesh: &'a Mesh,
     /// Each dimension's size, and how it is cut.
     dimensions: Vec<(u64, Split)>,
@@ -107,7 +106,7 @@ impl<'a> Cutting<'a> {
         (first != last).then_some(last)
     }
 
-    pub fn grid(&self) -> Grid {
+    pub fn grid(&self, most_bands: u64) -> Grid {
         // The last dimension runs across, unless that would leave two cuts to run down and none across.
         let cut: Vec<_> = (0..self.dimensions.len()).filter(|at| self.dimensions[*at].1.pieces > 1).collect();
         let across = if let [_, .., last] = cut[..] { last } else { self.dimensions.len().saturating_sub(1) };
@@ -120,7 +119,7 @@ impl<'a> Cutting<'a> {
                 .collect()
         };
         let (down, across) = (side(false), side(true));
-        let (rows, columns) = (self.bands(&down), self.bands(&across));
+        let (rows, columns) = (self.bands(&down, most_bands), self.bands(&across, most_bands));
         let meet =
             |row: Option<Band>, column: Option<Band>| row.zip(column).map_or(Piece::Gap, |(a, b)| piece(nest(a, b)));
         let extent = |side: &[&(u64, Split)]| side.iter().map(|(size, _)| *size).fold(1, times);
@@ -138,7 +137,7 @@ impl<'a> Cutting<'a> {
     }
 
     /// The bands that some dimensions make together, the last varying fastest. `None` is the gap.
-    fn bands(&self, side: &[&(u64, Split)]) -> Vec<Option<Band>> {
+    fn bands(&self, side: &[&(u64, Split)], most: u64) -> Vec<Option<Band>> {
         let runs = |split: &Split| times(split.pieces, split.packs).max(1);
         let band = |mut index: u64| {
             Some(side.iter().rev().fold((0, 1), |inner, (size, split)| {
@@ -148,7 +147,7 @@ impl<'a> Cutting<'a> {
             }))
         };
         match side.iter().map(|(_, split)| runs(split)).fold(1, times) {
-            count @ ..=MOST_BANDS => (0..count).map(band).collect(),
+            count if count <= most => (0..count).map(band).collect(),
             count => (0..BEFORE_GAP).map(band).chain([None, band(count - 1)]).collect(),
         }
     }
