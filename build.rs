@@ -122,7 +122,6 @@ fn site(dist: &Path, out: &Path) -> Result<String> {
     // What `trunk serve` leaves behind lacks this file, and is not worth carrying.
     let last = dist.join("standalone.html");
     if !last.is_file() {
-        #[cfg(unix)]
         await_file(&last, out)?;
         return Ok("&[]".to_owned());
     }
@@ -150,5 +149,12 @@ fn await_file(file: &Path, out: &Path) -> Result<()> {
     std::os::unix::fs::symlink(file, folder.join("link"))?;
     fs::File::open(&folder)?.set_modified(std::time::UNIX_EPOCH)?;
     println!("cargo::rerun-if-changed={}", folder.display());
+    Ok(())
+}
+
+/// Other systems need a privilege to make a link, so there the crate is rebuilt each time until the file appears.
+#[cfg(not(unix))]
+fn await_file(file: &Path, _: &Path) -> Result<()> {
+    println!("cargo::rerun-if-changed={}", file.display());
     Ok(())
 }

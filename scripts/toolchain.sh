@@ -4,7 +4,7 @@
 # Everything goes into one cache folder, and your own toolchain stays as it is. The two exceptions are
 # Chromium and the Vulkan driver, which come from the system's package manager.
 
-readonly RUST_VERSION=1.96.0 TRUNK_VERSION=0.21.14 BINARYEN_VERSION=121 MDBOOK_VERSION=0.5.2
+readonly RUST_VERSION=1.96.0 TRUNK_VERSION=0.21.14 BINARYEN_VERSION=121 MDBOOK_VERSION=0.5.2 ACTIONLINT_VERSION=1.7.12
 readonly WASM=wasm32-unknown-unknown
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -93,6 +93,10 @@ need_binaryen() {
 
 need_mdbook() {
     has mdbook || from_conda "mdbook=$MDBOOK_VERSION" || from_cargo mdbook "$MDBOOK_VERSION" --locked
+}
+
+need_actionlint() {
+    has actionlint || from_conda "actionlint=$ACTIONLINT_VERSION" || die "install actionlint, or micromamba"
 }
 
 need_browser() {

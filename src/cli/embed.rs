@@ -8,13 +8,13 @@ use crate::words;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Arguments {
-    /// The folder to write to, which is made if need be; other files in it stay
+    /// The folder to write the playground to; it is created if needed, and other files in it are kept
     #[arg(required_unless_present = "standalone")]
     folder: Option<PathBuf>,
     /// Print the playground as one self-contained HTML file instead
     #[arg(long, conflicts_with = "folder")]
     standalone: bool,
-    /// Replace files of the same names that differ, such as an older release's
+    /// Replace existing files that differ, such as those of an older release
     #[arg(long, conflicts_with = "standalone")]
     force: bool,
 }
@@ -27,7 +27,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     };
     saving::save_below(folder, site, arguments.force)?;
     inform(&format!(
-        "Wrote {} to {}. Load its shard-lens.js with a script tag, and put plans in <shard-lens> elements.",
+        "Wrote {} to {}. In your pages, load shard-lens.js from there with a script tag, and put each plan in a \
+         <shard-lens> element.",
         words::count(site.len() as u64, "file"),
         folder.display()
     ));

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Arguments {
-    /// The port on 127.0.0.1; 0 takes any that is free
+    /// The port to listen on at 127.0.0.1; 0 picks a free one
     #[arg(long, default_value_t = 8470)]
     port: u16,
 }
@@ -18,7 +18,7 @@ pub(super) fn run(&Arguments { port }: &Arguments) -> Result<Status> {
     let site = site::files()?;
     let server = Server::http((Ipv4Addr::LOCALHOST, port))
         .map_err(|error| Error::new(format!("cannot listen on port {port}: {error}; choose another with --port")))?;
-    print(&format!("The playground is at http://{}/ until you press Ctrl-C.\n", server.server_addr()))?;
+    print(&format!("The playground is at http://{}/\nPress Ctrl-C to stop.\n", server.server_addr()))?;
     for request in server.incoming_requests() {
         let response = answer(&request, site);
         // A browser that hangs up early is no reason to stop.

@@ -10,9 +10,9 @@ static FILES: &[File] = include!(concat!(env!("OUT_DIR"), "/site.rs"));
 pub(super) fn files() -> Result<&'static [File]> {
     if FILES.is_empty() {
         return Err(Error::new(
-            "this copy of shardlens was built without the playground\n\
-             In a clone of the repository, `scripts/build` makes a binary and a wheel that carry it, and leaves \
-             the folder to embed in dist/. It installs the Wasm tools by itself.",
+            "this copy of shardlens was built without the playground.\n\
+             To install a copy that has it, run `scripts/install` in a clone of the repository. For the Python \
+             package, run `scripts/build` there and install the wheel that it makes.",
         ));
     }
     Ok(FILES)

@@ -20,7 +20,7 @@ fn the_binary_carries_the_built_playground_or_says_how_to_get_it() {
         Err(_) => {
             for run in [run, scratch.run(&["serve"])] {
                 assert_eq!(run.status, 2);
-                assert!(run.stderr.contains("scripts/build"), "{}", run.stderr);
+                assert!(run.stderr.contains("scripts/install"), "{}", run.stderr);
             }
             assert!(!scratch.path("site").exists());
         }
