@@ -6,6 +6,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod command_line;
 #[path = "../listings/forms.rs"]
 mod forms;
 mod mutate;

@@ -22,6 +22,8 @@ const TOKENS: &[&str] = &[
     "\r",
     "\t",
     "#",
+    "  # shardlens: ignore[dead-rule, indivisible]",
+    "\n# shardlens: ignore-file[",
     "*",
     "**",
     ".",

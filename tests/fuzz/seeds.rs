@@ -27,8 +27,18 @@ fn files(folder: &str, ending: &str) -> Vec<Vec<u8>> {
     paths.iter().filter_map(|path| fs::read(path).ok()).filter(|content| content.len() < 40_000).collect()
 }
 
-fn layouts(suite: &str) -> Vec<Vec<u8>> {
-    json_lines(fixture(suite)).iter().map(|case| case["layout"].as_str().unwrap().into()).collect()
+/// The same among the field cases, each of which has a folder.
+fn in_field(ending: &str) -> Vec<Vec<u8>> {
+    let cases = fs::read_dir(fixture("truth/field")).unwrap().map(|entry| entry.unwrap());
+    let mut names: Vec<_> = cases.filter(|case| case.path().is_dir()).map(|case| case.file_name()).collect();
+    names.sort();
+    names.iter().flat_map(|name| files(&format!("truth/field/{}", name.display()), ending)).collect()
+}
+
+/// One field of each case: text as it is, and anything else as JSON.
+fn column(suite: &str, field: &str) -> Vec<Vec<u8>> {
+    let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned).into();
+    json_lines(fixture(suite)).iter().map(|case| text(&case[field])).collect()
 }
 
 fn printed_listings() -> Vec<Seed> {
@@ -61,9 +71,14 @@ pub fn all() -> Vec<(&'static str, u64, Vec<Seed>)> {
         .collect();
     let plain = ["mlp", "nested", "convnet", "attention"]
         .map(|name| read(&format!("truth/keras/models/plain_{name}.config.json")));
+    let on_accelerator = |contents: Vec<Vec<u8>>| {
+        let options = &[("accelerator", "a100-40gb"), ("ignore", "large-replica")];
+        contents.into_iter().map(|content| Seed { content, model: None, options }).collect::<Vec<_>>()
+    };
+    let flax = [column("truth/flax/random.jsonl", "script"), files("truth/flax/scenarios", ".py")].concat();
     let kinds = vec![
-        ("Keras plans", 1, with(Some(&gemma), layouts("truth/keras/cases.jsonl"))),
-        ("PyTorch plans", 3, with(Some(&llama), layouts("truth/torch/cases.jsonl"))),
+        ("Keras plans", 1, with(Some(&gemma), column("truth/keras/cases.jsonl", "layout"))),
+        ("PyTorch plans", 3, with(Some(&llama), column("truth/torch/cases.jsonl", "layout"))),
         ("evaluator", 4, with(Some(&gemma), own(".py"))),
         (
             "notebooks and pastes",
@@ -96,7 +111,12 @@ pub fn all() -> Vec<(&'static str, u64, Vec<Seed>)> {
         ),
         ("listings", 15, with(None, [small("truth/keras/models", ".vars.tsv"), own(".txt")].concat())),
         ("printed listings with LoRA", 15, printed_listings()),
-        ("error logs", 18, with(None, own(".log"))),
+        ("Transformers families", 4, with(None, column("torch_models/architectures-5.jsonl", "config"))),
+        ("recipes", 4, on_accelerator([in_field(".yaml"), in_field(".yml")].concat())),
+        ("launch and serving commands", 4, on_accelerator(in_field(".sh"))),
+        ("field scripts", 4, on_accelerator(in_field(".py"))),
+        ("Flax scripts", 2, with(None, flax)),
+        ("error logs", 18, with(None, [own(".log"), in_field(".log")].concat())),
         ("checkpoints", 30, with(Some(&llama), [own(".safetensors"), own(".pt")].concat())),
     ];
     kinds.iter().for_each(|(name, _, seeds)| assert!(!seeds.is_empty(), "no seeds for {name}"));
