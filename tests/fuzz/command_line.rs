@@ -22,7 +22,8 @@ const SEEDS: [(&str, &str); 5] = [
     ),
     (
         "page.mdx",
-        "{/* shardlens: --model model.txt --mesh model=4 */}\n```json\nRULES\n```\n<shard-lens continues>{`x = 1`}</shard-lens>\n",
+        "{/* shardlens: --model model.txt --mesh model=4 */}\n```json\nRULES\n```\n\
+         <shard-lens model=\"model.txt\" devices={8}>{`x = 1`}</shard-lens>\n",
     ),
     (
         "page.rst",
@@ -43,9 +44,11 @@ fn no_project_or_page_crashes_the_command_line() {
     for (name, sound) in &seeds {
         let scratch = Scratch::new(&[("rules.json", RULES), ("model.txt", "block/dense/kernel (16, 64)\n")]);
         let mut reports = 0;
-        for round in 0..each {
+        for round in 0..=each {
             let mut content = sound.clone();
-            mutate::mutate(&mut content, &seeds[random.random_range(0..seeds.len())].1, &mut random);
+            if round > 0 {
+                mutate::mutate(&mut content, &seeds[random.random_range(0..seeds.len())].1, &mut random);
+            }
             scratch.write(name, &content);
             let mut command = binary();
             command.args(["check", "--format", ["text", "sarif", "github"][round as usize % 3]]);
@@ -56,9 +59,10 @@ fn no_project_or_page_crashes_the_command_line() {
                 "{status} for {name}: {:?}",
                 String::from_utf8_lossy(&content)
             );
+            assert!(round > 0 || status.code() != Some(2), "the seed {name} is refused");
             reports += u64::from(status.code() != Some(2));
         }
         println!("{name}: {each} inputs, {reports} reports");
-        assert!(reports >= each.div_ceil(100), "the changes to {name} hardly ever get past reading");
+        assert!(reports > each / 100, "the changes to {name} hardly ever get past reading");
     }
 }
