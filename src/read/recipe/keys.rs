@@ -79,7 +79,14 @@ impl Keys {
 
     /// Gives aliases their true names, and puts the defaults below all that is written. They lie at `anchor`.
     pub fn complete(&mut self, table: &Table, anchor: Span) {
+        let is_pydantic = table.rows("pydantic").next().is_some();
         for key in &mut self.all {
+            if let Kind::Float(number) = key.value.kind
+                && is_pydantic
+                && number == f64::from(number as u32)
+            {
+                key.value = Value::new(Kind::Int((number as u32).into()), key.value.span);
+            }
             let alias = table.rows("alias").find(|row| row.word(0) == key.name);
             alias.into_iter().for_each(|row| key.name = row.word(1).to_owned());
         }
