@@ -21,7 +21,7 @@ impl Error {
 
     /// A refusal that names the limit which `what` went past.
     pub(crate) fn past(limit: &'static Limit, what: impl fmt::Display) -> Self {
-        Self { message: format!("{what} is past the {limit}"), limit: Some(limit) }
+        Self { message: format!("{what} exceeds the {limit}"), limit: Some(limit) }
     }
 
     /// Whether a limit was reached, which no other reading of the input would cure.

@@ -17,8 +17,9 @@ impl FromStr for Version {
         let bare = text.trim().trim_start_matches('v');
         let numeric = bare.split(|c: char| !c.is_ascii_digit() && c != '.').next().unwrap_or_default();
         let mut parts = numeric.split('.').map_while(|part| part.parse().ok());
-        let major =
-            parts.next().ok_or_else(|| Error::new(format!("{} is not a version, as 3.13.2 is", words::code(text))))?;
+        let major = parts
+            .next()
+            .ok_or_else(|| Error::new(format!("{} is not a version number, such as 3.13.2", words::code(text))))?;
         Ok(Self(major, parts.next().unwrap_or(0), parts.next().unwrap_or(0)))
     }
 }
@@ -75,7 +76,7 @@ impl Library {
         let normal = name.trim().to_lowercase().replace('_', "-").replace("keras-nlp", "keras-hub");
         Self::ALL.iter().copied().find(|library| library.name() == normal).ok_or_else(|| {
             let known = words::list(Self::ALL.iter().map(|library| library.name()), "and");
-            Error::new(format!("no verdict depends on the version of {}; the libraries are {known}", words::code(name)))
+            Error::new(format!("shardlens does not use the version of {}; you can pin {known}", words::code(name)))
         })
     }
 }
@@ -101,7 +102,7 @@ macro_rules! changes {
 changes! {
     LORA_FULL_PATHS: Keras 3 2 0 "LoRA variables carry their layer's whole path";
     KEYWORD_MODEL_PARALLEL: Keras 3 4 0 "`ModelParallel` takes only keywords, and its mesh from the layout map";
-    SLOTS_INHERIT_LAYOUT: Keras 3 10 0 "optimizer slots inherit their variable's layout instead of being looked up";
+    SLOTS_INHERIT_LAYOUT: Keras 3 10 0 "the optimizer's state takes its variable's layout, instead of being looked up in the map";
     FULL_MATCH: Keras 3 14 0 "layout keys must match the whole path (`re.fullmatch`), not a part (`re.search`)";
     FLOAT32_LORA: Keras 3 15 0 "LoRA variables are float32, whatever the layer's dtype";
     SEQUENTIAL_KEEPS_PREFIX: Keras 3 16 0 "a Sequential model loaded from JSON keeps its name in its paths";
@@ -109,7 +110,7 @@ changes! {
     HOSTS_PER_REPLICA: Keras 3 15 0 "`ModelParallel` refuses a number of hosts that its replicas do not share evenly";
     TORCH_DISTRIBUTES: Keras 3 16 0 "the PyTorch backend applies a distribution";
     MASKS_MOVED: Keras 3 16 0 "`keras.src.backend` no longer has `get_keras_mask`";
-    STRICT_STOCK_GEMMA: KerasHub 0 14 0 "Gemma's stock rules end in `.kernel`, not `.*kernel`";
+    STRICT_STOCK_GEMMA: KerasHub 0 14 0 "Gemma's built-in layout rules end in `.kernel`, not `.*kernel`";
     STOCK_LLAMA: KerasHub 0 16 1 "Gemma is no longer the only backbone with `get_layout_map`";
     VISION_LORA: KerasHub 0 19 0 "`enable_lora` adapts PaliGemma's image encoder too";
     TARGET_NAMES: KerasHub 0 20 0 "`Backbone.enable_lora` takes `target_names`";
@@ -133,7 +134,7 @@ changes! {
     LORA_UNDER_TP: Transformers 5 4 0 "PEFT can put LoRA on tensor-parallel layers";
     TRAINER_USES_FSDP2: Transformers 5 10 0 "`TrainingArguments(fsdp=...)` means FSDP2, not FSDP1";
     DISTRIBUTED_CONFIG: Transformers 5 13 0 "`DistributedConfig` takes `tp_size` and `tp_plan`";
-    TP_KEYWORDS_GONE: Transformers 5 15 0 "`from_pretrained` takes no `tp_plan` or `tp_size` of its own";
+    TP_KEYWORDS_GONE: Transformers 5 15 0 "`from_pretrained` no longer has the arguments `tp_plan` and `tp_size`";
     TP_KEYWORDS_BACK: Transformers 5 17 0 "`from_pretrained` takes `tp_plan` and `tp_size` again, and `tp_size` alone";
     EXPERT_SIZE: Transformers 5 19 0 "`DistributedConfig` takes `ep_size` and `ep_plan`";
     TP_PLAN_MERGES: Transformers 5 19 0 "a `tp_plan` dict is merged over the model's own, and a key that matches nothing is an error";

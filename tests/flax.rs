@@ -105,7 +105,7 @@ fn only_adapters_train_and_a_pattern_that_misses_is_named() {
     };
     assert_eq!(adapted(".*up").json["parameters"]["trainable"], 2 * (16 + 32));
     assert!(!adapted(".*up").has("no-lora-target"));
-    assert!(adapted(".*up|.*q_proj").message("no-lora-target").starts_with("`.*q_proj` matches"));
+    assert!(adapted(".*up|.*q_proj").message("no-lora-target").starts_with("`.*q_proj` does not match"));
 }
 
 #[test]

@@ -122,7 +122,7 @@ fn refuses_what_is_gone() {
     assert_refused(&[half_head], json!({"modules_to_save": ["lm_head"]}), "training changed it");
     let mut added_tokens = healthy();
     added_tokens.extend([(HEAD.to_owned(), zeros(&[130, 32])), (EMBEDDING.to_owned(), zeros(&[65, 32]))]);
-    assert_refused(&[added_tokens], json!({}), "one shard of 2");
+    assert_refused(&[added_tokens], json!({}), "one of 2 shards");
 }
 
 #[test]
@@ -234,7 +234,7 @@ fn of_two_adapters_one_must_be_chosen() {
 fn what_is_not_understood_is_named_and_left_alone() {
     let scratch = Scratch::new(&[]);
     let mut cases = vec![
-        (fixture("checkpoints/files/ia3.bin"), "another kind than LoRA"),
+        (fixture("checkpoints/files/ia3.bin"), "an adapter that is not LoRA"),
         (fixture("checkpoints/files/rank0.distcp"), "distributed checkpoint"),
     ];
     for (name, phrase) in [
@@ -244,7 +244,7 @@ fn what_is_not_understood_is_named_and_left_alone() {
         ("lora_unet_down_blocks_0_proj_in.lora_down.weight", "PEFT's LoRA does not use"),
         ("layers.0.attn.q_proj.lora_a.weight", "PEFT's LoRA does not use"),
         ("model.layers.0.self_attn.q_proj.lora_A", "PEFT's LoRA does not use"),
-        ("base_model.model.model.layers.0.self_attn.q_proj.hada_w1_a", "another kind than LoRA"),
+        ("base_model.model.model.layers.0.self_attn.q_proj.hada_w1_a", "an adapter that is not LoRA"),
     ] {
         scratch.write(name, encode(&[(name.to_owned(), zeros(&[4, 32]))].into()));
         cases.push((name.to_owned(), phrase));

@@ -38,8 +38,8 @@ impl Aspects {
         (Self::PRECISION, "precision", "how large the weights are"),
         (Self::PLACEMENT, "placement", "where the variables land"),
         (Self::TRAINING, "training", "what is trained"),
-        (Self::STEP, "step", "how large a step is"),
-        (Self::SAVING, "saving", "whether the saved model is whole"),
+        (Self::STEP, "step", "how large a training step is"),
+        (Self::SAVING, "saving", "whether the saved model is complete"),
         (Self::ACCEPTANCE, "acceptance", "whether the libraries accept the settings"),
         (Self::MEMORY, "memory", "how much memory the run needs"),
     ];

@@ -76,8 +76,8 @@ impl Foreign {
                 "load it with torch, and save the model's `state_dict()`, in which each tensor has its name"
             }
             Self::Distributed => {
-                "make one file of its folder with `python -m torch.distributed.checkpoint.format_utils dcp_to_torch \
-                 FOLDER FILE`, and give that"
+                "convert its folder to one file with `python -m torch.distributed.checkpoint.format_utils \
+                 dcp_to_torch FOLDER FILE`, and give that"
             }
         }
     }
@@ -87,7 +87,7 @@ impl Foreign {
 impl fmt::Display for Foreign {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::OtherMethod(name) => write!(f, "holds an adapter of another kind than LoRA, as {} shows", code(name)),
+            Self::OtherMethod(name) => write!(f, "holds an adapter that is not LoRA, as {} shows", code(name)),
             Self::OtherLora(name) => write!(f, "has names that PEFT's LoRA does not use, such as {}", code(name)),
             Self::Diffusers(name) => write!(f, "has names like those of Diffusers, such as {}", code(name)),
             Self::NoParameters(name) => write!(f, "holds tensors under names of its own, such as {}", code(name)),

@@ -143,7 +143,8 @@ impl<'a> Machine<'a> {
             // BINGET, LONG_BINGET
             b'h' | b'j' => {
                 let slot = self.number(if opcode == b'h' { 1 } else { 4 })?;
-                self.stack.push(*self.memo.get(&slot).ok_or_else(|| damaged("it recalls what it never stored"))?);
+                self.stack
+                    .push(*self.memo.get(&slot).ok_or_else(|| damaged("it refers to a value that it never stored"))?);
             }
             // APPEND, SETITEM, APPENDS, SETITEMS, ADDITEMS
             b'a' | b's' | b'e' | b'u' | 0x90 => {
@@ -231,21 +232,22 @@ impl<'a> Machine<'a> {
     }
 
     fn top(&self) -> Result<Id, Unreadable> {
-        self.stack.last().copied().ok_or_else(|| damaged("its stack runs empty"))
+        self.stack.last().copied().ok_or_else(|| damaged("it takes a value from an empty stack"))
     }
 
     fn pop(&mut self) -> Result<Id, Unreadable> {
-        self.stack.pop().ok_or_else(|| damaged("its stack runs empty"))
+        self.stack.pop().ok_or_else(|| damaged("it takes a value from an empty stack"))
     }
 
     fn pop_many(&mut self, count: usize) -> Result<Vec<Id>, Unreadable> {
-        let start = self.stack.len().checked_sub(count).ok_or_else(|| damaged("its stack runs empty"))?;
+        let start =
+            self.stack.len().checked_sub(count).ok_or_else(|| damaged("it takes a value from an empty stack"))?;
         Ok(self.stack.split_off(start))
     }
 
     fn pop_to_mark(&mut self) -> Result<Vec<Id>, Unreadable> {
         let count = self.marks.pop().and_then(|mark| self.stack.len().checked_sub(mark));
-        self.pop_many(count.ok_or_else(|| damaged("it closes what it never opened"))?)
+        self.pop_many(count.ok_or_else(|| damaged("it ends a list or tuple that it never started"))?)
     }
 }
 

@@ -62,7 +62,7 @@ impl<'a> Findings<'a> {
         if !finding.is_error() {
             None
         } else if run.is_spare && !matches!(finding.code, Code::UNKNOWN_AXIS | Code::NEEDS_INPUT) {
-            Some("the script builds this plan but does not use it, so it would fail only if used")
+            Some("the script builds this plan but never uses it, so this would fail only if the plan were used")
         } else if run.is_hinted && finding.code != Code::NEEDS_INPUT {
             Some("this happens only if the script is started as its comment says")
         } else if self.analysis.placement().is_some() && finding.span.is_some_and(|span| span.is_saved_output(sources))
@@ -79,7 +79,7 @@ fn join(predicted: Finding, seen: &Finding, sources: &[Source]) -> Finding {
     // A cell may have been put right since it last ran.
     let is_stale = seen.span.is_some_and(|span| span.is_saved_output(sources));
     let joined = match predicted.span {
-        Some(_) => predicted.see(seen.span, "the log shows it happening"),
+        Some(_) => predicted.see(seen.span, "the log shows this error"),
         None => predicted.at(seen.span.filter(|_| !is_stale)),
     };
     if joined.is_error() || is_stale {

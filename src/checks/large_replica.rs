@@ -2,9 +2,8 @@
 //!
 //! Large tensors stay whole on every device, in a plan that is meant to split the model.
 //!
-//! A variable that no rule reaches is replicated without a word. KerasHub's stock layouts leave an
-//! untied `reverse_embeddings` and all experts that way, and so do the default `tp_plan`s of
-//! mixture-of-experts models:
+//! A variable that no rule matches is silently copied to every device. KerasHub's built-in layout maps leave an untied
+//! `reverse_embeddings` and all experts that way, and so do the default `tp_plan`s of mixture-of-experts models:
 //!
 //! ```python
 //! layout_map = keras_hub.models.Llama3Backbone.get_layout_map(mesh)
@@ -17,8 +16,8 @@
 //! layout_map["token_embedding/reverse_embeddings"] = (None, "model")
 //! ```
 //!
-//! It fires when whole tensors of a million elements or more, adapters aside, make up 256 MiB and a
-//! fifth of the weights on a device.
+//! It is reported when unsplit tensors of a million elements or more, not counting adapters, make up at least 256 MiB
+//! and at least a fifth of the weights on a device.
 
 use super::{Analysis, Findings, layouts};
 use crate::finding::{Code, Finding};
@@ -56,7 +55,7 @@ pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
     whole.sort_by_key(|(variable, _)| std::cmp::Reverse(variable.bytes()));
     let paths: Vec<_> = whole.iter().map(|(variable, _)| variable.path.as_str()).collect();
     let message = format!(
-        "{} of the {} on each device is held whole by all {} of them: {}",
+        "{} of the {} on each device is not split, so all {} devices hold a full copy of {}",
         words::bytes(bytes),
         words::bytes(all),
         placement.mesh.devices(),
@@ -71,7 +70,7 @@ pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
         (None, _) if placement.dialect == Dialect::Annotations => {
             "nothing shards them; wrap their initializers in `with_partitioning`".to_owned()
         }
-        (None, _) => "no rule reaches them; `shardlens suggest` writes a plan that does".to_owned(),
+        (None, _) => "no rule matches them; `shardlens suggest` writes a plan that splits them".to_owned(),
     };
     let span = largest.rule.and_then(|rule| placement.rules.get(rule)?.span);
     findings.report(Finding::warning(Code::LARGE_REPLICA, message).at(span).about(paths).help(help));

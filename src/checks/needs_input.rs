@@ -1,19 +1,19 @@
 //! # needs-input
 //!
-//! The verdict depends on a value that the text does not give.
+//! shardlens needs a value that your files do not give.
 //!
-//! shardlens evaluates your Python but never runs it, so it cannot see environment variables,
-//! files, or what a library call returns. Where such a value decides a rule, a mesh, the model or
-//! the LoRA rank, it asks instead of guessing: a plan that was not wholly read never passes.
+//! shardlens evaluates your Python but never runs it, so it cannot see environment variables, files, or what a library
+//! call returns. Where such a value decides a rule, a mesh, the model or the LoRA rank, it asks instead of guessing,
+//! because it never passes a plan that it could not read in full.
 //!
 //! ```python
 //! model.backbone.enable_lora(rank=int(os.environ["RANK"]))
 //! ```
 //!
-//! Give the value as an option (`--lora-rank 8`, `--mesh batch=1,model=8`, `--model NAME`, or
-//! `--value RANK=8` for an environment variable or argument), or write it into the text.
+//! Give the value as an option (`--lora-rank 8`, `--mesh batch=1,model=8`, `--model NAME`, or `--value RANK=8` for an
+//! environment variable or argument), or write it into the script.
 //!
-//! It is also the answer when a model is given and nothing in the files beside it could be used.
+//! You also get this finding when you give a model, and shardlens finds nothing to check in the other files.
 
 use super::{Analysis, Findings};
 use crate::finding::{Code, Finding};
@@ -23,7 +23,7 @@ use crate::help::Help;
 pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
     for gap in analysis.gaps().iter().filter(|gap| gap.is_needed) {
         let finding = Finding { help: gap.help.clone(), ..Finding::error(Code::NEEDS_INPUT, &gap.what) };
-        findings.report(finding.at(gap.span).see(gap.source, "it comes from here"));
+        findings.report(finding.at(gap.span).see(gap.source, "the unknown value comes from here"));
     }
 }
 

@@ -2,15 +2,14 @@
 //!
 //! A statement is not valid Python, or a plan written as JSON is not valid JSON.
 //!
-//! Everything around it is still checked. It is an error when the statement may bear on the plan,
-//! since a plan with a rule that could not be read never passes:
+//! Everything around it is still checked. It is an error when the statement may affect the plan, since shardlens never
+//! passes a plan with a rule that it could not read:
 //!
 //! ```python
 //! layout_map["token_embedding/embeddings"] = ("model",
 //! ```
 //!
-//! Elsewhere it is a warning. Magics, shell lines, prompts, prose and printed output are no fault
-//! and are passed over.
+//! Elsewhere it is a warning. Magics, shell lines, prompts, prose and printed output are ignored.
 
 use super::{Analysis, Findings};
 use crate::finding::{Code, Finding, Severity};

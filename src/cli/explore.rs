@@ -23,7 +23,7 @@ struct Document<'a> {
 
 pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     if !matches!(arguments.shared.format, Format::Text | Format::Json) {
-        return Err(Error::new("explore writes text or json"));
+        return Err(Error::new("`explore` supports only --format text or json"));
     }
     let (mut inputs, mut options) = arguments.shared.read()?;
     // The planner has its own words for inputs that cannot be analysed.

@@ -55,7 +55,7 @@ enum Command {
     Check(InProject<check::Arguments>),
     /// Find the plan that fits with the least communication, and write it into your script
     Suggest(InProject<suggest::Arguments>),
-    /// Show which plans are legal and fit, on each number and kind of device
+    /// Show which plans are valid and fit in memory, for each number and kind of device
     Explore(InProject<explore::Arguments>),
     /// Run the plan on real numbers, and compare it with the unsharded model
     #[cfg(feature = "native")]
@@ -63,7 +63,7 @@ enum Command {
     /// Write a script that tries the plan on your own devices, with JAX or torchrun
     #[cfg(feature = "native")]
     Probe(InProject<probe::Arguments>),
-    /// Mend an adapter checkpoint, or join the files of several ranks
+    /// Repair an adapter checkpoint, or join the files of several ranks
     Repair(repair::Arguments),
     /// Describe a finding, or list them all
     Explain(explain::Arguments),

@@ -40,9 +40,9 @@ fn table<const N: usize>(titles: [&str; N], rows: impl IntoIterator<Item = [impl
 }
 
 fn findings() -> Vec<String> {
-    let opening = "An **error** means that the framework raises, computes a wrong result or loses data, or that the \
-                   verdict needs a value\nwhich the text does not give. A **warning** means that it runs, but hardly \
-                   as meant. A **note** is worth knowing.\n`shardlens explain CODE` prints one section of this page.";
+    let opening = "An **error** means that the framework raises, computes a wrong result or loses data, or that shardlens \
+         needs a value\nwhich your files do not give. A **warning** means that the script runs, but probably not as \
+         you intend. A **note** is worth knowing.\n`shardlens explain CODE` prints one section of this page.";
     let index = MANUAL.iter().map(|(code, page)| [format!("[`{code}`](#{code})"), crate::checks::summary(page)]);
     let pages = MANUAL.iter().map(|(code, page)| format!("## {code}\n\n{}", page.replace("\n## ", "\n### ")));
     [opening.to_owned(), table(["Code", "Meaning"], index)].into_iter().chain(pages).collect()
@@ -50,8 +50,8 @@ fn findings() -> Vec<String> {
 
 fn limits() -> Vec<String> {
     vec![
-        "Past a limit, shardlens refuses the input and names the limit. Of a checkpoint on disk only the header \
-         counts."
+        "Past a limit, shardlens refuses the input and names the limit. For a checkpoint on disk, only the header \
+         counts toward a limit."
             .to_owned(),
         table(["Limit", "Most"], limits::ALL.iter().map(|limit| [limit.name.to_owned(), limit.amount()])),
     ]
@@ -114,7 +114,7 @@ fn versions() -> Vec<String> {
     let changes =
         changes.iter().map(|change| [change.library.name().into(), change.since.to_string(), change.what.into()]);
     vec![
-        "A library's version comes from `--pin`, or else from a pip line in the text, or else is the default below."
+        "A library's version comes from `--pin`, or else from a pip line in your files, or else is the default below."
             .to_owned(),
         table(
             ["Library", "Default"],

@@ -15,7 +15,7 @@ use crate::{Input, words};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Arguments {
-    /// The language to write the plan in [default: any that the model's framework has]
+    /// The kind of plan to write [default: any that the model's framework supports]
     #[arg(long, value_enum)]
     target: Option<Target>,
     /// One kind of plan, by the name that `explore` gives it, such as tp, fsdp or batch=2,model=4
@@ -101,7 +101,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     let names = words::list(changes.iter().map(words::code), "and");
     let outcome = match (arguments.write, changes.is_empty()) {
         (true, _) if !fits => Some("Nothing was written, since the plan does not fit.".to_owned()),
-        (_, true) => rewrite.is_ok().then(|| "Your files hold this plan already.".to_owned()),
+        (_, true) => rewrite.is_ok().then(|| "Your files already contain this plan.".to_owned()),
         (true, _) => Some(format!("Wrote the plan into {names}.")),
         (false, _) => Some(format!("`--write` puts the plan into {names}, and `--diff` shows how.")),
     };
@@ -149,7 +149,10 @@ fn write(shared: &Shared, inputs: &[Input], rewrite: &Rewrite) -> Result<()> {
             Some((path, old)) => files.push(File::edited(path, old.content().unwrap_or_default())?.with(content)),
             None if saving::holds(path, content) => {}
             None if path.exists() => {
-                return Err(Error::new(format!("the plan needs a new {}, and that exists: move it away", new.name)));
+                return Err(Error::new(format!(
+                    "the plan needs a new file {}, but one with that name exists; rename or remove it first",
+                    new.name
+                )));
             }
             None => files.push(File::output(path, &paths, false)?.with(content)),
         }

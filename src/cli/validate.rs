@@ -41,7 +41,7 @@ pub(super) struct Scope {
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Arguments {
-    /// What the logical devices run on
+    /// The hardware on which the devices are simulated
     #[arg(long, value_enum, default_value_t)]
     backend: Backend,
     #[command(flatten)]
@@ -70,7 +70,7 @@ fn gibibytes(text: &str) -> Result<u64, &'static str> {
 pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     let format = arguments.shared.format;
     if !matches!(format, Format::Text | Format::Json | Format::Html) {
-        return Err(Error::new("validate writes text, json or html"));
+        return Err(Error::new("`validate` supports only --format text, json or html"));
     }
     let (mut inputs, mut options) = arguments.shared.read()?;
     let paths: Vec<_> = arguments.shared.paths().collect();

@@ -13,7 +13,7 @@ const CONTEXT: u64 = 512 << 20;
 /// What PyTorch's allocator loses between the weights, as a share of them.
 const ROUNDING: f64 = 0.02;
 
-const SLACK: &str = "the estimate's error and the allocator's slack";
+const SLACK: &str = "a margin for estimation error and allocator overhead";
 
 /// Bytes on the fullest device.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,13 +30,13 @@ pub(crate) struct Range {
 type Relief = fn(&mut Memory);
 
 const RELIEFS: [(&str, Relief); 7] = [
-    ("training, which nothing in the text shows", |memory| {
+    ("training, if the script trains at all", |memory| {
         if memory.step.trains && !memory.step.given.training {
             (memory.activations, memory.state.gradients, memory.state.optimizer) = (None, 0, 0);
         }
     }),
-    ("sequences as long as their limit", |memory| memory.step.sequence = memory.step.filled),
-    ("attention scores and masks, which a fused kernel does not keep", |memory| {
+    ("sequences that may reach the maximum length", |memory| memory.step.sequence = memory.step.filled),
+    ("attention scores and masks, unless a fused attention kernel is used", |memory| {
         if memory.step.kernels.eager_attention.value() != Some(&true) {
             memory.activations = memory.activations.map(|known| known.without_scores());
         }
@@ -51,8 +51,8 @@ const RELIEFS: [(&str, Relief); 7] = [
             memory.state.optimizer = 0;
         }
     }),
-    ("working copies of weights", |memory| (memory.state.buffers, memory.state.gathered) = (memory.state.held, 0)),
-    ("weights that may be stored smaller or elsewhere", |memory| {
+    ("temporary copies of weights", |memory| (memory.state.buffers, memory.state.gathered) = (memory.state.held, 0)),
+    ("weights that may be compressed or kept off the device", |memory| {
         memory.state.base = memory.state.base.saturating_sub(memory.state.storage.movable);
     }),
 ];
@@ -132,7 +132,7 @@ fn margins(memory: &Memory) -> [(&'static str, u64); 5] {
     [
         (SLACK, slack),
         ("the CUDA context", context),
-        ("the optimizer's temporaries", temporary),
+        ("the optimizer's temporary tensors", temporary),
         ("DeepSpeed's buckets and the weights that it leaves gathered", state.storage.buckets),
         ("layers that Unsloth may leave in 16 bits", state.storage.widened),
     ]

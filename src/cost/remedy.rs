@@ -180,7 +180,7 @@ fn drop_reference(trial: &mut Trial) -> Option<String> {
     let Memory { step, state, .. } = &mut trial.memory;
     (step.has_pairs && state.adapters > 0 && state.others > 0 && state.others == state.base).then(|| {
         state.others = 0;
-        "let the model without its adapter be the reference (`ref_model=None` in the trainer)".to_owned()
+        "use the model with its adapter turned off as the reference model (`ref_model=None` in the trainer)".to_owned()
     })
 }
 

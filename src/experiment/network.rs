@@ -26,13 +26,15 @@ impl Method {
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Styles => {
-                "Each device does what its styles do and nothing more, so a wrong plan gives wrong numbers."
+                "Each device communicates only as the plan's styles say, so a wrong plan gives wrong numbers."
             }
             Self::Compiler => {
-                "The XLA compiler makes any legal layout right, so the run shows that the cut is legal and what it moves."
+                "XLA computes the right result for any valid layout, so this run shows whether the layout is valid \
+                 and how much data it moves."
             }
             Self::Library => {
-                "The library adds the collectives that a right result needs, so the run shows that the cut is legal and what it moves."
+                "The library adds the communication that a correct result needs, so this run shows whether the split \
+                 is valid and how much data it moves."
             }
         }
     }

@@ -105,7 +105,7 @@ impl Outcome {
 
     /// What went wrong, the cause first, as whole sentences. There are none for a run that passed.
     pub fn faults(&self) -> Vec<String> {
-        let raised = self.raised.iter().map(|(layer, error)| format!("The run raises in {}: {error}.", code(layer)));
+        let raised = self.raised.iter().map(|(layer, error)| format!("The run fails in {}: {error}.", code(layer)));
         let differs = self.first_difference().map(|tensor| {
             let subject =
                 format!("The first tensor that differs is the {} of {}", tensor.kind.name(), code(&tensor.layer));

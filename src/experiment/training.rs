@@ -211,7 +211,7 @@ pub(crate) fn run(
         let expected = theirs.pass()?;
         if let Some((layer, error)) = expected.raised {
             return Err(Error::new(format!(
-                "the unsharded run failed in {layer}, which is a fault in shardlens: {error}"
+                "the unsharded run failed in {layer}, which is a bug in shardlens: {error}"
             )));
         }
         outcome.operations += expected.operations;

@@ -179,7 +179,7 @@ fn read_one(
     let source = |text: &str, cells| Source { name: input.name.clone(), text: text.into(), cells };
     if checkpoint::recognise(input) {
         if input.is_model {
-            return Err(Error::new("this is a checkpoint, not a model: give the config.json that lies beside it"));
+            return Err(Error::new("this is a checkpoint, not a model: give the config.json from the same folder"));
         }
         documents.checkpoints.push(checkpoint::read(input, file)?);
         return Ok((source("", Vec::new()), None));

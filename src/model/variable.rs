@@ -42,7 +42,7 @@ impl Role {
             Self::Mlp => format!("an MLP width of {size}"),
             Self::FusedGateUp => format!("a fused gate and up width of {size}"),
             Self::LoraRank => format!("a LoRA rank of {size}"),
-            Self::Other => format!("a dimension of {size}"),
+            Self::Other => format!("a dimension of size {size}"),
         }
     }
 }

@@ -38,15 +38,15 @@ pub(super) fn cut_all(placement: &Placement) -> Cutting {
                 .map(|shape| {
                     let predicted = words::tuple(placed.layout.shard_shape(&variable.shape, 0));
                     format!(
-                        "the engine gives device 0 {predicted} of {path}, but the cut gives it {}",
+                        "the check predicts that device 0 gets {predicted} of {path}, but the run gives it {}",
                         words::tuple(shape)
                     )
                 }),
-            (None, Some((code, _))) => Some(format!("the engine accepts {path}, but cutting it fails with {code}")),
+            (None, Some((code, _))) => Some(format!("the check accepts {path}, but splitting it fails with {code}")),
             (Some(fault), _) if !shows_in_cut(fault, &placed.layout) => None,
-            (Some(fault), None) => Some(format!("the engine rejects {path} with {fault}, but it can be cut")),
+            (Some(fault), None) => Some(format!("the check rejects {path} with {fault}, but it can be split")),
             (Some(fault), Some((code, _))) => (fault.code() != *code)
-                .then(|| format!("the engine rejects {path} with {fault}, but cutting it fails with {code}")),
+                .then(|| format!("the check rejects {path} with {fault}, but splitting it fails with {code}")),
         };
         cutting.disagreements.extend(disagreement);
         let refusal = |(code, reason)| Refusal { path: fold.path, variables: fold.variables, code, reason };
@@ -81,7 +81,7 @@ fn obstacles(placement: &Placement, index: usize) -> Vec<(Code, String)> {
     let (mut found, mut used) = (Vec::new(), HashSet::default());
     for axis in tiling.splits.iter().flat_map(|split| &split.axes) {
         if tiling.mesh.size(axis).is_none() {
-            found.push((Code::UNKNOWN_AXIS, format!("no devices lie along {}", words::code(axis))));
+            found.push((Code::UNKNOWN_AXIS, format!("the mesh has no devices along {}", words::code(axis))));
         } else if !used.insert(axis) {
             found.push((Code::DUPLICATE_AXIS, format!("the devices along {} are handed two cuts", words::code(axis))));
         }
@@ -95,7 +95,7 @@ fn obstacles(placement: &Placement, index: usize) -> Vec<(Code, String)> {
         // XLA gives every device the same shape. PyTorch lets the last pieces be short.
         if first != last && placement.model.framework != Framework::Torch {
             let reason =
-                format!("dimension {dimension} falls into pieces of {first} down to {last}, which must be equal");
+                format!("dimension {dimension} would be split into unequal pieces, from {first} down to {last}");
             found.push((Code::INDIVISIBLE, reason));
         }
     }
@@ -122,5 +122,5 @@ fn split_head(placement: &Placement, variable: &Variable, tiling: &Tiling) -> Op
     let head = size.checked_div(heads?).filter(|head| *head > 0)?;
     let (piece, rows) =
         (0..split.pieces).map(|piece| (piece, split.length(size, piece))).find(|(_, rows)| rows % head != 0)?;
-    Some(format!("piece {piece} has {rows} rows, which is no whole number of heads of {head}"))
+    Some(format!("piece {piece} has {rows} rows, which is not a multiple of the head size, {head}"))
 }

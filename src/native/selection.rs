@@ -83,7 +83,7 @@ pub(super) fn choose(placement: &Placement, path: Option<&str>) -> Result<Vec<Ch
 fn no_such_layer(placement: &Placement, units: &[Unit], path: &str) -> Error {
     let shown = words::code(path);
     if placement.model.layers.iter().any(|layer| layer.path == path) {
-        return Error::new(format!("{shown} cannot be run: it holds no matrix product or embedding that is known"));
+        return Error::new(format!("{shown} cannot be run: shardlens finds no matrix product or embedding in it"));
     }
     let names: Vec<_> = units.iter().flatten().map(|site| name(placement, site)).collect();
     let nearest = words::nearest(path, names.iter().map(String::as_str), 3);
@@ -110,10 +110,10 @@ pub(super) fn omissions(
             continue;
         }
         let reason = match (variable.part, model.layers.get(variable.layer).map(|layer| layer.kind)) {
-            _ if blocked.contains(&index) => "their layer's layout does not tile these devices",
-            (_, Some(LayerKind::Norm)) => "these norms lie in no block that was run",
+            _ if blocked.contains(&index) => "their layer's layout does not fit these devices",
+            (_, Some(LayerKind::Norm)) => "these norms are outside the blocks that were run",
             (_, Some(LayerKind::Convolution)) => "convolutions are not computed",
-            (Part::Bias, _) => "these biases lie in no block that was run",
+            (Part::Bias, _) => "these biases are outside the blocks that were run",
             (Part::Quantization, _) => "kernels are run without their quantization",
             (Part::LoraA | Part::LoraB | Part::Adapter, _) => "only LoRA's own factors are run",
             _ => "it is not known how their layer uses them",

@@ -116,7 +116,9 @@ pub(crate) fn validate<'a, B: Backend>(
     let is_refused = |index| cutting.refusals.iter().any(|refusal| refusal.variables.contains(&index));
     choices.retain(|choice| !choice.sites.iter().flat_map(|site| site.variables()).any(is_refused));
     if choices.is_empty() && !is_rejected {
-        return Err(Error::new("there is nothing to run: no matrix product or embedding here is known"));
+        return Err(Error::new(
+            "there is nothing to run: shardlens finds no matrix product or embedding in this model",
+        ));
     }
     if settings.dumps && choices.len() > 1 {
         let example = words::code(selection::name(placement, &choices[0].sites[0]));
@@ -190,8 +192,7 @@ impl Outcome<'_> {
                 counted.bytes, predicted.bytes
             )
         });
-        let wrong =
-            (!measured.passed()).then(|| format!("the engine accepts {title}, but its sharded result is wrong"));
+        let wrong = (!measured.passed()).then(|| format!("the check accepts {title}, but its sharded result is wrong"));
         wrong.into_iter().chain(traffic).collect()
     }
 }

@@ -77,10 +77,10 @@ pub(crate) fn reason(placement: &Placement, variable: usize, rule: usize) -> Str
     if placed.rule != Some(rule) {
         return match (placement.dialect, asked.matching) {
             (Dialect::LayoutMap, _) if covers(asked)(path) => {
-                format!("{key} matches, but is not in force when the variable is made.")
+                format!("{key} matches, but is not active when the variable is created.")
             }
             (_, Matching::Annotation) => format!("Nothing shards it. The nearest variable with a spec is {key}."),
-            _ if !found_in(asked, path) => format!("No rule reaches it. The nearest is {key}."),
+            _ if !found_in(asked, path) => format!("No rule matches it. The nearest is {key}."),
             (_, Matching::Full) => format!("{key} matches only a part of the path, and here it must match all of it."),
             _ => format!("{key} is found in the path, but not in the way that this script compares them."),
         };

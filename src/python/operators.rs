@@ -81,7 +81,7 @@ impl Machine<'_> {
                 .zip(right.as_int())
                 .map_or_else(|| floats(operator, a, b), |(a, b)| integers(operator, a, b));
             return Ok(kind.map_or_else(
-                || Value::unknown("a number past the limit of 64 bits", span),
+                || Value::unknown("a number too large for 64 bits", span),
                 |kind| Value::new(kind, span),
             ));
         }

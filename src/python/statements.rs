@@ -141,7 +141,7 @@ impl Machine<'_> {
             return Err(Stop::Raised(class.into()));
         }
         if !self.at.uncalled && class != "SystemExit" {
-            self.skip("the script raises here; what follows was checked as if it did not", self.at.statement);
+            self.skip("the script raises an exception here; the rest was checked as if it did not", self.at.statement);
         }
         Ok(())
     }

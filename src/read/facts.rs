@@ -15,7 +15,7 @@ pub(super) fn fact<T>(trace: &Trace, value: Option<&Value>, parse: impl FnOnce(&
 pub(super) fn unknown(trace: &Trace, value: &Value) -> Unknown {
     let cause = match value.first_unknown().or_else(|| value.is_opaque().then(|| value.clone())) {
         Some(part) => trace.cause(&part),
-        None => format!("what the library makes of {}", words::code(value.repr())),
+        None => format!("how the library treats {}", words::code(value.repr())),
     };
     Unknown { cause, span: value.span }
 }

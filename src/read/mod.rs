@@ -116,7 +116,11 @@ fn read(job: &Job, basis: Basis, options: &Options, used: &mut HashSet<u32>) -> 
     let mut blank = Run { heap: script.trace.heap.clone(), ..Run::new(basis, options)? };
     blank.step.memory_fraction = environment.memory_fraction();
     if let Some(mesh) = jax::first_mesh(&script).filter(|_| wanted.is_none()) {
-        blank.basis.doubt(Aspects::PLACEMENT, "what lies on this mesh, since no partition spec is in sight", mesh);
+        blank.basis.doubt(
+            Aspects::PLACEMENT,
+            "what is placed on this mesh, since shardlens found no partition spec",
+            mesh,
+        );
     }
     let mut runs = match wanted.or(given.as_ref().map(|model| model.framework)) {
         Some(Framework::Torch) => {

@@ -24,7 +24,10 @@ pub(super) fn note(trace: &Trace, basis: &Basis) {
         let called = PLAN_CALLS.into_iter().find(|name| outline.calls(name));
         let name = called.or(outline.keywords.get("tp_plan").map(String::as_str));
         if let Some(name) = name.filter(|_| !trace.calls.iter().any(|call| span.contains(call.span))) {
-            basis.note(format!("this branch with `{name}`, which is not taken with the values assumed"), span.start());
+            basis.note(
+                format!("this branch with `{name}`, which does not run with the values that shardlens assumed"),
+                span.start(),
+            );
         }
     }
 }

@@ -43,7 +43,7 @@ impl Unclaimed<'_> {
         };
         let name = match (self.call.callee.root, self.call.name()) {
             (_, "") => "this call".to_owned(),
-            (_, "__setitem__" | "__delitem__") => "this change of an item".to_owned(),
+            (_, "__setitem__" | "__delitem__") => "this assignment to an item".to_owned(),
             (None, _) if !self.call.callee.path.starts_with('?') => {
                 words::code(format_args!("{}()", self.call.callee.path))
             }
@@ -51,7 +51,7 @@ impl Unclaimed<'_> {
         };
         Gap::new(self.subject.aspects(), format!("what {name} does to {subject}"))
             .at(self.call.span)
-            .help("give the file that defines it, or check a copy of the script that has what it does written out")
+            .help("give the file that defines it, or check a copy of the script with that function's code pasted in")
     }
 }
 

@@ -51,7 +51,7 @@ pub(super) fn note(workspace: &Workspace, mut used: HashSet<u32>, runs: &mut [Ru
     for file in (0..).take(workspace.sources.len()).filter(is_unused) {
         let name = words::code(workspace.name(file));
         runs[0].basis.open(if has_other_subject {
-            Gap::new(Aspects::NONE, format!("{name}, of which nothing was used")).at(Span::new(file, 0..0))
+            Gap::new(Aspects::NONE, format!("{name}, since shardlens found nothing to use in it")).at(Span::new(file, 0..0))
         } else {
             Gap::needed(
                 Aspects::PLACEMENT,

@@ -7,8 +7,9 @@ use crate::cost::Verdict;
 use crate::words;
 
 const LEGEND: [&str; 2] = [
-    "A number says that the run fits. It is the largest batch: one device's in PyTorch, and the whole in Keras and JAX.",
-    "`tight` may not fit, `hardly` is estimated not to, `no` cannot, and `?` is not known. Peak and Sent are per device.",
+    "A number means that the run fits, and is the largest batch size: per device in PyTorch, in total in Keras and \
+     JAX.",
+    "`tight`: may not fit. `hardly`: unlikely to fit. `no`: cannot fit. `?`: not known. Peak and Sent are per device.",
 ];
 
 pub(crate) fn to_terminal(table: &Table) -> String {
@@ -42,7 +43,7 @@ pub(crate) fn to_terminal(table: &Table) -> String {
         });
         let reason = row.reason.iter().map(|reason| match row.legal {
             true => paint(DIM, &escape::line(reason)),
-            false => paint(RED, &format!("not legal: {}", escape::line(reason))),
+            false => paint(RED, &format!("not valid: {}", escape::line(reason))),
         });
         lines.push(words::join(painted.chain(reason), "  "));
     }
@@ -54,8 +55,8 @@ pub(crate) fn to_terminal(table: &Table) -> String {
             let (Row { devices, plan, .. }, column) = (&table.rows[row], &table.accelerators[column]);
             let (label, name) = (escape::line(&column.label), escape::line(&column.name));
             format!(
-                "The least hardware that fits, marked *, is {devices} × {label}. To write its plan, give `suggest` the same \
-                 files and\n  --write --accelerator {name} --devices {devices} --plan {plan}"
+                "The smallest setup that fits, marked *, is {devices} × {label}. To write its plan, give `suggest` \
+                 the same files and\n  --write --accelerator {name} --devices {devices} --plan {plan}"
             )
         }
         None => "Nothing here is sure to fit. `suggest` says what to change in the run.".to_owned(),

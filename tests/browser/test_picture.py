@@ -126,7 +126,7 @@ def test_a_distribution_that_is_never_set_is_owned_beside_the_picture(visit):
 def test_a_rule_that_comes_too_late_is_not_blamed_for_its_regex(visit):
     lens = visit({"plan.py": GEMMA + 'layout_map[".*pre_ffw_norm/scale"] = ("model",)\n'})
     choose(lens, "pre_ffw_norm")
-    expect(lens.root.locator(".picture")).to_contain_text("matches, but is not in force when the variable is made")
+    expect(lens.root.locator(".picture")).to_contain_text("matches, but is not active when the variable is created")
 
 
 def test_a_variable_that_fails_is_on_no_device(visit):

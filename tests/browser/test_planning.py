@@ -92,7 +92,7 @@ def test_a_new_config_opens_as_a_tab_and_undo_takes_it_away(visit):
 def test_without_a_script_the_plan_is_a_file_beside_the_model(visit):
     lens = visit({"model.txt": "dense/kernel (64, 32)\ndense/bias (32,)\n"}, devices="4")
     lens.button("Suggest a plan").click()
-    expect(lens.dialog).to_contain_text("cannot be written into your files: no file that was given loads the model")
+    expect(lens.dialog).to_contain_text("cannot be written into your files: none of your files loads the model")
     lens.button("Add it as a file").click()
     expect(lens.tabs).to_have_text(["model.txt", re.compile(r"\.py$")])
     expect(lens.editor).to_have_value(re.compile("LayoutMap"))

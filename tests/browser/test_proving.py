@@ -57,7 +57,7 @@ def trained(native, folder, text, *options):
 
 def test_a_sound_plan_gives_the_losses_and_collectives_of_the_command_line(visit, site, native, tmp_path):
     lens = visit({"plan.py": SOUND})
-    expect(lens.root.locator(".prove")).to_contain_text("XLA compiler makes any legal layout right")
+    expect(lens.root.locator(".prove")).to_contain_text("XLA computes the right result for any valid layout")
     assert not any("/parts/experiment" in path for path in site.requests)
     proof, expected = run(lens), trained(native, tmp_path, SOUND)
     expect(proof).to_contain_text("The sharded run matches the unsharded one.")

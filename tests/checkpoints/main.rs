@@ -60,7 +60,7 @@ fn whatever_save_pretrained_writes_is_clean() {
 #[test]
 fn recorded_faults_show_with_or_without_configs() {
     for (folder, code, phrase) in [
-        ("half_lm_head", "partial-tensor", "64 of 128 rows (dimension 0) is one shard of 2"),
+        ("half_lm_head", "partial-tensor", "one of 2 shards, with 64 of the 128 rows (dimension 0)"),
         ("zero3_ungathered", "empty-tensor", "28 tensors are empty"),
         ("zero3_partly_gathered", "empty-tensor", "6 tensors are empty"),
     ] {
@@ -83,10 +83,10 @@ fn says_what_it_could_not_check() {
 fn names_the_dimension_and_the_number_of_shards() {
     let down = lora("mlp.down_proj", 'A');
     for (shape, phrase) in [
-        (&[4, 12][..], "12 of 48 columns (dimension 1) is one shard of 4"),
-        (&[4, 10], "10 of 48 columns (dimension 1) is one shard of 5"),
-        (&[2, 48], "2 of 4 rows (dimension 0) is one shard of 2"),
-        (&[64], "64 of 192 elements is one flat partition of 3"),
+        (&[4, 12][..], "one of 4 shards, with 12 of the 48 columns (dimension 1)"),
+        (&[4, 10], "one of 5 shards, with 10 of the 48 columns (dimension 1)"),
+        (&[2, 48], "one of 2 shards, with 2 of the 4 rows (dimension 0)"),
+        (&[64], "one of 3 flat partitions, with 64 of the 192 elements"),
     ] {
         assert_only(&check_with(&with(&[(&down, shape)]), json!({})), "partial-tensor", phrase);
     }
@@ -104,7 +104,7 @@ fn a_resized_vocabulary_is_no_shard() {
         assert!(checked.message("resized-vocabulary").contains(&format!("from 128 to {tokens} tokens")));
     }
     let half_of_resized = with(&[(HEAD, &[70, 32]), (EMBEDDING, &[140, 32])]);
-    assert_only(&check_with(&half_of_resized, json!({})), "partial-tensor", "one shard of 2");
+    assert_only(&check_with(&half_of_resized, json!({})), "partial-tensor", "one of 2 shards");
 }
 
 #[test]
@@ -164,7 +164,7 @@ fn shards_and_their_index_are_one_checkpoint() {
     for (files, unchecked) in [
         (&shards[..], "only names and shapes"),
         (&shards[..1], "give the other shards"),
-        (&["index.json"], "an index holds only names"),
+        (&["index.json"], "an index file holds only names"),
     ] {
         let checked = check(files);
         assert_eq!(checked.status, 0, "{files:?}");

@@ -115,7 +115,7 @@ mod unix {
         pipe.write_all(MODEL.as_bytes()).unwrap();
         drop(pipe);
         let output = child.wait_with_output().unwrap();
-        assert!(String::from_utf8_lossy(&output.stderr).contains("changed since it was read"), "{output:?}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains("changed since shardlens read it"), "{output:?}");
         assert_eq!((output.status.code(), scratch.read("plan.py")), (Some(2), edited));
     }
 

@@ -44,8 +44,8 @@ fn a_plan_that_the_model_never_meets_is_unused() {
         ("LOAD\nmodel.fit(x)", "never set"),
         ("if 1 > 2:\n    set_distribution(d)\nLOAD", "never set"),
         ("LOAD\nmodel.fit(x)\nset_distribution(d)", "after the model is built"),
-        ("set_distribution(d)\nkeras.backend.clear_session()\nLOAD\nmodel.fit(x)", "no longer in force"),
-        ("with d.scope():\n    pass\nLOAD", "no longer in force"),
+        ("set_distribution(d)\nkeras.backend.clear_session()\nLOAD\nmodel.fit(x)", "no longer active"),
+        ("with d.scope():\n    pass\nLOAD", "no longer active"),
         ("set_distribution(DataParallel())\nLOAD", "has no effect"),
     ] {
         let report = script(lines);
@@ -53,7 +53,7 @@ fn a_plan_that_the_model_never_meets_is_unused() {
         assert_eq!(report.variable(QUERY)["shard_shape"], json!(WHOLE), "{lines}");
     }
     let unwrapped = check(&[("a.py", &PLAN.replace("keras.distribution.set_distribution", "# "))], &[]);
-    assert!(unwrapped.message("unused-plan").contains("no distribution takes this layout map"));
+    assert!(unwrapped.message("unused-plan").contains("this layout map is never passed to a distribution"));
 }
 
 #[test]

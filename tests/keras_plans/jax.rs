@@ -40,7 +40,7 @@ fn a_tuple_pattern_must_match_whole_parts() {
 #[test]
 fn a_shadowed_rule_is_reported_with_its_effect() {
     let report = run("rules = [('wq', P('fsdp', 'tp')), ('lora_a', P()), ('.*', P())]");
-    assert!(report.message("dead-rule").contains("`lora_a` is shadowed"));
+    assert!(report.message("dead-rule").contains("`lora_a` is never used"));
     assert_eq!(report.finding("indivisible")["variables"], json!(["layers/0/wq/lora_a"]));
 }
 

@@ -197,7 +197,7 @@ fn a_file_of_which_nothing_is_used_does_not_pass() {
     }
     let beside = crate::check(&[("a.py", &plan()), ("b.txt", unrelated[0])], &["--model", &tiny_gemma()]);
     assert_splits_query(&beside, "");
-    assert!(beside.json["unchecked"].to_string().contains("`b.txt`, of which nothing was used"));
+    assert!(beside.json["unchecked"].to_string().contains("`b.txt`, since shardlens found nothing to use in it"));
     assert_eq!(on_tiny("import keras\nmodel = build()\n", &[]).status, 0);
 }
 

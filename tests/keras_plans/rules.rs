@@ -140,5 +140,7 @@ fn large_replicas_are_pointed_out() {
             .contains("`token_embedding/reverse_embeddings`")
     );
     assert!(stock("GemmaBackbone", "gemma_7b_en").list("findings").is_empty());
-    assert!(stock("GemmaBackbone", "llama3_8b_en").message("dead-rule").contains("5 of the 6 stock rules"));
+    assert!(
+        stock("GemmaBackbone", "llama3_8b_en").message("dead-rule").contains("5 of the 6 rules from `get_layout_map`")
+    );
 }

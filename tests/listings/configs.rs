@@ -39,7 +39,7 @@ fn shapes_come_from_the_listing_and_heads_from_the_config() {
 #[test]
 fn advice_never_asks_for_what_was_given() {
     let alone = check(&[("plan.py", PLAN), ("weights.txt", LISTING)], &["--devices", "4"]);
-    assert!(alone.json["unchecked"].to_string().contains("`config.json` beside the listing"));
+    assert!(alone.json["unchecked"].to_string().contains("`config.json` together with the listing"));
     let unfit = split(&config(7, 48), "4");
     assert_eq!(unfit.json["status"], "incomplete");
     assert!(unfit.json["unchecked"].to_string().contains("no `num_attention_heads` that fits"));

@@ -107,7 +107,7 @@ fn reads_what_loggers_and_viewers_make_of_a_log() {
         &|log| format!("step 1\n{}{log}", "\0".repeat(9000)),
         &|log| format!("{{\n  \"zero_optimization\": {{\"stage\": 3}},\n  \"train_batch_size\": 8\n}}\n{log}"),
     ];
-    let samples = ["one shard of 2", "896 MiB", "IndexError", "(1, 2048, 256)"];
+    let samples = ["one of 2 shards", "896 MiB", "IndexError", "(1, 2048, 256)"];
     for (form, phrase) in forms.iter().flat_map(|form| samples.map(|phrase| (form, phrase))) {
         let (plain, log) = (check(&[("log", &log_with(phrase))], &[]), form(&log_with(phrase)));
         let (checked, code) = (check(&[("log", &log)], &[]), plain.codes("error")[0]);
@@ -129,11 +129,11 @@ fn reads_interleaved_copies() {
 
 #[test]
 fn knows_a_message_without_its_traceback_or_class() {
-    let line = log_with("one shard of 2").lines().last().unwrap().trim().to_owned();
+    let line = log_with("one of 2 shards").lines().last().unwrap().trim().to_owned();
     assert_eq!(check(&[("paste", &line)], &[]).codes("error"), ["partial-tensor"]);
     let doubtful = check(&[("paste", "RecursionError: maximum recursion depth exceeded\n")], &[]);
     assert!(
-        doubtful.finding("zero-init-recursion")["help"].to_string().contains("other faults raise the same message")
+        doubtful.finding("zero-init-recursion")["help"].to_string().contains("other mistakes raise the same error")
     );
 }
 
@@ -192,7 +192,7 @@ fn a_model_names_the_variable() {
     );
 
     let llama = fixture("truth/torch/models/llama_3_1_8b.config.json");
-    let checked = check(&[("log", &log_with("holds 64 outputs"))], &["--model", &llama]);
+    let checked = check(&[("log", &log_with("has 64 outputs"))], &["--model", &llama]);
     assert_eq!(
         variables(&checked, "head-split")[..2],
         ["model.layers.0.self_attn.k_proj.weight", "model.layers.0.self_attn.v_proj.weight"]
@@ -207,7 +207,7 @@ fn joins_the_plans_own_finding() {
     let checked = check(&[("rules.json", rules), ("log", &log_with("3 entries"))], &options);
     assert_eq!(checked.list("findings").len(), alone.list("findings").len());
     assert!(variables(&checked, "rank-mismatch").iter().all(|path| path.ends_with("lora_kernel_b")));
-    assert!(checked.finding("rank-mismatch").to_string().contains("the log shows it happening"));
+    assert!(checked.finding("rank-mismatch").to_string().contains("the log shows this error"));
 }
 
 #[test]
@@ -230,7 +230,7 @@ fn a_run_that_was_killed_or_timed_out_is_a_log() {
     let timeout =
         "[rank1]:[E ProcessGroupNCCL.cpp:563] [Rank 1] Watchdog caught collective operation timeout: WorkNCCL\n";
     for (log, hint) in [
-        (timeout, "waited in vain"),
+        (timeout, "timed out waiting"),
         ("steps = 10\nrun.sh: line 3:  1234 Killed     python train.py\n", "host memory"),
         ("traceback : Signal 9 (SIGKILL) received by PID 12\n", "host memory"),
         (&format!("[rank0]: KeyError: 'labels'\n{timeout}"), "labels"),

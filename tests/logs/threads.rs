@@ -18,7 +18,7 @@ fn a_log_makes_an_error_of_the_scripts_warning() {
     let errors: Vec<_> = checked.list("findings").iter().filter(|finding| finding["severity"] == "error").collect();
     assert_eq!(errors.len(), 1, "{errors:?}");
     assert!(errors[0]["message"].to_string().contains("evaluation_strategy"));
-    assert!(errors[0].to_string().contains("the log shows it happening"));
+    assert!(errors[0].to_string().contains("the log shows this error"));
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn an_error_that_any_program_raises_is_tied_only_by_its_very_words() {
 
 #[test]
 fn a_whole_thread_gets_the_cause_of_its_traceback() {
-    let log = log_with("one shard of 2");
+    let log = log_with("one of 2 shards");
     let formula = "$$\nh = W_0 x + B A x\n$$\nscale = \\frac{\\alpha}{r}";
     let launch = "torchrun --nproc_per_node 2 train.py";
     let prefixed: String = log.lines().map(|line| format!("Jan  5 10:00:01 gpu1 python[42]: {line}\n")).collect();

@@ -25,7 +25,7 @@ fn a_layout_map_becomes_a_tp_plan_and_says_what_it_loses() {
     ] {
         assert!(source.contains(rule), "{source}{reasons}");
     }
-    assert!(suggestion["devices"] == 4 && reasons.contains("2 replicas of 4 devices have no counterpart"), "{reasons}");
+    assert!(suggestion["devices"] == 4 && reasons.contains("2 replicas of 4 devices have no equivalent"), "{reasons}");
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn a_tp_plan_becomes_a_layout_map_with_the_same_roles() {
             json(&Scratch::new(&[("plan.py", plan)]), &format!("suggest plan.py {options} --target {target}"));
         let source = suggestion["source"].as_str().unwrap();
         assert!(
-            source.contains("key/lora_kernel_a") && !suggestion["reasons"].to_string().contains("no counterpart"),
+            source.contains("key/lora_kernel_a") && !suggestion["reasons"].to_string().contains("no equivalent"),
             "{suggestion:#}"
         );
         let report = common::check(&[("plan.py", source)], &["--model", "llama3_8b_en"]);

@@ -174,7 +174,11 @@ fn when_nothing_fits_it_names_the_fewest_devices_that_would() {
     };
     let plan = on("2x8GiB");
     assert_eq!(plan.status, 1);
-    assert!(plan.reasons.contains("Nothing fits on 2 devices; 8 devices are the fewest"), "{}", plan.reasons);
+    assert!(
+        plan.reasons.contains("Nothing fits on 2 devices; the smallest power of two that fits is 8 devices"),
+        "{}",
+        plan.reasons
+    );
     assert_eq!((on("4x8GiB").status, on("8x8GiB").status), (1, 0));
 }
 
@@ -195,7 +199,7 @@ fn a_broken_plan_still_gives_its_model_and_adapters() {
 #[test]
 fn it_compares_itself_with_a_plan_that_works() {
     let script = fs::read_to_string(fixture("truth/scenarios/gemma9b-clean.py")).unwrap();
-    assert!(suggest(&[("train.py", &script)], &[]).reasons.contains("Your plan holds 4.41 GiB"));
+    assert!(suggest(&[("train.py", &script)], &[]).reasons.contains("each device holds 4.41 GiB"));
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn a_launch_line_picks_its_config_and_the_rest_is_passed_over() {
     ]);
     let report = scratch.check(&["."]);
     assert_eq!((value(&report, "devices"), value(&report, "model")), ("4", "gpt2"));
-    assert!(report.status == 0 && !report.has("syntax-error") && !leaves_unchecked(&report, "nothing was used"));
+    assert!(report.status == 0 && !report.has("syntax-error") && !leaves_unchecked(&report, "found nothing to use"));
 
     std::fs::remove_file(scratch.path("run.sh")).expect("the file is there");
     assert!(leaves_unchecked(&scratch.check(&["."]), "which of the folder's 2 configs"));

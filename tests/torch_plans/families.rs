@@ -46,7 +46,7 @@ fn a_style_on_an_unusual_module_is_a_gap_and_on_a_plain_mlp_is_judged() {
 #[test]
 fn an_expert_size_needs_a_plan_and_must_divide_the_experts() {
     assert_eq!(errors(&load(EXPERTS, "tp_size=2, ep_size=2")), super::NONE);
-    assert_eq!(errors(&load(EXPERTS, "tp_size=4, ep_size=4")), ["6 experts cannot be shared out among 4 devices"]);
+    assert_eq!(errors(&load(EXPERTS, "tp_size=4, ep_size=4")), ["6 experts cannot be divided evenly among 4 devices"]);
     assert_eq!(errors(&load(HYBRID, "tp_size=2, ep_size=2")), ["`qwen3_5_text` models have no `ep_plan` of their own"]);
 }
 

@@ -44,7 +44,7 @@ fn fsdp1_settings_are_refused_by_fsdp2() {
 #[test]
 fn a_rank_below_the_device_count_leaves_devices_empty() {
     let text = by_class("MistralDecoderLayer");
-    assert!(check(&text, &["--lora-rank", "2"]).message("empty-shard").starts_with("2 of 4 devices hold nothing"));
+    assert!(check(&text, &["--lora-rank", "2"]).message("empty-shard").starts_with("2 of 4 devices hold no part"));
     assert!(!check(&text, &["--lora-rank", "4"]).has("empty-shard"));
 }
 

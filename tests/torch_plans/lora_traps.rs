@@ -193,7 +193,9 @@ fn by_hand(load: &str, wrap: &str) -> String {
 fn a_unit_of_fsdp1_is_uniform() {
     let (narrow, wide) = ("dtype=torch.bfloat16", "dtype=torch.float32");
     let wrap = "model = FSDP(model, auto_wrap_policy=blocks, use_orig_params=True)";
-    assert!(check(&by_hand(narrow, wrap), "", &[]).message("fsdp-wrap").contains("bfloat16 and float32"));
+    assert!(
+        check(&by_hand(narrow, wrap), "", &[]).message("fsdp-wrap").contains("one is bfloat16 and the other float32")
+    );
     expect(&["fsdp-wrap"], &by_hand(wide, &wrap.replace("True", "False")), "", &[]);
     expect(&NONE, &by_hand(wide, wrap), "", &[]);
     expect(&NONE, &by_hand(narrow, &wrap.replace("(model", "(model.to(torch.bfloat16)")), "", &[]);

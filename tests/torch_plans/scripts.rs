@@ -55,7 +55,7 @@ fn an_unknown_model_is_asked_for() {
         script("AutoModelForCausalLM.from_pretrained(pick(), tp_plan='auto')", &[]).codes("error"),
         ["needs-input"]
     );
-    assert_eq!(script("tp_plan = 'auto'", &[]).message("needs-input"), "no model is named");
+    assert_eq!(script("tp_plan = 'auto'", &[]).message("needs-input"), "the script does not name a model to load");
 }
 
 #[test]

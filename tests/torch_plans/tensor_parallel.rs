@@ -117,7 +117,7 @@ fn sizes_must_multiply_to_the_launch() {
 fn with_no_device_count_the_report_says_so() {
     let report = script("AutoModelForCausalLM.from_pretrained('Qwen/Qwen2.5-7B', tp_plan='auto')", &[]);
     assert_eq!((report.status, value(&report, "devices")), (0, "2"));
-    assert!(leaves_unchecked(&report, "no count of devices is given"));
+    assert!(leaves_unchecked(&report, "since that number is not given"));
     assert_eq!(report.json["status"], "incomplete");
 }
 

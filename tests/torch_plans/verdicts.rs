@@ -29,7 +29,7 @@ fn a_setting_that_cannot_be_read_names_its_line_its_effect_and_its_option() {
         assert_eq!((report.status, &report.json["status"]), (0, &"incomplete".into()), "{keyword}");
         assert_eq!(report.json["memory"]["fit"]["verdict"], "unknown");
         let (verdict, gap) = (report.json["verdict"].as_str().unwrap(), &report.list("unchecked")[0]);
-        assert!(verdict.contains("train.py:4") && verdict.contains("how large a step is"), "{verdict}");
+        assert!(verdict.contains("train.py:4") && verdict.contains("how large a training step is"), "{verdict}");
         assert!(gap["what"].to_string().contains("choose()") && gap["help"].to_string().contains(flag), "{gap}");
         assert_eq!(trained(&argument, &[&format!("--{flag}={given}")]).json["status"], "passed", "{keyword}");
     }

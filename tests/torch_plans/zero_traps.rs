@@ -137,6 +137,6 @@ fn only_the_decoder_layer_as_a_leaf_cures_jamba() {
 fn experts_must_be_in_a_leaf() {
     assert!(!with_leaves("mixtral_8x7b", "", &[]).has("leaf-module"));
     let old = with_leaves("mixtral_8x7b", "", &["--pin", "deepspeed==0.14.2"]);
-    assert!(old.message("leaf-module").starts_with("`MixtralSparseMoeBlock` is no ZeRO-3 leaf module, so ranks"));
+    assert!(old.message("leaf-module").starts_with("`MixtralSparseMoeBlock` is not a ZeRO-3 leaf module, so ranks"));
     assert!(!with_leaves("tiny_llama", "", &["--pin", "deepspeed==0.14.2"]).has("leaf-module"));
 }

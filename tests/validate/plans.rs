@@ -58,7 +58,10 @@ fn a_rule_that_catches_an_adapter_fails_at_the_cut_with_the_same_finding() {
         assert!(report.list("disagreements").is_empty() && report.list("layers").is_empty());
     }
     let text = run("validate", ("plan.py", &plan), "keras/gemma_tiny", "--devices 8 --lora-rank 4").stdout;
-    assert!(text.ends_with("Failed: the tensors cannot be cut as the plan says, as the engine predicted.\n"), "{text}");
+    assert!(
+        text.ends_with("Failed: the tensors cannot be split as the plan says, which `shardlens check` also reports.\n"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -161,7 +164,7 @@ fn a_wrong_gradient_fails_although_check_only_warns() {
     let run = run("validate", ("plan.py", &plan), "torch/tiny_qwen3", "--devices 2");
     assert_eq!(run.status, 1);
     assert!(run.stdout.contains("_norm.weight` have drifted apart"), "{}", run.stdout);
-    assert!(run.stdout.ends_with("Failed: the sharded model computes something else than the unsharded one.\n"));
+    assert!(run.stdout.ends_with("Failed: the sharded model computes different results from the unsharded one.\n"));
 }
 
 #[test]

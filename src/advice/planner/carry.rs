@@ -85,10 +85,13 @@ impl Carried {
             let mesh = |it: &Self| {
                 format!("{} of {}", words::count(it.replicas, "replica"), words::count(it.tensor, "device"))
             };
-            losses.push(format!("Your {} have no counterpart here, so the plan has {}.", mesh(self), mesh(&after)));
+            losses.push(format!("Your {} have no equivalent here, so the new plan has {}.", mesh(self), mesh(&after)));
         }
         if self.stores && !after.stores {
-            losses.push("Storing the weights in pieces along the batch axis has no counterpart here.".to_owned());
+            losses.push(
+                "This framework's plan cannot store the weights in pieces along the batch axis, as yours does."
+                    .to_owned(),
+            );
         }
         let mut changed = IndexMap::<_, Vec<_>>::default();
         for ((job, is_experts), side) in &self.sides {
@@ -98,7 +101,9 @@ impl Carried {
         }
         for ((was, is), names) in changed {
             let names = words::list(names, "and");
-            losses.push(format!("Your plan has {names} {was}, which has no counterpart here; this one has them {is}."));
+            losses.push(format!(
+                "Your plan has {names} {was}, which has no equivalent here; the new plan has them {is}."
+            ));
         }
         if self.splits_more && !after.splits_more {
             losses.push("Your plan also splits norms or other layers, which stay whole here.".to_owned());
@@ -112,7 +117,7 @@ fn describe(side: Side) -> &'static str {
         Side::Whole => "whole",
         Side::Own => "split by heads, width or vocabulary",
         Side::Hidden => "split along the hidden size",
-        Side::Other(Role::Expert) => "dealt out as whole experts",
+        Side::Other(Role::Expert) => "distributed as whole experts",
         Side::Other(Role::HeadSize) => "split within each head",
         Side::Other(_) => "split along another dimension",
     }

@@ -125,7 +125,9 @@ pub(crate) fn explore(inputs: &[Input], options: &Options) -> Result<Table> {
     if subject.host.is_some() && table.rows.iter().all(|row| !row.legal) {
         let reason = table.rows.iter().find_map(|row| row.reason.clone()).unwrap_or_default();
         table = blank.filled(&subject.unhosted(), most)?;
-        table.unchecked.insert(0, format!("whether these plans suit your script, which takes none as it is: {reason}"));
+        table
+            .unchecked
+            .insert(0, format!("whether these plans suit your script, since none could be put into it: {reason}"));
     }
     let size = |&[row, column]: &[usize; 2]| {
         let (row, bytes) = (&table.rows[row], table.accelerators[column].bytes);

@@ -101,11 +101,12 @@ pub(crate) fn suggest(inputs: &[Input], options: &Options, wish: &Wish) -> Resul
     let mut subject = Subject::read(inputs, options, wish)?;
     subject.may_copy |= wish.plan.is_some();
     let (mut remarks, name) = (Vec::new(), wish.plan.as_deref());
-    let mut obstacle = Error::new("no file that was given loads the model, or holds a plan of this framework");
+    let mut obstacle = Error::new("none of your files loads the model or holds a plan for this framework");
     let carried = carried(&mut subject, wish, &mut remarks);
     let best = match carried.map_or_else(|| search::best(&subject, wish.target, name), Ok) {
         Err(error) if subject.host.is_some() => {
-            remarks.push(format!("This plan was checked without your script, in which no plan passes: {error}."));
+            remarks
+                .push(format!("This plan was checked without your script, because every plan fails with it: {error}."));
             (subject, obstacle) = (subject.unhosted(), error);
             search::best(&subject, wish.target, name)
         }
@@ -154,17 +155,17 @@ fn carried(subject: &mut Subject, wish: &Wish, remarks: &mut Vec<String>) -> Opt
         Target::DeepSpeed if carried.tensor == 1 && carried.stores => plan(Scheme::Zero(deepspeed::Level::Stage3)),
         Target::Fsdp if carried.tensor == 1 && carried.stores => plan(Scheme::Fsdp),
         Target::Keras | Target::Jax => search::best(subject, Some(target), None),
-        _ => Err(Error::new("this target has no counterpart for the way that it splits the weights")),
+        _ => Err(Error::new("this target cannot split the weights in the same way")),
     };
     match attempt {
         Ok(checked) => {
             let model = words::code(&subject.model.name);
-            remarks.push(format!("It is your own plan, carried over to {model} by the roles of the dimensions."));
+            remarks.push(format!("This is your own plan, adapted to {model}: it splits the same kinds of dimensions."));
             remarks.extend(carried.losses(&checked.placement));
             Some(checked)
         }
         Err(error) => {
-            remarks.push(format!("It is a new plan. Yours could not be carried over: {error}."));
+            remarks.push(format!("This is a new plan, because yours could not be adapted: {error}."));
             *subject = Subject {
                 may_copy: subject.accelerator.is_some() || wish.plan.is_some(),
                 ..subject.with_devices(subject.devices)

@@ -20,7 +20,10 @@ pub(super) fn explain(subject: &Subject, checked: &Checked) -> Vec<String> {
     let Checked { plan, placement, cost, warnings, gaps, .. } = checked;
     let mut reasons = vec![plan.reason(subject)];
     if subject.assumes_devices {
-        reasons.push(format!("It assumes {}, since no count is given.", count(subject.devices, "device")));
+        reasons.push(format!(
+            "This assumes {}, since the number of devices is not given.",
+            count(subject.devices, "device")
+        ));
     }
     let share = match 100.0 * cost.weights as f64 / score::whole(placement).max(1) as f64 {
         99.5.. => "the whole model".to_owned(),
@@ -36,15 +39,13 @@ pub(super) fn explain(subject: &Subject, checked: &Checked) -> Vec<String> {
     reasons.extend(
         plan.savings
             .iter()
-            .map(|savings| format!("To fit, the run must also {}. That is part of the change.", savings.text)),
+            .map(|savings| format!("To fit, the run must also {}. The suggested change includes that.", savings.text)),
     );
     reasons.push(room(checked));
     reasons.extend(checked.written.iter().flat_map(|written| written.notes.iter().cloned()));
     reasons.extend(subject.theirs.as_deref().and_then(comparison));
     reasons.extend(warnings.iter().map(|warning| format!("No plan avoids this warning: {}.", warning.message)));
-    reasons.extend(
-        gaps.first().map(|what| format!("The check of this plan is incomplete, since it could not tell {what}.")),
-    );
+    reasons.extend(gaps.first().map(|what| format!("The check of this plan is incomplete. Not checked: {what}.")));
     reasons
 }
 
@@ -53,20 +54,23 @@ pub(super) fn shortage(subject: &Subject, checked: &Checked, enough: Option<Enou
     let present = count(subject.devices, "device");
     if checked.score.fits() {
         let enough = enough.filter(|enough| enough.devices > subject.devices && !enough.needs_smallest_step);
-        return enough.iter().map(|it| format!("On {} devices it would fit without that.", it.devices)).collect();
+        return enough
+            .iter()
+            .map(|it| format!("On {} devices it would fit without that change.", it.devices))
+            .collect();
     }
     let devices = match enough {
         Some(Enough { devices, needs_smallest_step: true }) => format!(
-            "Nothing fits on {present}, and more devices alone do not help. With checkpointing and one sequence for \
-             each replica, the fewest that would are {devices}."
+            "Nothing fits on {present}, and more devices alone do not help. With gradient checkpointing and one \
+             sequence for each replica, it would take {devices} devices."
         ),
         Some(Enough { devices, .. }) if devices == subject.devices => {
             format!("This plan does not fit, but another one on {present} would.")
         }
         Some(Enough { devices, .. }) => {
-            format!("Nothing fits on {present}; {devices} devices are the fewest that would, in powers of two.")
+            format!("Nothing fits on {present}; the smallest power of two that fits is {devices} devices.")
         }
-        None => format!("Nothing fits on {present}, nor on as many as {}.", words::number(MOST_DEVICES)),
+        None => format!("Nothing fits on {present}, or even on {} devices.", words::number(MOST_DEVICES)),
     };
     let remedy = checked.cost.fit.as_ref().and_then(|fit| fit.remedy.as_ref());
     [devices].into_iter().chain(remedy.map(|remedy| format!("To stay on {present}, {remedy}."))).collect()
@@ -88,18 +92,23 @@ fn room(Checked { cost, score, .. }: &Checked) -> String {
         (None, _) => format!("Without activations, which are not estimated for this model, it needs {need}."),
         (Some(high), _) if high > fit.limit => format!("It is tight, and may not fit: a step needs {need}."),
         (_, Verdict::Fits) => format!("It fits: a step needs {need}."),
-        _ => format!("By an estimate that leaves something out, a step needs {need}."),
+        _ => format!("The memory estimate is incomplete. By what is known, a step needs {need}."),
     }
 }
 
 fn comparison(theirs: &Report) -> Option<String> {
     let is_fault = |code: Code| ![Code::OUT_OF_MEMORY, Code::NEEDS_INPUT].contains(&code);
     if let Some(error) = theirs.findings.iter().find(|finding| finding.is_error() && is_fault(finding.code)) {
-        return Some(format!("As it stands, your run fails with {}: {}.", words::code(error.code), error.message));
+        return Some(format!(
+            "Without this change, your run fails with {}: {}.",
+            words::code(error.code),
+            error.message
+        ));
     }
     let (placement, cost) = theirs.placement.as_ref().zip(theirs.cost.as_ref())?;
     let overflows = cost.fit.as_ref().is_some_and(|fit| fit.verdict == Verdict::OutOfMemory);
     let (verdict, sent) = (if overflows { ", and does not fit" } else { "" }, traffic(cost.sent(placement), cost));
-    (placement.dialect != Dialect::Replicated)
-        .then(|| format!("Your plan holds {} and sends {sent}{verdict}.", bytes(cost.weights)))
+    (placement.dialect != Dialect::Replicated).then(|| {
+        format!("With your current plan, each device holds {} and sends {sent}{verdict}.", bytes(cost.weights))
+    })
 }

@@ -32,13 +32,13 @@ enum Section {
 impl Section {
     fn comment(self) -> &'static str {
         match self {
-            Self::Vocabulary => "The vocabulary.",
-            Self::SplitAttention => "Attention by heads: one all-reduce a block.",
+            Self::Vocabulary => "Split the vocabulary.",
+            Self::SplitAttention => "Split attention by heads, which costs one all-reduce per block.",
             Self::GatheredAttention => "This attention sees all heads on each device, so only its weights are split.",
-            Self::SplitMlp => "The MLP by its width: one all-reduce a block.",
+            Self::SplitMlp => "Split the MLP by its width, which costs one all-reduce per block.",
             Self::GatheredMlp => "This MLP sees its whole width on each device, so only its weights are split.",
-            Self::Experts => "Each expert by its width.",
-            Self::Other => "Other large layers, with whole outputs.",
+            Self::Experts => "Split each expert by its width.",
+            Self::Other => "Split the other large layers, and gather their outputs.",
         }
     }
 }
@@ -228,10 +228,12 @@ impl Styles {
             "Each pair of layers is split so that a device works on its own part until one all-reduce.".to_owned()
         } else if self.has(Section::GatheredAttention) {
             format!(
-                "This attention cannot be shared out by heads among {devices} devices, so only its weights are split."
+                "The attention heads cannot be divided among {devices} devices, so only the attention weights are \
+                 split."
             )
         } else {
-            "Transformers has no style for this model's blocks; `--target deepspeed` splits them.".to_owned()
+            "Transformers has no tensor-parallel style for this model's blocks; `--target deepspeed` splits them."
+                .to_owned()
         }
     }
 }

@@ -62,7 +62,9 @@ pub(super) fn check(subject: &Subject, plan: &Plan) -> Result<Checked> {
 pub(super) fn best_of(plans: impl IntoIterator<Item = Result<Checked>>) -> Result<Checked> {
     let (passed, refused): (Vec<_>, Vec<_>) = plans.into_iter().partition(Result::is_ok);
     let best = passed.into_iter().flatten().min_by_key(|plan| plan.score);
-    best.ok_or_else(|| refused.into_iter().find_map(Result::err).unwrap_or_else(|| Error::new("there is none to try")))
+    best.ok_or_else(|| {
+        refused.into_iter().find_map(Result::err).unwrap_or_else(|| Error::new("there is no plan to try"))
+    })
 }
 
 fn check_written(subject: &Subject, host: &Host, plan: &Plan, writing: Writing) -> Result<Checked> {
@@ -112,7 +114,8 @@ fn judge(subject: &Subject, plan: &Plan, report: Report, written: Option<Written
     if let Some(error) = warnings.iter().find(|finding| finding.is_error()) {
         return Err(Error::new(&error.message));
     }
-    let (placement, cost) = report.placement.zip(report.cost).ok_or_else(|| Error::new("it could not be placed"))?;
+    let (placement, cost) =
+        report.placement.zip(report.cost).ok_or_else(|| Error::new("the variables could not be placed with it"))?;
     if !plan.is_in_force(&placement) {
         let (found, devices) = (placement.dialect.name(), words::count(placement.mesh.devices(), "device"));
         return Err(Error::new(format!("the run would still be {found} on {devices}")));

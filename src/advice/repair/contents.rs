@@ -88,7 +88,7 @@ fn training_state(file: &Checkpoint) -> Vec<Change> {
 
 fn unplaced(file: &Checkpoint, name: &str, reference: &Reference) -> Refusal {
     let reason = format!(
-        "{} holds {} beside the weights, and its place in the model is not known",
+        "{} holds {} in addition to the weights, and shardlens cannot tell where in the model it belongs",
         code(&file.name),
         code(name)
     );

@@ -180,7 +180,7 @@ impl<'a> Plan<'a> {
             self.note("rename", old_name, format!("now {}", output.name));
         }
         if self.is_adapter && !Key::new(&output.name).is_peft() {
-            let why = "its place in the model is not known, so PEFT will not load it";
+            let why = "shardlens cannot tell where in the model it belongs, and PEFT will not load it";
             self.note("keep", &output.name, why.to_owned());
         }
         if let Some(dimension) = output.join {
@@ -199,7 +199,8 @@ impl<'a> Plan<'a> {
         let why = if self.has_adapters {
             "training changed it, so the rest is only in the other ranks' files; give them too"
         } else {
-            "give the other ranks' files; or, if it was frozen, `--model` and `adapter_config.json` to show that"
+            "give the other ranks' files; or, if it was frozen, give `--model` and `adapter_config.json` so that it \
+             can be dropped"
         };
         Refusal { reason, help: vec![why.to_owned(), SAVE_WHOLE.to_owned()] }
     }
@@ -210,11 +211,14 @@ impl<'a> Plan<'a> {
         if !self.has_model {
             let help =
                 "give `--model` with the base model's `config.json`: only its sizes show that no rank is missing";
-            return Refusal::new(format!("{differ}, and there is no model to say how it is split"), help);
+            return Refusal::new(
+                format!("{differ}, and without the model shardlens cannot tell how it is split"),
+                help,
+            );
         }
         Refusal::new(
             format!("{differ}, though it is replicated and its copies should agree"),
-            "give files from one step of one run; if they are, its gradient was not summed across the ranks in training",
+            "give files from one step of one run; if you did, its gradient was not summed across the ranks in training",
         )
     }
 

@@ -2,9 +2,9 @@
 //!
 //! A checkpoint has a tensor's name but none of its values.
 //!
-//! Under ZeRO-3 a parameter has shape `[0]` between uses, and its values lie in flat partitions on
-//! all the ranks. A save that does not gather them writes the right names with no data, and does
-//! not fail. Small parameters stay whole, so a file can be only partly empty.
+//! Under ZeRO-3 a parameter has shape `[0]` between uses, and its values are spread over all the ranks in flat
+//! partitions. A save that does not gather them writes the right names with no data, and does not fail. Small
+//! parameters stay whole, so a file can be only partly empty.
 //!
 //! ```python
 //! if accelerator.is_main_process:
@@ -29,14 +29,13 @@ use crate::finding::{Code, Finding};
 
 pub(super) fn find(file: &str, misfits: &[Misfit]) -> Option<Finding> {
     let (first, (), names) = select(misfits, |fault| (fault == Fault::Empty).then_some(()))?;
-    let message = format!(
-        "{}: it was never gathered from the ranks before saving, so its values are not in the file{}",
-        has_shape(file, first),
-        in_all(&names, "empty")
-    );
+    let message = format!("{}, so it was saved without its values{}", has_shape(file, first), in_all(&names, "empty"));
     let finding = Finding::error(Code::EMPTY_TENSOR, message)
         .about(names)
-        .help("this file cannot be repaired; if DeepSpeed's `global_step` folder was kept, run its `zero_to_fp32.py`")
+        .help(
+            "the values were never gathered from the ranks, so this file cannot be repaired; if DeepSpeed's \
+             `global_step` folder was kept, run its `zero_to_fp32.py`",
+        )
         .help(
             "next time, set `stage3_gather_16bit_weights_on_model_save` and call `trainer.save_model()` on every \
              rank, or save inside `deepspeed.zero.GatheredParameters`",

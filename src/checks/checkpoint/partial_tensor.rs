@@ -13,12 +13,12 @@
 //! lm_head.weight   [128256, 2048]   what the model has
 //! ```
 //!
-//! `shardlens repair` joins the files of all the ranks. Given one file, it drops a partial tensor
-//! that is only the base model's frozen weight. That is the usual case with `lm_head`: PEFT takes
-//! a split vocabulary for a resized one, and saves the head although it was never trained.
+//! `shardlens repair` joins the files of all the ranks. Given one file, it drops a partial tensor that is only the base
+//! model's frozen weight. That is the usual case with `lm_head`: PEFT mistakes a split vocabulary for a resized one,
+//! and saves the head although it was never trained.
 //!
-//! Only sizes are compared, so a vocabulary cut on purpose to exactly a half or a third of the
-//! model's is taken for a shard.
+//! Only sizes are compared, so a vocabulary cut on purpose to exactly a half or a third of the model's is mistaken for
+//! a shard.
 
 use super::judge::misfit::{Fault, Misfit};
 use super::{has_shape, in_all, select};
@@ -29,7 +29,7 @@ use crate::words;
 pub(crate) const SAVE_WHOLE: &str = "next time, call `save_pretrained` or `trainer.save_model()` on every rank, so \
     that the shards are gathered; pass `save_embedding_layers=False` unless the embeddings were trained or resized";
 
-const FLAT_PARAMETER: &str = "one rank's part of the vector into which FSDP1 joins the weights of a unit";
+const FLAT_PARAMETER: &str = "one rank's part of an FSDP1 flat parameter, which joins several weights into one vector";
 const UNFLATTEN: &str = "rebuild the weights from all the ranks' files with the trainer's own tool: DeepSpeed's \
     `zero_to_fp32.py`, or under FSDP1 a save with `FULL_STATE_DICT`";
 
@@ -46,7 +46,8 @@ pub(super) fn find(file: &str, misfits: &[Misfit]) -> Option<Finding> {
     let remedy = match first.fault {
         Fault::Flat { .. } => UNFLATTEN,
         _ if misfits.iter().filter(|misfit| is_partial(misfit.fault).is_some()).all(is_base_weight) => {
-            "if it was frozen, the base model has it whole, and `shardlens repair` drops it from the adapter"
+            "if this tensor was frozen, nothing is lost: the base model has all of it, and `shardlens repair` drops \
+             it from the adapter"
         }
         _ => "give `shardlens repair` the files of all the ranks to join them",
     };
@@ -65,7 +66,7 @@ fn describe(Misfit { tensor, fault }: &Misfit) -> String {
                 (2, _) => "columns",
                 _ => "entries",
             };
-            format!("{found} of {whole} {unit} (dimension {dimension}) is one shard of {pieces}")
+            format!("it is one of {pieces} shards, with {found} of the {whole} {unit} (dimension {dimension})")
         }
         _ if tensor.key.is_flat_parameter() => format!("it is {FLAT_PARAMETER}"),
         (Fault::Flat { pieces: Some(1) }, _) => {
@@ -73,7 +74,7 @@ fn describe(Misfit { tensor, fault }: &Misfit) -> String {
         }
         (Fault::Flat { pieces: Some(pieces) }, _) => {
             let whole = elements(tensor.expected.as_deref().unwrap_or_default());
-            format!("{} of {whole} elements is one flat partition of {pieces}", elements(&tensor.found))
+            format!("it is one of {pieces} flat partitions, with {} of the {whole} elements", elements(&tensor.found))
         }
         _ => "it is a flattened piece of a matrix, as ZeRO-3 and FSDP keep on each rank".to_owned(),
     }

@@ -1,9 +1,9 @@
 //! # resized-vocabulary
 //!
-//! A checkpoint's embeddings have another number of tokens than the model's.
+//! A checkpoint's embeddings have a different number of tokens from the model's.
 //!
-//! Adding tokens before training makes PEFT save the embedding and the head with the adapter. The
-//! file is whole and is no shard, but it loads only into a model that was resized in the same way:
+//! Adding tokens before training makes PEFT save the embedding and the head with the adapter. The file is complete, but
+//! it loads only into a model that was resized in the same way:
 //!
 //! ```python
 //! model = PeftModel.from_pretrained(base, "adapter")

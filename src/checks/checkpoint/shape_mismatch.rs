@@ -1,6 +1,6 @@
 //! # shape-mismatch
 //!
-//! A tensor's shape does not fit the model, and no shard, LoRA rank or vocabulary explains it.
+//! A tensor's shape does not fit the model, and the cause is not sharding, the LoRA rank or a resized vocabulary.
 //!
 //! Loading fails. Most often the checkpoint was trained on another size of the same family:
 //!
@@ -12,9 +12,9 @@
 //! shardlens check adapter-for-8b/adapter_model.safetensors --model meta-llama/Llama-3.1-8B
 //! ```
 //!
-//! A narrower model is told from a shard by its layers being short on both sides, since sharding
-//! cuts only one. A log that names a single tensor cannot show that. A classifier with another number
-//! of labels is taken for a shard only if other layers are cut too.
+//! Sharding shortens only one dimension of a matrix, so shardlens concludes that the model is a smaller one when both
+//! are short. A log that names a single tensor cannot show that. A classifier with a different number of labels is
+//! reported as a shard only if other layers are short too.
 
 use super::judge::misfit::{Fault, Misfit, pieces};
 use super::{has_shape, in_all, select};

@@ -1,6 +1,6 @@
 //! # stray-prefix
 //!
-//! A checkpoint's names carry a wrapper's prefix, so the loader does not know them.
+//! A checkpoint's names carry a wrapper's prefix, so the loader does not recognise them.
 //!
 //! `torch.compile` adds `_orig_mod.` to every name, DistributedDataParallel adds `module.`, and FSDP
 //! and activation checkpointing add parts of their own. A state dict saved by hand also keeps the
@@ -17,10 +17,9 @@
 //!
 //! `shardlens repair` writes the file again under the right names.
 //!
-//! Two cases get a warning instead of an error. A file that also holds the adapted layers' base
-//! weights is a whole training state, which `load_state_dict` takes into a model wrapped in the
-//! same way. And PEFT 0.22 copes with `.default` in the names of LoRA's own tensors, though
-//! Transformers' `load_adapter` does not.
+//! Two cases get a warning instead of an error. A file that also holds the adapted layers' base weights is a whole
+//! training state, which `load_state_dict` can load into a model wrapped in the same way. And PEFT 0.22 accepts
+//! `.default` in the names of LoRA's own tensors, though Transformers' `load_adapter` does not.
 
 use super::in_all;
 use crate::checkpoint::key::{Key, Stray};

@@ -1,6 +1,6 @@
 //! # ungathered-weight
 //!
-//! A layer ran while its weight was still a flat partition.
+//! A layer ran before its sharded weight was gathered.
 //!
 //! ZeRO-3 and FSDP1 keep each parameter flat or empty, and gather it only for a call that goes
 //! through their wrapper. The embedding runs first, so the log reads `'weight' must be 2-D`. The usual
@@ -19,16 +19,16 @@
 //!     reference(**batch)
 //! ```
 //!
-//! Under ZeRO-3, an empty weight also fails `merge_and_unload`, and the recomputation of frozen weights by
-//! non-reentrant checkpointing. It is found only in error logs.
+//! Under ZeRO-3, an empty weight also makes `merge_and_unload` fail, and non-reentrant gradient checkpointing too when
+//! it recomputes a block with frozen weights. shardlens finds this only in error logs.
 
 use crate::finding::{Code, Finding};
 
 pub(crate) const UNGATHERED_WEIGHT: Code = Code("ungathered-weight");
 
 pub(crate) fn finding() -> Finding {
-    let message = "an embedding ran with a weight that is no matrix: ZeRO-3 and FSDP1 keep it flat or empty, except \
-        in a call through their wrapper";
+    let message = "an embedding ran before its weight was gathered: ZeRO-3 and FSDP1 keep it flat or empty unless the call \
+         goes through their wrapper";
     Finding::error(UNGATHERED_WEIGHT, message)
         .help("under ZeRO-3, give every model to DeepSpeed, or call it inside `deepspeed.zero.GatheredParameters`")
         .help("under FSDP1, call the wrapped model, and run `generate` inside `summon_full_params`")

@@ -1,9 +1,9 @@
 //! # unknown-log
 //!
-//! The text is an error log, but not of an error that shardlens knows.
+//! The input is an error log, but shardlens does not know the error.
 //!
-//! The run failed, so the log does not pass as clean. The cause may have nothing to do with
-//! sharding, or the log may show only a launcher's summary of it:
+//! The run failed, so shardlens does not report it as clean. The cause may have nothing to do with sharding, or the log
+//! may show only a launcher's summary of it:
 //!
 //! ```text
 //! torch.distributed.elastic.multiprocessing.errors.ChildFailedError: train.py FAILED
@@ -15,8 +15,8 @@
 //! [rank3]: RuntimeError: shape '[1, 512, -1, 128]' is invalid for input of size 32768
 //! ```
 //!
-//! A script or config given beside the log is checked as usual. An unknown error among the saved
-//! outputs of a notebook is only a warning, since the cell may have changed after it ran.
+//! A script or config given together with the log is checked as usual. An unknown error among the saved outputs of a
+//! notebook is only a warning, since the cell may have changed after it ran.
 
 use crate::finding::{Code, Finding};
 use crate::source::Span;
@@ -28,7 +28,8 @@ const UNKNOWN_LOG: Code = Code("unknown-log");
 const HINTS: [(&[&str], &str); 3] = [
     (
         &["mat1 and mat2 shapes"],
-        "nothing here shows tensor parallelism; under a `tp_plan`, look for a `colwise` layer that feeds no `rowwise` one",
+        "nothing here shows tensor parallelism; under a `tp_plan`, look for a `colwise` layer that is not followed \
+         by a `rowwise` one",
     ),
     (
         &["Killed", "killed", "SIGKILL", ": -9", "= -9", "more memory than"],
@@ -36,15 +37,15 @@ const HINTS: [(&[&str], &str); 3] = [
     ),
     (
         &["collective operation timeout"],
-        "a rank waited in vain for the others: look for a save or a gather that only one rank makes, or for experts \
-         under ZeRO-3 that are no leaf module",
+        "one rank timed out waiting for the others: look for a save or a gather that only one rank makes, or for \
+         experts under ZeRO-3 that are not in a leaf module",
     ),
 ];
 
 /// `error` is the line that seems to say what failed, if there is one.
 pub(crate) fn finding(error: Option<&str>, span: Span) -> Finding {
     let message = match error {
-        Some(error) => format!("the cause of this error is unknown to shardlens: {}", words::code(error)),
+        Some(error) => format!("shardlens does not know the cause of this error: {}", words::code(error)),
         None => "the cause of this failure is unknown: the log ends before its error message".to_owned(),
     };
     let hint = HINTS.iter().find(|(signs, _)| signs.iter().any(|sign| error.is_some_and(|error| error.contains(sign))));

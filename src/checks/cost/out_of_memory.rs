@@ -17,8 +17,9 @@
 //! shardlens check --model gemma_2b_en --lora-rank 8 --accelerator L4 --dtype bfloat16
 //! ```
 //!
-//! It is reported only when the bottom of the range does not fit: what no kernel can avoid, whatever
-//! values you left unsaid. It is a warning where that exceeds only the share of a GPU that JAX takes.
+//! shardlens estimates memory as a range, and reports this error only when even the low end does not fit. The low end
+//! is what the step needs with the most frugal kernels, whatever the settings that you did not give. If it fits the GPU
+//! but not the share of it that JAX reserves, the finding is a warning.
 
 use crate::basis::Aspects;
 use crate::checks::{Analysis, Findings};
@@ -51,14 +52,14 @@ impl<'a> Shortage<'a> {
         let Accelerator { label, nominal, usable, .. } = self.accelerator;
         let (range, limit) = (self.range, words::bytes(self.fit.limit));
         let room = match self.fit.limit {
-            limit_bytes if limit_bytes < *usable => format!("JAX takes {limit} of one {label}"),
+            limit_bytes if limit_bytes < *usable => format!("JAX reserves only {limit} of one {label}"),
             limit_bytes if limit_bytes < *nominal => format!("one {label} has {limit} usable"),
             _ => format!("one {label} device has {limit}"),
         };
         let Step { batch, sequence, .. } = self.step;
         let bound = if self.step.is_ceiling() { "up to " } else { "" };
         format!(
-            "a batch of {batch} with {bound}{} needs {range} a device, and {room}",
+            "a batch of {batch} with {bound}{} needs {range} per device, and {room}",
             words::count(*sequence, "token")
         )
     }
@@ -77,10 +78,12 @@ impl<'a> Shortage<'a> {
             format!("{name} ({}{})", if share.exact { "" } else { "about " }, words::bytes(share.bytes))
         });
         let finding = finding.propose(self.fix.clone());
-        finding.help(format!("most of it is {}", words::list(largest, "and"))).help(match &self.fit.remedy {
-            Some(remedy) => format!("to make it fit, {remedy}"),
-            None => "it needs more or larger devices: `shardlens suggest` says how many".to_owned(),
-        })
+        finding.help(format!("most of the memory goes to {}", words::list(largest, "and"))).help(
+            match &self.fit.remedy {
+                Some(remedy) => format!("to make it fit, {remedy}"),
+                None => "use more or larger devices; `shardlens suggest` says how many".to_owned(),
+            },
+        )
     }
 }
 
@@ -92,9 +95,17 @@ pub(super) fn reservations(analysis: &Analysis, findings: &mut Findings) {
     if placement.placed.iter().any(|placed| placed.fault.is_some()) || findings.has_error(&refusals) {
         analysis.doubt(Aspects::PLACEMENT, "whether the step fits, since the plan has errors", None);
     } else if shortage.step.trains && placement.model.trainable_parameters() == 0 {
-        analysis.doubt(Aspects::MEMORY, "whether the step fits, since nothing is known to be trained", None);
+        analysis.doubt(
+            Aspects::MEMORY,
+            "whether the training step fits, since shardlens found no trainable parameters",
+            None,
+        );
     } else if shortage.fit.verdict == Verdict::Unknown {
-        analysis.doubt(Aspects::MEMORY, "whether activations fit, which is estimated only for transformers", None);
+        analysis.doubt(
+            Aspects::MEMORY,
+            "whether the activations fit, since shardlens estimates them only for transformer models",
+            None,
+        );
     }
 }
 
@@ -118,8 +129,9 @@ pub(super) fn of_weights(analysis: &Analysis, findings: &mut Findings) {
     let Some((cost, Shortage { accelerator, .. })) = analysis.cost.zip(Shortage::of(analysis)) else { return };
     if cost.resident > accelerator.usable && !findings.has_error(&[Code::OUT_OF_MEMORY]) {
         let (weights, usable) = (words::bytes(cost.resident), words::bytes(accelerator.usable));
-        let message = format!("the weights alone take {weights} a device, and one {} has {usable}", accelerator.label);
-        let help = "it needs more or larger devices, or smaller weights: `shardlens suggest` says how many devices";
+        let message =
+            format!("the weights alone take {weights} per device, and one {} has {usable}", accelerator.label);
+        let help = "use more or larger devices, or smaller weights; `shardlens suggest` says how many devices";
         findings.report(Finding::error(Code::OUT_OF_MEMORY, message).help(help));
     }
 }

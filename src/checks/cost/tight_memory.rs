@@ -1,9 +1,10 @@
 //! # tight-memory
 //!
-//! The accelerator's memory lies within the range that a training step may need.
+//! A training step may or may not fit in the accelerator's memory.
 //!
-//! The bottom of the range is what no kernel can avoid. The top has sequences as long as their limit,
-//! and room for the estimate's error and the runtime. The finding says what lies between them.
+//! shardlens estimates memory as a range, and the device's memory falls inside it. The low end is what the step needs
+//! with the most frugal kernels. The high end assumes that every sequence has the maximum length, and adds a margin for
+//! estimation error and for the runtime. The finding lists what makes up the difference.
 //!
 //! ```text
 //! shardlens check --model gemma_2b_en --lora-rank 8 --accelerator v3-8 --sequence-length 512
@@ -25,7 +26,7 @@ pub(crate) const CODE: Code = Code("tight-memory");
 pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
     if let Some(shortage) = Shortage::of(analysis).filter(|shortage| shortage.fit.verdict == Verdict::Tight) {
         let finding = Finding::warning(CODE, format!("the step may not fit: {}", shortage.need()));
-        let between = format!("between the two lie {}", shortage.range.explain(3));
+        let between = format!("the gap between the low and the high estimate comes from {}", shortage.range.explain(3));
         findings.report(shortage.advise(finding.help(between)));
     }
 }

@@ -1,7 +1,7 @@
 //! # wasteful-layout
 //!
-//! A rule splits kernels along the hidden size, where splitting their heads, MLP width or
-//! vocabulary would hold the same memory and send far less.
+//! A rule splits kernels along the hidden size, where splitting their heads, MLP width or vocabulary would use the same
+//! memory and far less communication.
 //!
 //! Split by heads, each device runs its share of attention alone, and a block sums its results
 //! once. Split by the hidden size, every projection leaves partial sums that must be added across
@@ -19,8 +19,8 @@
 //! layout_map[".*self_attention/(query|key|value)/kernel"] = (None, "model", None)
 //! ```
 //!
-//! It stays quiet where the heads do not divide by the axis, for splits over the batch axis, which
-//! only store a weight, and where the step sends less than a tenth more than it need.
+//! It is not reported when the heads cannot be split evenly over the axis, when the split is over the batch axis (which
+//! only stores a weight in pieces), or when the extra communication is less than 10%.
 
 use crate::checks::{Analysis, Findings};
 use crate::cost::Cost;
@@ -116,7 +116,7 @@ fn describe(
     let (first_rule, first) = by_rule.first().and_then(|(rule, turned)| Some((*rule, turned.first()?)))?;
     let example = &variables[first.variable];
     let message = format!(
-        "{} are split along the hidden size, so each device sends {} a step where {} would do: {} has {}",
+        "{} are split along the hidden size, so each device sends {} per step when {} would be enough; {} has {}",
         fold::count_in_blocks(&paths),
         words::bytes(sent),
         words::bytes(needed),
@@ -139,6 +139,7 @@ fn describe(
         edits.push(value.map(|span| Edit { span, text: spec }));
     }
     let edits: Option<Vec<_>> = edits.into_iter().collect();
-    let fix = edits.map(|edits| Fix::new("split another dimension than the hidden size", Safety::Unsafe, edits));
+    let fix =
+        edits.map(|edits| Fix::new("split a different dimension instead of the hidden size", Safety::Unsafe, edits));
     Some(finding.about(paths).propose(fix))
 }

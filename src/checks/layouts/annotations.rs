@@ -13,7 +13,7 @@ use crate::run::layouts::{FlaxLapse, Put, Way};
 use crate::versions::TILING_MESSAGE;
 use crate::words;
 
-const UNCERTAIN: &str = "this matters only if the script gets here, which the text does not decide";
+const UNCERTAIN: &str = "this matters only if this line runs, and shardlens cannot tell whether it does";
 const SET_MESH: &str = "do this inside `with jax.set_mesh(mesh):`, or call `jax.set_mesh(mesh)` before it";
 
 /// Each lapse by the stand-ins' name for it: its code, message, help, and the library's own error if it raises one.
@@ -22,14 +22,14 @@ const LAPSES: &[(&str, Code, &str, &str, &str)] = &[
     (
         "annotation-without-mesh",
         Code::INVALID_CALL,
-        "this makes {1} with the annotation `{0}`, but no mesh is set, and `with mesh:` sets none for Flax",
+        "this creates {1} with the annotation `{0}`, but no mesh is set (`with mesh:` does not set one for Flax)",
         SET_MESH,
         "ValueError: An auto mesh context or metadata is required if creating a variable with annotation out_sharding={0}.",
     ),
     (
         "annotation-with-two-meshes",
         Code::INVALID_CALL,
-        "the annotation `{0}` is a `NamedSharding`, which Flax refuses while `jax.set_mesh` is in force",
+        "the annotation `{0}` is a `NamedSharding`, which Flax refuses while `jax.set_mesh` is active",
         "annotate the variable with the spec alone",
         "AssertionError",
     ),
@@ -43,14 +43,16 @@ const LAPSES: &[(&str, Code, &str, &str, &str)] = &[
     (
         "explicit-constraint",
         Code::INVALID_CALL,
-        "the mesh's axes are `Explicit`, so the constraint `{0}` moves nothing, and fails on an array that is not split that way",
+        "the mesh's axes are `Explicit`, so the constraint `{0}` does not reshard an array, and fails on one that is \
+         split differently",
         "make the mesh with `axis_types=(jax.sharding.AxisType.Auto,) * {1}`; `jax.make_mesh` makes `Explicit` axes by default",
         "{2}",
     ),
     (
         "short-annotation",
         Code::RANK_MISMATCH,
-        "Qwix takes an adapter's spec from its kernel's entry by entry, but `{0}` has fewer entries than the kernel's {1} dimensions",
+        "the annotation `{0}` has fewer entries than the kernel's {1} dimensions, and Qwix needs all of them to \
+         build the adapter's spec",
         "give the annotation an entry for each dimension, with `None` for those that stay whole",
         "{3}",
     ),
@@ -64,8 +66,8 @@ const LAPSES: &[(&str, Code, &str, &str, &str)] = &[
     (
         "quantized-convolution",
         Code::INVALID_CALL,
-        "this rule quantizes only weights and reaches the convolution `{0}`, which Qwix refuses",
-        "narrow `module_path` so that it spares the convolution",
+        "this rule quantizes only weights and matches the convolution `{0}`, which Qwix refuses",
+        "narrow `module_path` so that it no longer matches the convolution",
         "{1}",
     ),
     (
@@ -78,21 +80,21 @@ const LAPSES: &[(&str, Code, &str, &str, &str)] = &[
     (
         "repeated-logical-name",
         Code::DUPLICATE_AXIS,
-        "the logical name `{1}` stands twice in `{0}`",
+        "the logical name `{1}` appears twice in `{0}`",
         "give each dimension a name of its own, or `None`",
         "ValueError: Unsupported: Dimensions ('{1}',) occur more than once in array names.",
     ),
     (
         "bad-module-path",
         Code::INVALID_CALL,
-        "the `module_path` `{0}` is no regex",
+        "the `module_path` `{0}` is not a valid regex",
         "write `.*` for any text, as in `.*q_proj|.*v_proj`",
         "re.error",
     ),
     (
         "no-lora-target",
         Code::NO_LORA_TARGET,
-        "`{0}` matches the whole path of no module with a kernel, so Qwix adds no adapter for it",
+        "`{0}` does not match the whole path of any module with a kernel, so Qwix adds no adapter for it",
         "start the pattern with `.*`, and end it in the module's own name; this model has {1}",
         "",
     ),
@@ -176,7 +178,7 @@ fn failure(fault: Option<Fault>, puts: &[&Put], placement: &Placement, analysis:
         for spec in [put.spec[..shape.len()].to_vec(), vec![Vec::new(); shape.len()]] {
             let text = Layout::tiled(&put.mesh, spec).describe(0);
             finding = finding.propose(Fix::replace(
-                format!("give these the spec {}", words::code(&text)),
+                format!("give these variables the spec {}", words::code(&text)),
                 Safety::Unsafe,
                 used,
                 text,

@@ -1,9 +1,9 @@
 //! # batch-mismatch
 //!
-//! The batch size does not suit the devices that share the batch.
+//! The batch cannot be divided evenly among the devices, or two settings disagree about its size.
 //!
-//! Keras splits each batch over the mesh's batch axis, so its size must be a multiple of that axis.
-//! JAX's error speaks only of shapes. On a 2x4 mesh this fails:
+//! Keras splits each batch over the mesh's batch axis, so its size must be a multiple of that axis's size. JAX's error
+//! mentions only shapes. On a 2x4 mesh this fails:
 //!
 //! ```python
 //! model.fit(data, batch_size=3)
@@ -15,13 +15,14 @@
 //! model.fit(data, batch_size=4)
 //! ```
 //!
-//! The last batch of an epoch must divide too, which is checked only where the text shows how many
-//! samples there are. From KerasHub 0.29.1, so must the number of prompts given to `generate`.
-//! Under DeepSpeed, the code means that `train_batch_size` is not the micro-batch times the
-//! accumulation steps times the devices, or that the config and the `TrainingArguments` disagree.
+//! The size of an epoch's last batch must be such a multiple too, which is checked only if the script shows how many
+//! examples there are. From KerasHub 0.29.1, so must the number of prompts given to `generate`. Under DeepSpeed, this
+//! finding means that `train_batch_size` is not the micro-batch times the accumulation steps times the devices, or that
+//! the config and the `TrainingArguments` disagree.
 //!
-//! TRL's GRPO and RLOO make `num_generations` completions for each prompt, and the batch of all devices and
-//! accumulation steps must hold whole groups of them. Where the number of devices is only assumed, that is a warning.
+//! TRL's GRPO and RLOO make `num_generations` completions for each prompt, so the total batch, over all devices and
+//! accumulation steps, must be a multiple of that number. If shardlens had to assume the number of devices, this is a
+//! warning.
 
 use super::faults::qualified;
 use super::keras;
@@ -29,7 +30,7 @@ use crate::basis::Found;
 use crate::checks::{Analysis, Findings, errors};
 use crate::finding::{Code, Finding, Fix, Safety};
 use crate::run::Voice;
-use crate::run::layouts::Batch;
+use crate::run::layouts::{Batch, Samples};
 use crate::words;
 
 /// Checks the batches that the script feeds to the model, or the size that the options give instead.
@@ -40,17 +41,20 @@ pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
     let option = analysis.run.step.batch_size.by(Voice::Option);
     let feeders = if option.is_absent() { keras.feeders.max(1) } else { 1 };
     let pieces = (placement.mesh.extent(&placement.batch_axes) / feeders).max(1);
-    let whose = if feeders > 1 { "that one host has along" } else { "of" };
-    let refused = |size: u64| {
+    let whose = if feeders > 1 { "that each host has along" } else { "of" };
+    let refused = |batch: String, size: u64| {
         let axes = words::list(placement.batch_axes.iter().map(words::code), "and");
         Finding::error(
             Code::BATCH_MISMATCH,
-            format!("a batch of {size} cannot be split over the {pieces} devices {whose} the batch axis {axes}"),
+            format!("{batch} cannot be split over the {pieces} devices {whose} the batch axis {axes}"),
         )
         .raises(errors::INDIVISIBLE.with(&[&"…", &0, &pieces, &size]))
     };
     let larger = |size: u64| size.checked_next_multiple_of(pieces).unwrap_or(pieces);
-    let asked = |size: u64| refused(size).help(format!("use a multiple of {pieces}, such as {}", larger(size)));
+    let asked = |size: u64| {
+        refused(format!("a batch of {size}"), size)
+            .help(format!("use a multiple of {pieces}, such as {}", larger(size)))
+    };
     if let Some(size) = option.value() {
         return (!size.is_multiple_of(pieces)).then(|| asked(*size)).into_iter().for_each(report);
     }
@@ -66,18 +70,36 @@ pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
                 is_refused = true;
             }
             Batch::Asked(Found { span, .. }) => {
-                if pieces > 1 && !matches!(batches.get(index + 1), Some(Batch::Samples(_))) {
-                    let what = format!("the last batch of an epoch, whose size must be a multiple of {pieces} too");
+                if pieces > 1 && !matches!(batches.get(index + 1), Some(Batch::Samples(..))) {
+                    let what = format!("the size of an epoch's last batch, which must also be a multiple of {pieces}");
                     analysis.note(what, Some(span));
                 }
             }
             // Another batch size leaves another remainder, so one finding at a time.
-            Batch::Samples(Found { value: size, span }) if !size.is_multiple_of(pieces) && !is_refused => {
-                let help =
-                    format!("the data given here has a batch of that size: give it a multiple of {pieces} samples");
-                report(refused(size).at(span).help(help));
+            Batch::Samples(kind, Found { value: size, span }) if !size.is_multiple_of(pieces) && !is_refused => {
+                let (batch, help) = describe(kind, size, pieces);
+                report(refused(batch, size).at(span).help(help));
             }
-            Batch::Samples(_) => {}
+            Batch::Samples(..) => {}
         }
+    }
+}
+
+/// A batch whose size the script does not write down, and how to make that a multiple of `pieces`.
+fn describe(kind: Samples, size: u64, pieces: u64) -> (String, String) {
+    let examples = words::count(size, "example");
+    match kind {
+        Samples::All => (format!("a batch of {examples}"), format!("give this call a multiple of {pieces} examples")),
+        Samples::Prompts => (
+            format!("a batch of {}", words::count(size, "prompt")),
+            format!("give `generate` a multiple of {pieces} prompts, repeating one if you need to"),
+        ),
+        Samples::Default => {
+            (format!("the default batch of {examples}"), format!("pass a `batch_size` that is a multiple of {pieces}"))
+        }
+        Samples::Last => (
+            format!("the last batch has {examples}, which"),
+            format!("drop or add examples so that their number is a multiple of {pieces}"),
+        ),
     }
 }

@@ -1,22 +1,22 @@
 //! # dead-rule
 //!
-//! A rule reaches no variable.
+//! A rule matches no variable.
 //!
-//! Nothing raises: whatever the rule was meant for stays whole on every device. From Keras 3.14 a
-//! key must match the whole path, so rules that worked for years go dead in silence:
+//! No error is raised: whatever the rule was meant for stays whole on every device. From Keras 3.14 a key must match
+//! the whole path, so rules that worked for years silently stop matching:
 //!
 //! ```python
 //! layout_map["self_attention/query/kernel"] = (None, "model", None)
 //! ```
 //!
-//! This holds on every version:
+//! This key works on every version:
 //!
 //! ```python
 //! layout_map[".*self_attention/query/kernel"] = (None, "model", None)
 //! ```
 //!
-//! A rule is also dead when it is added after the model is built, or, among JAX rules, when an
-//! earlier rule takes everything that it matches.
+//! A rule is also dead when it is added after the model is built, or, among JAX rules, when an earlier rule matches all
+//! the same variables.
 
 use super::keras;
 use crate::checks::{Analysis, Findings};
@@ -75,14 +75,14 @@ fn report(placement: &Placement, dead: &[usize], findings: &mut Findings) {
     if let Some(first) = stock.first().map(|index| &placement.rules[*index]).filter(|_| stock.len() * 3 > in_stock * 2)
     {
         let message = format!(
-            "{} of the {in_stock} stock rules match nothing in this model, such as {}",
+            "{} of the {in_stock} rules from `get_layout_map` match nothing in this model, such as {}",
             stock.len(),
             words::code(&first.key)
         );
         findings.report(
-            Finding::warning(Code::DEAD_RULE, message)
-                .at(first.span)
-                .help("this stock layout belongs to another family; `shardlens suggest` writes one for this model"),
+            Finding::warning(Code::DEAD_RULE, message).at(first.span).help(
+                "this layout map was made for another model family; `shardlens suggest` writes one for this model",
+            ),
         );
     }
     // The rules of one loop share a line, and one finding.
@@ -95,8 +95,11 @@ fn report(placement: &Placement, dead: &[usize], findings: &mut Findings) {
 
 fn finding(placement: &Placement, rules: &[usize], explain: bool) -> Finding {
     let rule = &placement.rules[rules[0]];
-    let more =
-        if rules.len() > 1 { format!(", nor do {} more from this line", rules.len() - 1) } else { String::new() };
+    let more = if rules.len() > 1 {
+        format!(", and neither do {} more keys from this line", rules.len() - 1)
+    } else {
+        String::new()
+    };
     let finding = Finding::warning(Code::DEAD_RULE, format!("{} matches no variable{more}", words::code(&rule.key)))
         .at(rule.span)
         .of_rule(rules[0]);
@@ -109,7 +112,10 @@ fn finding(placement: &Placement, rules: &[usize], explain: bool) -> Finding {
         |pattern: crate::error::Result<Pattern>| pattern.and_then(|pattern| pattern.is_match(path)).unwrap_or(false);
     finding.help(match rule.matching {
         Matching::Full if found(Pattern::full(&rule.key)) => {
-            format!("it matches {}, but a key equal to the path wins", words::code(path))
+            format!(
+                "it matches {}, but another key equals that path exactly, and Keras uses that one",
+                words::code(path)
+            )
         }
         Matching::Full if found(Pattern::search(&rule.key)) && placement.dialect == Dialect::LayoutMap => {
             format!("it matches a part of {}, but from Keras 3.14 a key must match the whole path", words::code(path))
@@ -121,7 +127,7 @@ fn finding(placement: &Placement, rules: &[usize], explain: bool) -> Finding {
 /// A rule that joins the map when every variable already has its layout.
 fn too_late(placement: &Placement, index: usize) -> Finding {
     let rule = &placement.rules[index];
-    let message = format!("{} is added after the model is built, so it reaches no variable", words::code(&rule.key));
+    let message = format!("{} is added after the model is built, so it applies to no variable", words::code(&rule.key));
     Finding::warning(Code::DEAD_RULE, message)
         .at(rule.span)
         .of_rule(index)
@@ -133,7 +139,7 @@ fn shadowed(placement: &Placement, index: usize, variable: usize) -> Option<Find
     let (rule, earlier) = (&placement.rules[index], &placement.rules[placement.placed[variable].rule?]);
     let path = words::code(fold::template(&placement.model.variables[variable].path));
     let message = format!(
-        "{} is shadowed: {} comes first and takes all that it matches, such as {path}",
+        "{} is never used, because the earlier rule {} matches all the same variables, such as {path}",
         words::code(&rule.key),
         words::code(&earlier.key)
     );

@@ -116,7 +116,9 @@ fn caveat(analysis: &Analysis, fault: Fault, variables: &[usize]) -> Option<&'st
     let keras = keras(analysis).filter(|_| fault != Fault::UnknownAxis)?;
     let is_conditional = |index: &usize| keras.times[*index].is_some_and(|time| keras.conditional.contains(&time));
     let are_conditional = !variables.is_empty() && variables.iter().all(is_conditional);
-    keras.caveat.or(are_conditional.then_some("these are made under a condition that the text does not decide"))
+    keras
+        .caveat
+        .or(are_conditional.then_some("these variables are created under a condition that shardlens cannot evaluate"))
 }
 
 /// An error with a caveat is a warning.
@@ -155,7 +157,7 @@ pub(super) fn of_other_tensors(analysis: &Analysis, findings: &mut Findings) {
     let mut reported: IndexSet<_> = telling.map(|(placed, claims)| (placed.fault, claims.last())).collect();
     for OtherTensor { kind, path, shape, claims, placed } in &lookups.others {
         if *kind == OtherKind::Output && placed.fault.is_none() && placed.layout.pieces() > 1 {
-            let what = "whether the batch and sequence length divide as the rules for layer outputs ask";
+            let what = "whether the batch size and sequence length can be split as the rules for layer outputs require";
             analysis.doubt(Aspects::ACCEPTANCE, what, placed.rule.and_then(|rule| placement.rules[rule].span));
         }
         let (what, is_certain) = match kind {
@@ -180,8 +182,8 @@ pub(super) fn of_other_tensors(analysis: &Analysis, findings: &mut Findings) {
         };
         let Some(finding) = group.finding(fault) else { continue };
         let severity = if is_certain { Severity::Error } else { Severity::Warning };
-        let help = "Keras asks the map about layer outputs, dropout state and optimizer variables too; \
-                    end the key in the weight's own name";
+        let help = "Keras also matches the keys against layer outputs, dropout state and optimizer variables; end the key \
+             with the weight's name, such as `/kernel`";
         findings.report(qualified(Finding { severity, ..finding }.help(help), keras.caveat));
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! The machine has several devices, and the script uses only one.
 //!
-//! Keras spreads nothing by itself. Without a distribution, every variable and the whole batch stay
-//! on the first device, and the memory is given for that device:
+//! Keras does not use several devices unless you tell it to. Without a distribution, every variable and the whole batch
+//! stay on the first device, and shardlens gives the memory for that device:
 //!
 //! ```python
 //! model = keras_hub.models.Gemma3CausalLM.from_preset("gemma3_1b")

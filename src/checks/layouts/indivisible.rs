@@ -1,23 +1,22 @@
 //! # indivisible
 //!
-//! A dimension is not a multiple of the mesh axis that splits it.
+//! A dimension's size is not a multiple of the number of devices that it is split over.
 //!
-//! JAX does not pad, and its error names no variable. Head counts are the usual victims: Gemma 2B
-//! has one KV head, so on a 1x8 mesh this fails on its key and value kernels of shape
-//! `(1, 2048, 256)`:
+//! JAX does not pad, and its error names no variable. The usual cause is the number of heads: Gemma 2B has one KV head,
+//! so on a 1x8 mesh this fails on its key and value kernels of shape `(1, 2048, 256)`:
 //!
 //! ```python
 //! layout_map[".*attention/(query|key|value)/kernel"] = ("model", None, None)
 //! ```
 //!
-//! Split those on a dimension that divides, leave them whole, or choose a mesh that the finding lists:
+//! Split those along a dimension that divides evenly, leave them whole, or choose a mesh that the finding lists:
 //!
 //! ```python
 //! layout_map[".*attention/query/kernel"] = ("model", None, None)
 //! layout_map[".*attention/(key|value)/kernel"] = (None, "model", None)
 //! ```
 //!
-//! Of several such dimensions, the first is reported. PyTorch allows uneven pieces; see `head-split`.
+//! If several dimensions have this problem, the first is reported. PyTorch allows uneven pieces; see `head-split`.
 
 use super::faults::Group;
 use crate::checks::errors;
@@ -34,10 +33,9 @@ pub(super) fn finding(group: &Group) -> Option<Finding> {
     let (split, size, shape) = (group.layout.split(dimension), group.shape[dimension], words::tuple(group.shape));
     let what = describe(group, dimension);
     let axes = words::list(split.axes.iter().map(words::code), "and");
-    let message = format!(
-        "{what} cannot be split {} ways over {axes}: dimension {dimension} of {shape} in {}",
-        split.pieces, group.subject
-    );
+    let noun = if split.axes.len() == 1 { "axis" } else { "axes" };
+    let message =
+        format!("{what} cannot be split {} ways over the mesh {noun} {axes}, in {}", split.pieces, group.subject);
 
     let (sharding, pieces) = (group.sharding(), split.pieces);
     let raises = if group.put.is_some_and(|put| put.way == Way::ShardMap) {
@@ -59,15 +57,22 @@ pub(super) fn finding(group: &Group) -> Option<Finding> {
     } else {
         errors::OLD_INDIVISIBLE.with(&[&sharding, &dimension, &pieces, &size, &shape])
     };
-    let mut finding = Finding::error(Code::INDIVISIBLE, message).raises(raises);
+    let why =
+        format!("the spec splits dimension {dimension} of the shape {shape}, and {size} is not a multiple of {pieces}");
+    let mut finding = Finding::error(Code::INDIVISIBLE, message).raises(raises).help(why);
     let free = group
         .shape
         .iter()
         .enumerate()
         .filter(|(at, size)| **size > 0 && size.is_multiple_of(pieces) && group.layout.split(*at).pieces == 1);
-    let free: Vec<_> = free.map(|(at, _)| format!("{at} ({})", describe(group, at))).collect();
+    let free: Vec<_> = free
+        .map(|(at, size)| match group.roles.get(at) {
+            None | Some(Role::Other) => format!("dimension {at} (size {size})"),
+            Some(_) => format!("dimension {at} ({})", describe(group, at)),
+        })
+        .collect();
     if !free.is_empty() {
-        finding = finding.help(format!("{pieces} does divide dimension {}", words::list(free, "and")));
+        finding = finding.help(format!("you could split {} instead", words::list(free, "or")));
     }
     // The other meshes are worked out from the variables as they are now.
     if group.put.is_some_and(|put| put.variable.is_none() || put.way == Way::Optimizer) {
@@ -75,9 +80,12 @@ pub(super) fn finding(group: &Group) -> Option<Finding> {
     }
     let (meshes, devices) = (working_meshes(group.placement), group.placement.mesh.devices());
     Some(finding.help(match meshes.is_empty() {
-        true => format!("no mesh of these {devices} devices divides everything that the rules split"),
+        true => format!(
+            "changing the mesh does not help: no mesh of {devices} devices splits every variable evenly under these \
+             rules"
+        ),
         false => format!(
-            "on these {devices} devices the rules divide everything with the mesh {}",
+            "on {devices} devices, these rules split every variable evenly if you use the mesh {}",
             words::list(meshes.iter().take(4).map(words::code), "or")
         ),
     }))

@@ -2,8 +2,8 @@
 //!
 //! The library refuses a call, before any variable is placed.
 //!
-//! The commonest is the form of `ModelParallel` that many guides still show. Since Keras 3.4 it
-//! takes only keywords, and finds the mesh in the layout map:
+//! The most common cause is the form of `ModelParallel` that many guides still show. Since Keras 3.4 it takes only
+//! keyword arguments, and reads the mesh from the layout map:
 //!
 //! ```python
 //! keras.distribution.ModelParallel(mesh, layout_map, batch_dim_name="batch")
@@ -13,16 +13,15 @@
 //! keras.distribution.ModelParallel(layout_map=layout_map, batch_dim_name="batch")
 //! ```
 //!
-//! Others are a mesh whose shape does not multiply to the number of devices (`-1` is no wildcard,
-//! and `n / 2` is a float), `get_layout_map` on a family that has none, `from_preset` on the
-//! class of another family, a `batch_dim_name` that is not an axis, and arrays given to `fit` on
-//! several hosts. A call inside a `try` that catches its error is not reported. In PyTorch,
-//! the code covers what Transformers, PEFT and DeepSpeed refuse.
+//! Other causes are a mesh whose shape does not multiply to the number of devices (`-1` is not allowed, and `n / 2` is
+//! a float), `get_layout_map` on a family that has none, `from_preset` on the class of another family, a
+//! `batch_dim_name` that is not an axis, and arrays given to `fit` on several hosts. A call inside a `try` that catches
+//! its error is not reported. In PyTorch, this finding covers what Transformers, PEFT and DeepSpeed refuse.
 //!
-//! That includes a keyword that the trainers or their arguments do not take in the version in force, such as
-//! `evaluation_strategy` from Transformers 4.51, or `SFTTrainer(tokenizer=...)` from TRL 0.16. It is a warning while
-//! the version is only assumed and another release takes the keyword. Unsloth replaces these classes, so a script that
-//! imports it is not judged.
+//! That includes a keyword that the trainers or their arguments do not accept in the version that is checked, such as
+//! `evaluation_strategy` from Transformers 4.51, or `SFTTrainer(tokenizer=...)` from TRL 0.16. It is a warning if you
+//! have not pinned the version and another release accepts the keyword. Unsloth replaces these classes, so their
+//! keywords are not checked in a script that imports it.
 
 use super::{invalid_layout, keras};
 use crate::checks::{Analysis, Findings, errors};
@@ -117,7 +116,10 @@ fn mesh_lengths(
     .raises(error.with(&[&shape.repr(), &shown]));
     match names.as_str() {
         Some(_) => refused
-            .help("a lone string counts letter by letter; a tuple of one needs its comma")
+            .help(
+                "a plain string is read as one name per letter; a tuple with one name needs a comma, as in \
+                 `(\"model\",)`",
+            )
             .propose(invalid_layout::as_tuple(names, names, analysis)),
         None => refused,
     }
@@ -131,7 +133,7 @@ fn mesh_size(shape: &Value, found: &[u64], span: Span) -> Finding {
             .raises(errors::MESH_SIZE.with(&[&shape.repr(), &words::tuple(found)]));
     let wildcard = sizes.iter().position(|size| size.as_int() == Some(-1));
     let refused = refused.help(if wildcard.is_some() {
-        "`-1` is no wildcard here".to_owned()
+        "`-1` does not mean \"the rest\" here".to_owned()
     } else {
         format!("the sizes must multiply to {devices}")
     });
@@ -196,7 +198,7 @@ fn stock_axes(mesh: &Mesh, names: &[String; 2], are_defaults: bool, span: Span) 
     let missing = names.iter().filter(|name| mesh.size(name).is_none()).map(words::code);
     let refused = finding(
         format!(
-            "the stock layout needs the axis {}, but the mesh has only {}",
+            "`get_layout_map` needs the axis {}, but the mesh has only {}",
             words::list(missing, "and"),
             axis_names(mesh)
         ),
@@ -223,19 +225,19 @@ fn absent_key(key: &str, nearest: Option<&str>, span: Span, analysis: &Analysis)
         .raises(errors::ABSENT_RULE.with(&[&words::python_string(key, '\'')]));
     let Some(nearest) = nearest else { return refused };
     let quote = if analysis.text(span).ends_with('\'') { '\'' } else { '"' };
-    refused.help(format!("only an equal key counts; the nearest is {}", words::code(nearest))).propose(Fix::replace(
-        "remove the nearest key",
-        Safety::Unsafe,
-        span,
-        words::python_string(nearest, quote),
-    ))
+    refused
+        .help(format!("the key must be spelled exactly as in the map; the nearest is {}", words::code(nearest)))
+        .propose(Fix::replace("remove the nearest key", Safety::Unsafe, span, words::python_string(nearest, quote)))
 }
 
 fn positional_model_parallel(call: &Positional, span: Span, analysis: &Analysis) -> Finding {
-    finding("`ModelParallel` takes only keywords since Keras 3.4, and finds the mesh in the layout map", span)
-        .raises(errors::POSITIONAL_MESH.with(&[&(call.places.len() + 1)]))
-        .help("leave the mesh out, and pass the rest as `layout_map=` and `batch_dim_name=`")
-        .propose(with_keywords(call, span, false, analysis))
+    finding(
+        "since Keras 3.4, `ModelParallel` takes only keyword arguments, and reads the mesh from the layout map",
+        span,
+    )
+    .raises(errors::POSITIONAL_MESH.with(&[&(call.places.len() + 1)]))
+    .help("leave the mesh out, and pass the rest as `layout_map=` and `batch_dim_name=`")
+    .propose(with_keywords(call, span, false, analysis))
 }
 
 /// Names the positional arguments of `ModelParallel`. Every version takes `device_mesh=`; new ones ignore it.
@@ -275,7 +277,7 @@ fn hosts_per_replica(hosts: u64, replicas: u64, span: Span) -> Finding {
 }
 
 fn unshared_data(hosts: u64, span: Span) -> Finding {
-    finding(format!("Keras is to share this data among {hosts} hosts, which it cannot do with arrays"), span)
+    finding(format!("Keras must divide this data among {hosts} hosts, and cannot do that with plain arrays"), span)
         .raises(errors::UNSHARED_DATA)
         .help("pass a `tf.data.Dataset`, or give each host its own share with `auto_shard_dataset=False`")
 }

@@ -15,7 +15,7 @@
 //! layout_map["final_normalization/scale"] = ("model",)
 //! ```
 //!
-//! To replace a stock rule, `del` its key first. In PyTorch, the code covers styles, keys and
+//! To replace a rule from `get_layout_map`, `del` its key first. In PyTorch, this finding covers styles, keys and
 //! config values that the library refuses.
 
 use crate::checks::{Analysis, Findings, errors};
@@ -60,8 +60,8 @@ fn wrong_value(value: &Value, axes: &Value, analysis: &Analysis) -> Finding {
         .at(value.span)
         .raises(errors::NOT_A_LAYOUT.with(&[&shown, &class]));
     let refused = match value.kind {
-        Kind::Str(_) => refused.help("a tuple of one needs its comma, as in `(\"model\",)`"),
-        Kind::None => refused.help("`()` keeps a variable whole, as does having no rule"),
+        Kind::Str(_) => refused.help("a tuple with one entry needs a comma, as in `(\"model\",)`"),
+        Kind::None => refused.help("to leave a variable unsplit, write `()` or give it no rule"),
         _ => refused,
     };
     refused.propose(as_tuple(value, axes, analysis))

@@ -1,6 +1,6 @@
 //! # mixed-placement
 //!
-//! Variables are created while the distribution is not in force.
+//! Variables are created while the distribution is not active.
 //!
 //! A variable gets its layout once, when it is created. One made before `set_distribution` or
 //! outside `scope()` stays on the first device, and `fit` then fails on a mix of local and
@@ -20,9 +20,9 @@
 //!     model.backbone.enable_lora(rank=4)
 //! ```
 //!
-//! Cells are taken in the order in which they stand. It is a warning where nothing raises and the
-//! variables just stay on one device: when `fit` too runs outside the distribution, or when the
-//! model only generates. For a distribution that the model never meets at all, see `unused-plan`.
+//! A notebook's cells are read from top to bottom. It is a warning when no error is raised and the variables just stay
+//! on one device: when `fit` also runs outside the distribution, or when the model only generates. For a distribution
+//! that never applies to the model, see `unused-plan`.
 
 use super::faults::qualified;
 use super::{keras, margin, subject};
@@ -39,7 +39,7 @@ pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
         findings.report(match strays.meet_the_mesh {
             true => qualified(finding, keras.caveat),
             false => Finding { severity: Severity::Warning, raises: None, ..finding }
-                .help("nothing raises until `fit`, `evaluate` or `predict` runs under the distribution"),
+                .help("no error is raised until `fit`, `evaluate` or `predict` runs under the distribution"),
         });
     }
 }
@@ -54,7 +54,7 @@ fn finding(strays: &Strays, analysis: &Analysis) -> Finding {
     let what = if strays.name.is_empty() { "this call".to_owned() } else { words::code(&strays.name) };
     let subject =
         if strays.paths.is_empty() { "the optimizer's step counter".to_owned() } else { subject(&strays.paths) };
-    let message = format!("{what} runs {when}, which leaves {subject} on the first device alone");
+    let message = format!("{what} runs {when}, which leaves {subject} on the first device only");
     let line = |span: Span| {
         let place = span.source(analysis.sources).map(|source| source.locate(span.start));
         place.map_or(String::new(), |place| {
@@ -64,7 +64,7 @@ fn finding(strays: &Strays, analysis: &Analysis) -> Finding {
     let target = format!("{} {}", if scoped { "into the `with` block at" } else { "below" }, line(activation.span));
     let finding = Finding::error(Code::MIXED_PLACEMENT, message)
         .at(strays.statement)
-        .see(activation.span, "the distribution is in force from here")
+        .see(activation.span, "the distribution is active from here on")
         .raises(errors::INCOMPATIBLE_DEVICES)
         .help(format!("move {} {target}", line(strays.statement)))
         .about(&strays.paths);

@@ -74,20 +74,20 @@ fn refusals(analysis: &Analysis, findings: &mut Findings) {
             Certainty::Uncalled => Finding { severity: Severity::Warning, ..finding },
             Certainty::Avoidable => faults::qualified(
                 finding,
-                Some("this matters only if its branch is taken, which the text does not decide"),
+                Some("this matters only if this branch runs, and shardlens cannot tell whether it does"),
             ),
         });
     }
 }
 
-/// "`a/*/query` and `a/*/value` (56 variables in 28 blocks)", or just the path of one variable.
+/// "`a/*/query` and others (56 variables in 28 blocks)", or just the path of one variable. Reports list the others.
 pub(super) fn subject<S: AsRef<str>>(paths: &[S]) -> String {
     if let [only] = paths {
         return words::code(only.as_ref());
     }
     let templates: IndexSet<_> = paths.iter().map(|path| fold::Template::of_variable(path.as_ref())).collect();
-    let names = templates.iter().take(if templates.len() > 2 { 1 } else { 2 }).map(words::code);
-    let others = (templates.len() > 2).then(|| "others".to_owned());
+    let names = templates.first().map(words::code).into_iter();
+    let others = (templates.len() > 1).then(|| "others".to_owned());
     format!("{} ({})", words::list(names.chain(others), "and"), fold::count_in_blocks(paths))
 }
 

@@ -2,16 +2,15 @@
 //!
 //! A spec has more entries than its tensor has dimensions.
 //!
-//! JAX refuses this even when the surplus entries are `None`, and its error does not name the
-//! variable. The usual cause is a key that reaches more than was meant. An attention kernel has
-//! rank 3, but `enable_lora` puts a `lora_kernel_b` of rank 2 beside it, and before Keras 3.14 a key
-//! need only match a part of the path:
+//! JAX refuses this even when the extra entries are `None`, and its error does not name the variable. The usual cause
+//! is a key that matches more than you intended. An attention kernel has 3 dimensions, but `enable_lora` puts a
+//! `lora_kernel_b` with 2 beside it, and before Keras 3.14 a key need only match a part of the path:
 //!
 //! ```python
 //! layout_map["decoder_block.*attention.*(query|key|value).*kernel"] = ("model", None, None)
 //! ```
 //!
-//! End the key in `/kernel`, which no adapter's path does:
+//! End the key in `/kernel`, since no adapter's path ends that way:
 //!
 //! ```python
 //! layout_map["decoder_block.*attention.*(query|key|value)/kernel"] = ("model", None, None)
@@ -20,9 +19,9 @@
 //! In Flax the same happens when an adapter is given its kernel's annotation, or when one sharding is put
 //! on a whole tree. Qwix also refuses an annotation that is shorter than the kernel it adapts.
 //!
-//! Otherwise a spec that is too short is fine: the remaining dimensions stay whole. Biases, `kernel_scale`
-//! after `quantize`, and kernels that int4 has flattened are caught the same way. In a `tp_plan`,
-//! the code means that a style splits a dimension which the tensor does not have.
+//! Otherwise a spec that is too short is fine: the remaining dimensions stay whole. Biases, `kernel_scale` after
+//! `quantize`, and kernels that int4 has flattened are caught the same way. In a `tp_plan`, this finding means that a
+//! style splits a dimension which the tensor does not have.
 
 use super::faults::Group;
 use crate::checks::errors;
@@ -35,17 +34,17 @@ use crate::words;
 pub(super) fn finding(group: &Group) -> Finding {
     let (entries, rank) = (group.layout.splits().len(), group.shape.len());
     let kind = match group.part {
-        Some(Part::LoraA | Part::LoraB) => "a LoRA factor",
-        Some(Part::Bias) => "a bias",
-        Some(Part::Quantization) => "a quantization constant",
-        _ => "a tensor",
+        Some(Part::LoraA | Part::LoraB) => "LoRA factor",
+        Some(Part::Bias) => "bias",
+        Some(Part::Quantization) => "quantization constant",
+        _ => "tensor",
     };
     let shape =
         words::tuple(group.shape.iter().map(|size| if *size == 0 { "None".to_owned() } else { size.to_string() }));
     let message = format!(
-        "this spec has {entries} {}, but {} {kind} of rank {rank} and shape {shape}: {}",
+        "this spec has {entries} {}, but {} a {rank}-dimensional {kind} of shape {shape}: {}",
         if entries == 1 { "entry" } else { "entries" },
-        if group.put.is_some() { "it is put on" } else { "its key reaches" },
+        if group.put.is_some() { "it is applied to" } else { "its key matches" },
         group.subject
     );
     let finding = Finding::error(Code::RANK_MISMATCH, message).raises(raises(group));
@@ -53,11 +52,12 @@ pub(super) fn finding(group: &Group) -> Finding {
         _ if group.put.is_some() => {
             finding.help(format!("give them a spec of at most {}", words::count(rank as u64, "dimension")))
         }
-        Some(Part::LoraA | Part::LoraB) => {
-            finding.help("`enable_lora` adds these beside each kernel; narrow the key so that it spares them")
-        }
+        Some(Part::LoraA | Part::LoraB) => finding.help(
+            "`enable_lora` adds these variables beside each kernel; narrow the key so that it no longer matches \
+                 them",
+        ),
         Some(_) => finding.help(format!(
-            "narrow the key so that it spares them, or give them a spec of at most {}",
+            "narrow the key so that it no longer matches them, or give them a spec of at most {}",
             words::count(rank as u64, "dimension")
         )),
         None => finding,

@@ -2,14 +2,14 @@
 //!
 //! A spec names an axis that the mesh does not have.
 //!
-//! Keras raises on the line that adds the rule, even if the rule would match nothing.
+//! Keras raises an error on the line that adds the rule, even if the rule would match nothing.
 //!
 //! ```python
 //! mesh = DeviceMesh((1, 8), ("batch", "model"))
 //! layout_map["token_embedding/embeddings"] = ("modle", None)
 //! ```
 //!
-//! Spell it as the mesh does. Two other slips end here: `TensorLayout("model")` is five axes, one
+//! Spell it as the mesh does. Two other mistakes give this finding: `TensorLayout("model")` is read as five axes, one
 //! for each letter, and a tuple of axes for one dimension, which JAX allows, is an unknown axis to Keras.
 
 use crate::checks::errors;
@@ -46,7 +46,7 @@ pub(super) fn finding(layout: &Layout, dialect: Dialect) -> Option<Finding> {
         }
         "None" | "none" | "null" => "write `None` without quotes to leave a dimension whole".to_owned(),
         _ if unknown.len() > 2 && unknown.iter().all(|name| name.chars().count() == 1) => {
-            "`TensorLayout` takes a string letter by letter; give it a tuple".to_owned()
+            "`TensorLayout` reads a plain string as one axis per letter; give it a tuple".to_owned()
         }
         name => format!("did you mean {}?", words::code(words::nearest(name, known(), 1).first()?)),
     };

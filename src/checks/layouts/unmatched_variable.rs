@@ -2,8 +2,8 @@
 //!
 //! No JAX partition rule matches a parameter.
 //!
-//! Unlike Keras, the usual `match_partition_rules` helpers raise when a parameter has no rule.
-//! Scalars are exempt.
+//! Unlike Keras, the usual `match_partition_rules` helpers raise an error when a parameter has no rule. Scalars are
+//! exempt.
 //!
 //! ```python
 //! rules = [("attention/.*/kernel", P("fsdp", "tp"))]
@@ -15,7 +15,7 @@
 //! rules = [("attention/.*/kernel", P("fsdp", "tp")), (".*", P())]
 //! ```
 //!
-//! It is only a warning when the script has a matcher of its own that is not seen to raise.
+//! It is only a warning when the script has its own matching function and shardlens sees no `raise` in it.
 
 use super::subject;
 use crate::checks::{Analysis, Findings};

@@ -1,11 +1,10 @@
 //! # version-dependent
 //!
-//! The same text gives another result on another version of the library.
+//! The same script behaves differently on another version of the library.
 //!
-//! Up to Keras 3.13 a layout key may match any part of a path (`re.search`); from 3.14 it must
-//! match all of it (`re.fullmatch`). Notebooks seldom pin Keras, so a plan that works today can
-//! fail, or silently stop sharding, on the next machine. This key reaches `lora_kernel_b` only on
-//! the older versions:
+//! Up to Keras 3.13 a layout key may match any part of a path (`re.search`); from 3.14 it must match all of it
+//! (`re.fullmatch`). Notebooks seldom pin Keras, so a plan that works today can fail, or silently stop sharding, on the
+//! next machine. This key matches `lora_kernel_b` only on the older versions:
 //!
 //! ```python
 //! layout_map[".*query.*kernel"] = ("model", None, None)
@@ -60,8 +59,14 @@ fn matching(placement: &Placement, lookups: &Lookups) -> Option<Finding> {
     let (_, first) = *rules.first()?;
 
     let (version, how) = match lookups.matching {
-        Matching::Full => ("Keras 3.13 and older", "there a key may match any part of a path, not only the whole"),
-        _ => ("Keras 3.14 and newer", "there a key must match the whole path, not only a part"),
+        Matching::Full => (
+            "Keras 3.13 and older",
+            "in those versions a key may match any part of a path; from Keras 3.14 it must match the whole path",
+        ),
+        _ => (
+            "Keras 3.14 and newer",
+            "in those versions a key must match the whole path; before Keras 3.14 a part of it is enough",
+        ),
     };
     let weights_there: u64 =
         placement.model.variables.iter().zip(there).map(|(variable, placed)| placed.bytes(variable, 0)).sum();
@@ -69,7 +74,7 @@ fn matching(placement: &Placement, lookups: &Lookups) -> Option<Finding> {
         (Some(code), _) => format!("on {version} this plan fails with `{code}` for {}", subject(&failing)),
         (None, false) => format!("on {version} this plan does not fail for {}", subject(&passing)),
         (None, true) => format!(
-            "on {version} each device holds {} of weights, not {}, since the plan treats {} differently",
+            "on {version} each device holds {} of weights instead of {}, since the keys match {} differently",
             words::bytes(weights_there),
             words::bytes(placement.weights(0)),
             subject(&moved)
@@ -82,10 +87,9 @@ fn matching(placement: &Placement, lookups: &Lookups) -> Option<Finding> {
         .map(|(_, rule)| placement.rules[*rule].span)
         .filter(|span| *span != placement.rules[first].span)
         .collect();
-    let finding = others
-        .into_iter()
-        .take(8)
-        .fold(finding, |finding, span| finding.see(span, "this key reaches other variables there too"));
+    let finding = others.into_iter().take(8).fold(finding, |finding, span| {
+        finding.see(span, "this key also matches different variables in those versions")
+    });
     Some(finding.about([failing, passing, moved].concat()))
 }
 
@@ -100,21 +104,20 @@ fn slots(placement: &Placement) -> Option<Finding> {
         .unzip();
     let span = placement.rules.get((*rules.first()?)?)?.span;
     let message = format!(
-        "on this Keras the optimizer's state for {} stays whole on every device; newer versions split it like its variable",
+        "this Keras version does not split the optimizer's state for {}, though newer versions do",
         subject(&paths)
     );
-    Some(
-        Finding::warning(Code::VERSION_DEPENDENT, message).at(span).about(paths).help(
-            "a slot's path has `_` for each `/`, so a key with `.kernel` reaches it and one with `/kernel` does not",
-        ),
-    )
+    Some(Finding::warning(Code::VERSION_DEPENDENT, message).at(span).about(paths).help(
+        "the paths of optimizer variables have `_` in place of `/`, so a key with `.kernel` matches them and one \
+             with `/kernel` does not",
+    ))
 }
 
 /// `ModelParallel(mesh, layout_map)` on a Keras that still takes it.
 pub(super) fn positional_call(call: &Positional, span: Span, analysis: &Analysis) -> Finding {
     Finding::warning(
         Code::VERSION_DEPENDENT,
-        "from Keras 3.4 this call raises `TypeError`, since `ModelParallel` takes only keywords there",
+        "from Keras 3.4 this call raises `TypeError`, since `ModelParallel` then takes only keyword arguments",
     )
     .at(span)
     .propose(invalid_call::with_keywords(call, span, true, analysis))

@@ -2,9 +2,9 @@
 //!
 //! Keras runs on a backend that ignores the distribution.
 //!
-//! On TensorFlow, and on PyTorch before Keras 3.16, `set_distribution` raises nothing and does
-//! nothing: the layout map is never asked, and the model stays on one device. Keras reads
-//! `KERAS_BACKEND` once, as it is first imported, so setting it afterwards changes nothing:
+//! On TensorFlow, and on PyTorch before Keras 3.16, `set_distribution` silently does nothing: the layout map is never
+//! used, and the model stays on one device. Keras reads `KERAS_BACKEND` once, as it is first imported, so setting it
+//! afterwards changes nothing:
 //!
 //! ```python
 //! import keras
@@ -18,8 +18,8 @@
 //! import keras
 //! ```
 //!
-//! A script that names no backend is taken to run on JAX. If your shell or `~/.keras/keras.json`
-//! picks the backend, say so with `--value KERAS_BACKEND=jax`.
+//! A script that names no backend is assumed to run on JAX. If your shell or `~/.keras/keras.json` picks the backend,
+//! say so with `--value KERAS_BACKEND=jax`.
 
 use super::keras;
 use crate::checks::{Analysis, Findings};

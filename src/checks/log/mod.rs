@@ -115,7 +115,7 @@ pub(crate) fn diagnose(analysis: &Analysis, findings: &mut Findings) {
         match quoted.iter().enumerate().find_map(|(index, span)| Some((index, (*span)?))) {
             _ if is_known => {}
             Some((index, span)) => {
-                let seen = Finding::error(findings.earlier()[index].code, "the run fails with this very error");
+                let seen = Finding::error(findings.earlier()[index].code, "the run fails with exactly this error");
                 findings.bear_out(index, seen.at(span));
             }
             None => findings.report(unknown(&transcript, spans[0], analysis)),

@@ -2,9 +2,9 @@
 //!
 //! A LoRA target names no layer that can take an adapter, so nothing is trained there.
 //!
-//! KerasHub's `enable_lora` compares each target with each layer's own name, for equality. A name
-//! that matches nothing is skipped without a word, as is a layer that has no `enable_lora`. The
-//! backbone is frozen all the same: with no target left, training runs and changes nothing in it.
+//! KerasHub's `enable_lora` looks for layers whose own name is exactly one of the targets. A name that matches nothing
+//! is silently skipped, as is a layer that has no `enable_lora`. The backbone is frozen all the same: with no target
+//! left, training runs and changes nothing in it.
 //!
 //! ```python
 //! model.backbone.enable_lora(rank=8, target_layer_names=["q_proj", "v_proj"])
@@ -16,8 +16,8 @@
 //! model.backbone.enable_lora(rank=8, target_layer_names=["query", "value"])
 //! ```
 //!
-//! The default targets are `query`, `value`, `query_dense` and `value_dense`. They reach nothing in
-//! T5, whose layers are called `query_projector` and `value_projector`.
+//! The default targets are `query`, `value`, `query_dense` and `value_dense`. They match nothing in T5, whose layers
+//! are called `query_projector` and `value_projector`.
 //!
 //! PEFT raises an error when no target matches, and skips a target silently when another one does.
 
@@ -71,7 +71,7 @@ fn with_jobs<'a>(adaptable: &HashMap<&'a str, Job>, jobs: &[Job]) -> BTreeSet<&'
 fn hint(target: &str, layers: &[(&Layer, bool)], adaptable: &HashMap<&str, Job>) -> Option<String> {
     let quoted = words::code(target);
     if let Some((layer, _)) = layers.iter().find(|(layer, _)| layer.name() == target && !layer.class.is_empty()) {
-        return Some(format!("{quoted} is a {}, which this `enable_lora` does not reach", words::code(&layer.class)));
+        return Some(format!("{quoted} is a {}, which this `enable_lora` does not adapt", words::code(&layer.class)));
     }
     let last = target.rsplit(['/', '.']).next().unwrap_or(target);
     if adaptable.contains_key(last) {

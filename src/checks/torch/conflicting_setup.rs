@@ -1,17 +1,17 @@
 //! # conflicting-setup
 //!
-//! Two parts of the set-up say different things about the same run.
+//! Two settings for the same run contradict each other.
 //!
-//! A run is spread over a script, a launch line, and DeepSpeed's and accelerate's configs, and each
-//! is edited alone. It is an error where a library compares them and stops: the trainer with
-//! DeepSpeed's config, or `tp_size` with the number of processes. It is a warning where one silently
-//! wins. With `TrainingArguments(bf16=True)`, the trainer refuses this:
+//! A run is spread over a script, a launch line, and DeepSpeed's and accelerate's configs, and each is edited
+//! separately. It is an error where a library compares them and stops: the trainer with DeepSpeed's config, or
+//! `tp_size` with the number of processes. It is a warning where one silently wins. With
+//! `TrainingArguments(bf16=True)`, the trainer refuses this:
 //!
 //! ```json
 //! {"bf16": {"enabled": false}}
 //! ```
 //!
-//! Say each thing once:
+//! Set each value in one place only:
 //!
 //! ```json
 //! {"bf16": {"enabled": "auto"}}
@@ -61,7 +61,7 @@ pub(super) fn device_counts(work: &Workload) -> Option<Finding> {
     let finding = Finding::warning(CODE, message)
         .at(started.span)
         .see(configured.span, "accelerate's count")
-        .help("only `accelerate launch` reads accelerate's config; the launch line's count is the one checked");
+        .help("only `accelerate launch` reads accelerate's config; shardlens uses the launch line's count");
     Some(finding)
 }
 
@@ -118,7 +118,7 @@ pub(crate) fn strategies(work: &Workload, analysis: &Analysis, findings: &mut Fi
     let mut plans = plans.into_iter().flatten();
     let Some((first, first_span)) = plans.next() else { return };
     for (other, span) in plans {
-        let message = format!("the set-up asks for both {first} and {other}; only the first is checked");
+        let message = format!("the run is set up for both {first} and {other}; shardlens checks only the first");
         findings.report(Finding::warning(CODE, message).at(span).see(first_span, first));
         analysis.doubt(Aspects::PLACEMENT, format!("the plan for {other}"), span);
     }
@@ -161,7 +161,7 @@ pub(super) fn with_accelerate(zero: &Zero, harness: &Harness, findings: &mut Fin
     if let Some((_, first)) = fields.first() {
         let names = words::list(fields.iter().map(|(name, _)| words::code(name)), "and");
         let config = if has_own { "a `deepspeed_config_file`" } else { "the trainer's `deepspeed` config" };
-        let finding = Finding::error(CODE, format!("accelerate refuses {names} beside {config}"))
+        let finding = Finding::error(CODE, format!("accelerate refuses {names} together with {config}"))
             .at(first.span)
             .raises(errors::BESIDE_CONFIG_FILE)
             .help("set them in the DeepSpeed config instead");

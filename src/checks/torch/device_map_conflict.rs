@@ -1,6 +1,6 @@
 //! # device-map-conflict
 //!
-//! The model is loaded with a `device_map`, and the plan places it too.
+//! The model is loaded with a `device_map`, which conflicts with the sharding plan.
 //!
 //! A `device_map` puts whole layers on devices from within one process. ZeRO-3 and tensor
 //! parallelism give each process a part of every layer, and transformers refuses to combine them:
@@ -16,10 +16,11 @@
 //! model = AutoModelForCausalLM.from_pretrained(name)
 //! ```
 //!
-//! A model that `device_map="auto"` has spread out cannot be trained by several processes under any
-//! plan. It is a warning where only a single device is named, and ZeRO-3 is set up afterwards. In one
-//! process the spreading is not modelled, and is listed as unchecked. So is a `device_map` in a script
-//! that passes `deepspeed=None` beside a ZeRO-3 config: given the config, it may load the model otherwise.
+//! A model that `device_map="auto"` has spread out cannot be trained by several processes under any plan. It is a
+//! warning where only a single device is named, and ZeRO-3 is set up afterwards. With a single process, shardlens does
+//! not work out where `device_map` puts the layers, and lists that as not checked. It does the same for a `device_map`
+//! in a script that passes `deepspeed=None` beside a ZeRO-3 config: when that script is given the config, it may load
+//! the model differently.
 //!
 //! `device_map={"": 0}` under a launcher loads every process's model onto GPU 0. Before Transformers 5, accelerate
 //! refuses to train a quantized model from there. Otherwise the models are moved later, and it is a warning. Name each
@@ -53,7 +54,7 @@ pub(super) fn check(work: &Workload, analysis: &Analysis, findings: &mut Finding
         Fact::Unknown(unknown) => {
             let affects = if in_same_call || is_stage_3 { Aspects::ACCEPTANCE } else { of_spreading };
             let gap = Gap::new(affects, format!("the `device_map`, which depends on {}", unknown.cause));
-            return analysis.open(gap.at(unknown.span).help("write it into the text"));
+            return analysis.open(gap.at(unknown.span).help("write it into the script"));
         }
     };
     let spreads = map.as_str().is_some_and(|name| name == "auto" || name.starts_with("balanced"));
@@ -73,7 +74,10 @@ pub(super) fn check(work: &Workload, analysis: &Analysis, findings: &mut Finding
         Finding::new(severity, CODE, "`device_map` makes each process spread its own model over all the devices")
             .raises(errors::SPREAD_MODEL)
     } else if is_stage_3 {
-        Finding::warning(CODE, "`device_map` loads the whole model, and is refused once ZeRO-3 is set up first")
+        Finding::warning(
+            CODE,
+            "`device_map` loads the whole model in each process, and is refused if you set up ZeRO-3 before loading",
+        )
     } else if let Some(finding) = on_one_device(map, site, work, analysis) {
         return findings.report(finding);
     } else {
@@ -113,8 +117,10 @@ fn on_one_device(map: &Value, site: Site, work: &Workload, analysis: &Analysis) 
         && (work.harness.has_trainer || work.harness.accelerator.is_some())
         && !analysis.has(&versions::ONE_DEVICE_NOT_DISPATCHED);
     let finding = match is_refused {
-        true => Finding::new(site.severity(), CODE, format!("{message}, and a quantized model cannot leave it"))
-            .raises(errors::QUANTIZED_ELSEWHERE),
+        true => {
+            Finding::new(site.severity(), CODE, format!("{message}, and a quantized model cannot be moved afterwards"))
+                .raises(errors::QUANTIZED_ELSEWHERE)
+        }
         false => Finding::warning(CODE, format!("{message}, which must hold them all at once")),
     };
     let is_written = site.span.contains(device.span) && device.span.text(analysis.sources).contains(char::is_numeric);

@@ -9,9 +9,8 @@
 //! LoraConfig(r=8)
 //! ```
 //!
-//! Training is right all the same, so this is a note. Each chunk is padded to the first one's size,
-//! and code that saves or inspects one device's part sees tensors of shape `[0, n]`. A rank that is
-//! a multiple of the device count avoids it:
+//! Training is still correct, so this is a note. Each chunk is padded to the first one's size, and code that saves or
+//! inspects one device's part sees tensors of shape `[0, n]`. A rank that is a multiple of the device count avoids it:
 //!
 //! ```python
 //! LoraConfig(r=16)
@@ -35,7 +34,7 @@ pub(crate) fn check(placement: &Placement, span: Span, findings: &mut Findings) 
     let Some((variable, rows, empty, pieces)) = all.iter().min_by_key(|(_, rows, ..)| *rows) else { return };
     let paths: Vec<&str> = all.iter().map(|(variable, ..)| variable.path.as_str()).collect();
     let message = format!(
-        "{empty} of {pieces} devices hold nothing of {}, which has {} ({})",
+        "{empty} of {pieces} devices hold no part of {}, which has {} ({})",
         words::code(fold::template(&variable.path)),
         words::count(*rows, "row"),
         fold::count_in_blocks(&paths),

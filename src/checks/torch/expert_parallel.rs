@@ -17,7 +17,7 @@ fn refusal(experts: &Experts, analysis: &Analysis) -> Option<Finding> {
     if !analysis.has(&versions::EXPERT_SIZE) {
         let version = analysis.version(Library::Transformers);
         let finding = invalid(
-            format!("in transformers {version}, `DistributedConfig` takes no `ep_size`"),
+            format!("in transformers {version}, `DistributedConfig` has no argument `ep_size`"),
             errors::UNEXPECTED_KEYWORD.with(&[&"DistributedConfig.__init__()", &"ep_size"]),
         );
         return Some(finding?.propose(super::upgrade(&versions::EXPERT_SIZE, analysis.sources, analysis)));
@@ -25,12 +25,14 @@ fn refusal(experts: &Experts, analysis: &Analysis) -> Option<Finding> {
     if let Some(tensor) = experts.tensor {
         let all = tensor.saturating_mul(experts.shards);
         if !size.is_multiple_of(tensor) {
-            let message = format!("`ep_size` is {size}, which is no multiple of `tp_size`, {tensor}");
+            let message = format!("`ep_size` is {size}, which is not a multiple of `tp_size` ({tensor})");
             return invalid(message, errors::EXPERTS_AND_TENSORS.into());
         } else if !all.is_multiple_of(size) {
-            let message = format!("`ep_size` is {size}, which does not divide {all}, `fsdp_size` times `tp_size`");
+            let message = format!("`ep_size` is {size}, which does not divide {all} (`fsdp_size` times `tp_size`)");
             let finding = invalid(message, errors::EXPERTS_AND_DEVICES.into())?;
-            return Some(finding.help("the experts share the devices of those two sizes, and add none"));
+            return Some(finding.help(
+                "the experts are spread over the same devices, so choose an `ep_size` that divides that product",
+            ));
         }
     }
     let model = analysis.run.model.as_ref().filter(|_| experts.uses_own_plan)?;
@@ -40,7 +42,7 @@ fn refusal(experts: &Experts, analysis: &Analysis) -> Option<Finding> {
         return invalid(message, errors::NO_EP_PLAN.with(&[&size]));
     };
     let finding =
-        Finding::error(Code::INDIVISIBLE, format!("{count} experts cannot be shared out among {size} devices"))
+        Finding::error(Code::INDIVISIBLE, format!("{count} experts cannot be divided evenly among {size} devices"))
             .about(stacks.iter().map(|stack| &stack.path))
             .raises(errors::UNEVEN_EXPERTS.with(&[&count, &size]))
             .help(format!("choose an `ep_size` that divides {count}"));

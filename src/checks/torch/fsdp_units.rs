@@ -12,7 +12,7 @@ use crate::run::torch::zero::names;
 use crate::run::torch::{Workload, arguments};
 use crate::words;
 
-const PEFT_POLICY: &str = "wrap by PEFT's `fsdp_auto_wrap_policy(model)`, which gives what trains units of its own";
+const PEFT_POLICY: &str = "use PEFT's `fsdp_auto_wrap_policy(model)`, which wraps the trainable layers separately";
 
 pub(super) fn check(fsdp: &Fsdp, work: &Workload, analysis: &Analysis, findings: &mut Findings) {
     let Some(model) = analysis.run.model.as_ref().filter(|_| !fsdp.is_on_xla()) else { return };
@@ -34,7 +34,8 @@ pub(super) fn check(fsdp: &Fsdp, work: &Workload, analysis: &Analysis, findings:
                 (errors::MIXED_TENSORS, "call `register_fsdp_forward_method(model, \"generate\")` after `fully_shard`")
             }
         };
-        let message = "`generate` goes round the forward pass of FSDP's root, so the embeddings are never gathered";
+        let message =
+            "`generate` bypasses the forward pass of FSDP's root module, so the embeddings are never gathered";
         findings.report(Finding::new(site.severity(), CODE, message).at(site.span).raises(raises).help(help));
     }
 }
@@ -84,18 +85,19 @@ fn mixed(fsdp: &Fsdp, work: &Workload, model: &Model, analysis: &Analysis) -> Op
                 false => PEFT_POLICY,
             };
             let raises = errors::MIXED_DTYPES.with(&[&format!("torch.{first_dtype}"), &format!("torch.{dtype}")]);
-            (format!("are {first_dtype} and {dtype}"), raises, help)
+            (format!("one is {first_dtype} and the other {dtype}"), raises, help)
         } else if flattens_all && variable.trainable != first.trainable {
             let raises = errors::MIXED_TRAINING.into();
-            ("differ in whether they train".to_owned(), raises, "turn `use_orig_params` on")
+            ("only one of them is trainable".to_owned(), raises, "turn `use_orig_params` on")
         } else {
             continue;
         };
         let [one, other] = [first, variable].map(|variable| words::code(&variable.path));
-        let finding = Finding::error(CODE, format!("{one} and {other} share a unit of FSDP1, and {difference}"))
-            .at(fsdp.settings.get("auto_wrap_policy").map_or(fsdp.span, |policy| policy.span))
-            .about([&first.path, &variable.path])
-            .raises(raises);
+        let finding =
+            Finding::error(CODE, format!("FSDP1 flattens {one} and {other} into one tensor, but {difference}"))
+                .at(fsdp.settings.get("auto_wrap_policy").map_or(fsdp.span, |policy| policy.span))
+                .about([&first.path, &variable.path])
+                .raises(raises);
         return Some(finding.help(help));
     }
     None

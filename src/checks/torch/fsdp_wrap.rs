@@ -16,17 +16,16 @@
 //! fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP
 //! ```
 //!
-//! FSDP2 also refuses a size-based policy that selects the list of layers. With no policy, or only
-//! the class of the whole model, the run starts,
-//! and every device gathers all the layers at once, which is a warning.
+//! FSDP2 also refuses a size-based policy that selects the list of layers. With no policy, or with one that names only
+//! the whole model's class, the run starts, but every device gathers all the layers at once. That is a warning.
 //!
 //! FSDP1 flattens each unit into one tensor, so all its parameters need one floating dtype. PEFT's float32 factors
 //! beside bfloat16 weights need PEFT's `fsdp_auto_wrap_policy`, which the trainer picks by itself from Transformers
 //! 4.39. QLoRA needs a `bnb_4bit_quant_storage` equal to the model's dtype, since the default is uint8. Without
 //! `use_orig_params`, a unit must also be all frozen or all trained.
 //!
-//! `generate` on FSDP1's wrapper, or on a `PeftModel` given to `fully_shard`, calls the model inside. The root's
-//! parameters are then never gathered.
+//! `generate` on FSDP1's wrapper, or on a `PeftModel` given to `fully_shard`, calls the inner model directly. The root
+//! module's parameters are then never gathered.
 
 use crate::basis::Aspects;
 use crate::checks::torch::edit;
@@ -87,7 +86,7 @@ fn is_root(class: &str, model: &Model) -> bool {
 
 fn one_unit(cause: &str, model: &Model) -> Option<Finding> {
     let all = words::bytes(model.variables.iter().fold(0, |sum, variable| sum.saturating_add(variable.bytes())));
-    let message = format!("{cause} the model is one FSDP unit, so each device gathers up to {all} at once");
+    let message = format!("{cause}, the whole model is one FSDP unit, so each device gathers up to {all} at once");
     model.architecture.blocks.is_some_and(|blocks| blocks > 1).then(|| Finding::warning(CODE, message))
 }
 
@@ -109,7 +108,11 @@ fn selected_list(model: &Model, least: u64) -> Option<Finding> {
 fn check_classes(names: &Value, model: &Model, analysis: &Analysis, findings: &mut Findings) {
     let Some(text) = names.as_str() else { return };
     if model.class.is_none() && !model.shows_modules() {
-        return analysis.doubt(Aspects::ACCEPTANCE, "whether the model has the classes to wrap", names.span);
+        return analysis.doubt(
+            Aspects::ACCEPTANCE,
+            "whether the model contains the classes that FSDP is told to wrap",
+            names.span,
+        );
     }
     let has = |name: &str| {
         name.starts_with("Peft")

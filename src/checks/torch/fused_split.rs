@@ -1,16 +1,16 @@
 //! # fused-split
 //!
-//! A weight that holds several projections is cut as if it were one.
+//! A weight that holds several projections is split as if it were a single matrix.
 //!
-//! Phi-3's `gate_up_proj` has all the gate rows, then all the up rows. Cut plainly in two, one device
-//! gets the gate and the other the up, and each multiplies two halves of its own. Every shape fits,
-//! so **the numbers are silently wrong**:
+//! Phi-3's `gate_up_proj` has all the gate rows, then all the up rows. If it is simply split in two, one device gets
+//! the gate rows and the other the up rows, and each treats its own rows as half gate and half up. Every shape fits, so
+//! **the numbers are silently wrong**:
 //!
 //! ```python
 //! tp_plan = {"model.layers.*.mlp.gate_up_proj": "colwise", "model.layers.*.mlp.down_proj": "rowwise"}
 //! ```
 //!
-//! `packed_colwise` cuts each half on its own:
+//! `packed_colwise` splits each half separately:
 //!
 //! ```python
 //! tp_plan = {"model.layers.*.mlp.gate_up_proj": "packed_colwise", "model.layers.*.mlp.down_proj": "rowwise"}
@@ -38,8 +38,8 @@ pub(super) fn check(plan: &WrittenPlan, block: &Block) -> Option<Finding> {
         }
         _ => return None,
     };
-    let message = format!("{} holds {holds}, and is cut across them: {effect}", plan.describe(module));
-    let packed = plan.restyle("cut each half on its own", Safety::Safe, &[(&module.key, "packed_colwise")]);
+    let message = format!("{} holds {holds}, but is split as if it were one matrix: {effect}", plan.describe(module));
+    let packed = plan.restyle("split each half separately", Safety::Safe, &[(&module.key, "packed_colwise")]);
     let finding = Finding::error(CODE, message)
         .at(plan.span(module.rule))
         .about(plan.weights(&[module]))

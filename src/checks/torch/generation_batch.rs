@@ -60,13 +60,16 @@ fn judge(
         (Some(_), Some(_)) => {
             let message = "`generation_batch_size` and `steps_per_generation` are both given".to_owned();
             let raises = errors::TWO_GENERATION_SIZES;
-            findings.report(refusal(severity, "steps_per_generation", message, raises.into()).help("leave one out"));
+            findings.report(
+                refusal(severity, "steps_per_generation", message, raises.into())
+                    .help("remove one of the two settings"),
+            );
             return Some(());
         }
         (Some(total), None) => {
             if !total.is_multiple_of(together) && analysis.has(&versions::GRPO_GENERATION_BATCH) {
                 let message =
-                    format!("`generation_batch_size` is {total}, which is no multiple of {together} ({parts})");
+                    format!("`generation_batch_size` is {total}, which is not a multiple of {together} ({parts})");
                 let raises = errors::GENERATION_BATCH.with(&[&total, &together]);
                 findings.report(refusal(on_these, "generation_batch_size", message, raises));
             }
@@ -81,7 +84,8 @@ fn judge(
         }
     };
     if !total.is_multiple_of(group) {
-        let message = format!("a batch of {total} completions ({parts}) is no multiple of `num_generations`, {group}");
+        let message =
+            format!("a batch of {total} completions ({parts}) is not a multiple of `num_generations` ({group})");
         let raises = match analysis.has(&versions::GRPO_GENERATION_BATCH) {
             true => errors::GENERATION_GROUPS.with(&[&total, &group]),
             false => errors::OLD_GENERATION_GROUPS.into(),
@@ -105,7 +109,8 @@ fn judge(
             (number("per_device_eval_batch_size", DEFAULT_BATCH)?, number("num_generations_eval", group)?);
         let total = each.saturating_mul(devices);
         if group > 0 && !total.is_multiple_of(group) {
-            let message = format!("an evaluation batch of {total} completions holds no whole groups of {group}");
+            let message =
+                format!("an evaluation batch of {total} completions cannot be divided into whole groups of {group}");
             let raises = errors::EVALUATION_GROUPS.with(&[&each, &devices]);
             let finding = refusal(on_these, "per_device_eval_batch_size", message, raises);
             findings.report(finding.help("change `per_device_eval_batch_size` or `num_generations`"));

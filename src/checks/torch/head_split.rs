@@ -20,7 +20,7 @@
 //! Or gather the projections (`colwise_gather_output`, with `rowwise_split_input` after them), which
 //! works for any size and makes every device compute all the heads.
 //!
-//! A listing seldom tells its head counts, and they are then listed as unchecked.
+//! A listing of variables seldom shows the number of heads, which is then reported as not checked.
 
 use super::restyle::{Pairing, WrittenPlan};
 use crate::basis::Aspects;
@@ -52,9 +52,9 @@ pub(super) fn list_unknown(plan: &WrittenPlan, analysis: &Analysis) {
         let remedy = match plan.model.architecture.query_heads {
             _ if plan.model.family.is_some() => "their number is not known for every attention module",
             Some(_) => "only those of the text model are known",
-            None if plan.model.shows_modules() => "no `num_heads` is found that holds for every attention module",
+            None if plan.model.shows_modules() => "no single `num_heads` applies to every attention module",
             None if config.keys().all(|field| field == "model_type" || field == "architectures") => {
-                "give the `config.json` beside the listing"
+                "give the `config.json` together with the listing"
             }
             None => "the config has no `num_attention_heads` that fits the weights",
         };
@@ -72,7 +72,7 @@ pub(super) fn check(plan: &WrittenPlan, harness: &Harness) -> Option<Finding> {
     let cut: Vec<_> = splits.iter().filter(|split| split.cuts_a_head()).map(|s| s.module).collect();
     let paths = plan.weights(&cut);
     let message = format!(
-        "{} cannot be split {} ways: device 0 gets {} rows of {}, where a head has {}{}",
+        "{} cannot be split {} ways: device 0 gets {} rows of {}, but one head has {}{}",
         words::list(counts, "and"),
         plan.size,
         first.rows,

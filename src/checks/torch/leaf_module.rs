@@ -1,10 +1,10 @@
 //! # leaf-module
 //!
-//! Under ZeRO-3, a mixture-of-experts block is no leaf module, or the wrong class is one.
+//! Under ZeRO-3, a mixture-of-experts block is not marked as a leaf module, or the wrong class is marked.
 //!
-//! ZeRO-3 gathers each module's weights when it runs, and all ranks must take part. Ranks whose
-//! tokens go to different experts wait for each other for ever. A leaf is gathered as one unit.
-//! From 0.18.0 DeepSpeed makes Mixtral's and Qwen's blocks leaves by itself, and no others:
+//! ZeRO-3 gathers each module's weights when it runs, and all ranks must take part. Ranks whose tokens go to different
+//! experts wait for each other for ever. A leaf module is gathered as one unit, which avoids that. From 0.18.0
+//! DeepSpeed makes Mixtral's and Qwen's blocks leaves by itself, and no others:
 //!
 //! ```json
 //! {"zero_optimization": {"stage": 3}}
@@ -73,18 +73,20 @@ pub(super) fn check(zero: &Zero, model: &Model, analysis: &Analysis, findings: &
         LayerKind::Experts => Finding::note(
             CODE,
             format!(
-                "{name} is no ZeRO-3 leaf module, which is safe only while its experts are stacked, as in transformers 5"
+                "{name} is not a ZeRO-3 leaf module, which is safe only while its experts are stacked, as in \
+                 transformers 5"
             ),
         ),
         _ if is_routed => Finding::warning(
             CODE,
-            format!("{name} is no ZeRO-3 leaf module, so ranks that pick different experts hang"),
+            format!("{name} is not a ZeRO-3 leaf module, so ranks that pick different experts hang"),
         ),
         _ => return,
     };
-    let finding = finding
-        .at(zero.span)
-        .help(format!("make it one with `deepspeed.utils.set_z3_leaf_modules(model, [{}])`", block.class));
+    let finding = finding.at(zero.span).help(format!(
+        "have ZeRO-3 gather it as one unit, with `deepspeed.utils.set_z3_leaf_modules(model, [{}])`",
+        block.class
+    ));
     let fix = add_leaf(zero, &block.class, analysis.sources, analysis).filter(|_| experts.kind != LayerKind::Experts);
     findings.report(finding.propose(fix));
 }
@@ -94,7 +96,9 @@ fn absent_classes(zero: &Zero, model: &Model, findings: &mut Findings) {
         |class: &Value| class_name(class).is_some_and(|name| model.layers.iter().all(|layer| *layer.class != *name));
     let all_absent =
         |list: &Value| list.items().is_some_and(|classes| !classes.is_empty() && classes.iter().all(lacks));
-    let message = |list: &Value| format!("the model has no module of the leaf classes {}", words::code(list.repr()));
+    let message = |list: &Value| {
+        format!("the model does not contain the classes that are named as leaf modules: {}", words::code(list.repr()))
+    };
     if model.family.is_none() && !model.shows_modules() {
         return;
     }

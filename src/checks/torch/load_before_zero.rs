@@ -45,7 +45,7 @@ pub(super) fn check(events: &Events, analysis: &Analysis, findings: &mut Finding
     }
     let cost = analysis.placement().map_or(String::new(), |placement| {
         let each = placement.model.variables.iter().fold(0u64, |sum, variable| sum.saturating_add(variable.bytes()));
-        format!(": {} in host memory, {} times over", words::bytes(each), placement.mesh.devices())
+        format!(": {} of host memory in each of {} processes", words::bytes(each), placement.mesh.devices())
     });
     let finding = Finding::warning(
         Code::LOAD_BEFORE_ZERO,

@@ -32,15 +32,19 @@ pub(super) fn on_one_rank(gather: &Gather, plan: &str, is_certain: bool, sources
     let event = &gather.event;
     let guard = event.guard.filter(|_| !gather.is_answered)?;
     let outcome = if is_certain { "the job hangs" } else { "the job hangs unless the tensors are whole already" };
-    let message =
-        format!("{} gathers from all ranks under {plan}, and only some call it: {outcome}", words::code(&event.name));
+    let message = format!(
+        "{} gathers from all ranks under {plan}, but only some ranks call it: {outcome}",
+        words::code(&event.name)
+    );
     let severity = if is_certain { event.site.severity() } else { Severity::Warning };
-    let finding = Finding::new(severity, Code::UNGATHERED_SAVE, message).at(event.site.span).see(guard, "only here");
+    let finding = Finding::new(severity, Code::UNGATHERED_SAVE, message)
+        .at(event.site.span)
+        .see(guard, "only the ranks that pass this condition call it");
     if !matches!(event.name.as_str(), "save_model" | "save_16bit_model") {
         return Some(finding.help("gather on every rank, and put only the writing under the condition"));
     }
     let statement = event.site.statement.text(sources);
     let fix =
         unguarded(event, sources).map(|span| Fix::replace("call it on every rank", Safety::Unsafe, span, statement));
-    Some(finding.help("call it on every rank; only the first writes the file").propose(fix))
+    Some(finding.help("call it on every rank; only the first rank writes the file").propose(fix))
 }

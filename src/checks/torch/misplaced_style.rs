@@ -2,10 +2,10 @@
 //!
 //! A `tp_plan` style is given to a module or a parameter that it cannot work on.
 //!
-//! A style does two things: it stores the module's parameters across the devices, and it hooks the
-//! module's forward to move the activations. `colwise` and `rowwise` need an `nn.Linear`, and are
-//! refused on an embedding, a norm, a container or GPT-2's `Conv1D`. A key that names a parameter
-//! shards it and hooks nothing, so the plan loads and the forward fails:
+//! A style does two things: it stores the module's parameters across the devices, and it hooks the module's forward to
+//! move the activations. `colwise` and `rowwise` need an `nn.Linear`, and are refused on an embedding, a norm, a
+//! container or GPT-2's `Conv1D`. A key that names a parameter shards it without adding a hook, so the model loads and
+//! the forward pass fails:
 //!
 //! ```python
 //! tp_plan = {"model.layers.*.mlp.experts.gate_up_proj": "packed_colwise"}
@@ -61,12 +61,12 @@ fn refused(plan: &WrittenPlan, module: &Module) -> Option<Finding> {
         let (attribute, name) =
             if style.is_column() { ("out_features", "colwise") } else { ("in_features", "rowwise") };
         let is = if module.layer.class.is_empty() {
-            "this is none".to_owned()
+            "this module is not one".to_owned()
         } else {
             format!("this is {}", words::code(class))
         };
         (
-            format!("needs an `nn.Linear`, and {is}"),
+            format!("needs an `nn.Linear`, but {is}"),
             errors::NOT_LINEAR.with(&[&class, &attribute.trim_end_matches("_features"), &name]),
         )
     } else if styles.iter().any(|style| matches!(style, Style::UnitColumn | Style::UnitRow))
@@ -75,7 +75,7 @@ fn refused(plan: &WrittenPlan, module: &Module) -> Option<Finding> {
         if plan.unit_width().is_some() && module.weight().is_some() {
             return None;
         }
-        ("keeps attention heads whole, and there are none here".to_owned(), errors::NO_HEADS.into())
+        ("is meant for attention heads, but this module has none".to_owned(), errors::NO_HEADS.into())
     } else {
         return None;
     };
@@ -86,13 +86,13 @@ pub(super) fn in_forward(plan: &WrittenPlan, module: &Module, misfit: Misfit) ->
     let size = plan.size;
     let (problem, raises) = match misfit {
         Misfit::Unhooked => (
-            "has a distributed parameter, and its forward is not hooked to match".to_owned(),
+            "has a sharded parameter, but the module has no style that adapts its forward pass".to_owned(),
             Some(errors::MIXED_TENSORS),
         ),
         Misfit::Unsharded => {
-            ("hands a distributed input to parameters that are not distributed".to_owned(), Some(errors::MIXED_TENSORS))
+            ("passes a sharded input to parameters that are not sharded".to_owned(), Some(errors::MIXED_TENSORS))
         }
-        Misfit::WrongCut => ("has parameters that are not split the way its forward computes".to_owned(), None),
+        Misfit::WrongCut => ("has parameters that are not split the way its forward pass expects".to_owned(), None),
         Misfit::SummedCopies => {
             (format!("adds up what all {size} devices hold in full, so its result is {size} times too large"), None)
         }
@@ -100,18 +100,19 @@ pub(super) fn in_forward(plan: &WrittenPlan, module: &Module, misfit: Misfit) ->
             ("leaves each device with a part of its result, and nothing adds them up".to_owned(), None)
         }
         Misfit::Bypassed => (
-            "cannot be sharded: the model's code uses its weight past the hook".to_owned(),
+            "cannot be sharded: the model's code uses its weight directly, bypassing the style's hook".to_owned(),
             Some(errors::MIXED_TENSORS),
         ),
         Misfit::ChangedInPlace => (
-            "returns a view, to which the model then adds in place: it cannot be trained".to_owned(),
+            "returns a view that the model then modifies in place, so it cannot be trained".to_owned(),
             Some(errors::CHANGED_VIEW),
         ),
-        Misfit::NoInput => {
-            ("gets its input by keyword, where the hook does not look".to_owned(), Some(errors::NO_INPUT))
-        }
+        Misfit::NoInput => (
+            "gets its input as a keyword argument, which the style's hook does not see".to_owned(),
+            Some(errors::NO_INPUT),
+        ),
         Misfit::NoLatentKey => {
-            ("is styled for latent attention, which this model does not have".to_owned(), Some(errors::NO_LATENT_KEY))
+            ("has a style for latent attention, which this model does not have".to_owned(), Some(errors::NO_LATENT_KEY))
         }
     };
     let finding = finding(plan, module, format!("{} {problem}", plan.describe(module)));

@@ -197,7 +197,7 @@ fn of_styles(plan: &WrittenPlan, harness: &Harness, analysis: &Analysis) -> Vec<
         if plan.rules.values().any(|entry| entry.written.is_some()) {
             analysis.doubt(
                 Aspects::ACCEPTANCE,
-                "whether the styles pair up, in this version of transformers",
+                "whether the styles of consecutive layers fit together, in this version of transformers",
                 plan.request.span,
             );
         }

@@ -2,23 +2,23 @@
 //!
 //! The model is trained while none of its parameters requires a gradient.
 //!
-//! PEFT loads a saved adapter to be run, and freezes it:
+//! By default, PEFT loads a saved adapter for inference, and freezes it:
 //!
 //! ```python
 //! model = PeftModel.from_pretrained(base, "first-round")
 //! Trainer(model=model, args=arguments, train_dataset=data).train()
 //! ```
 //!
-//! The first backward pass then fails. With gradient checkpointing it may not, and the run ends with the adapter
-//! that it started with. Say that the adapter is to be trained:
+//! The first backward pass then fails. With gradient checkpointing there may be no error, and the run ends with the
+//! adapter unchanged. Say that the adapter is to be trained:
 //!
 //! ```python
 //! model = PeftModel.from_pretrained(base, "first-round", is_trainable=True)
 //! ```
 //!
-//! The same comes of `inference_mode=True` in a `LoraConfig`, of `prepare_model_for_kbit_training` after
-//! `get_peft_model`, and of training a model after `merge_and_unload` without a new adapter. The trainer also refuses
-//! a model that bitsandbytes has quantized and that has no adapter.
+//! The same happens with `inference_mode=True` in a `LoraConfig`, with `prepare_model_for_kbit_training` after
+//! `get_peft_model`, and when you train a model after `merge_and_unload` without a new adapter. The trainer also
+//! refuses a model that bitsandbytes has quantized and that has no adapter.
 
 use super::edit;
 use crate::checks::{Analysis, Findings, errors};

@@ -1,25 +1,25 @@
 //! # reentrant-checkpointing
 //!
-//! Reentrant gradient checkpointing meets a frozen base model, or DDP's search for unused parameters.
+//! Reentrant gradient checkpointing is used with a frozen base model, or with DDP's search for unused parameters.
 //!
 //! The reentrant kind hides a block's parameters from autograd until the backward pass. It is the default before
 //! Transformers 5, except in TRL's trainers from 0.27. It breaks a LoRA run in two ways.
 //!
-//! On several GPUs, the trainer has DDP look for unused parameters in any `PeftModel`. DDP takes the hidden ones for
-//! unused, and fails when their gradients arrive:
+//! On several GPUs, the trainer has DDP look for unused parameters in any `PeftModel`. DDP concludes that the hidden
+//! ones are unused, and fails when their gradients arrive:
 //!
 //! ```python
 //! TrainingArguments("out", gradient_checkpointing=True, gradient_checkpointing_kwargs={"use_reentrant": True})
 //! ```
 //!
 //! And a block whose input requires no gradient gets no backward pass at all. The embeddings of a LoRA run are frozen,
-//! so before Transformers 5 nothing trains unless `enable_input_require_grads()` is called. One change cures both:
+//! so before Transformers 5 nothing trains unless `enable_input_require_grads()` is called. One change fixes both:
 //!
 //! ```python
 //! TrainingArguments("out", gradient_checkpointing=True, gradient_checkpointing_kwargs={"use_reentrant": False})
 //! ```
 //!
-//! `ddp_find_unused_parameters=False` cures the first alone.
+//! `ddp_find_unused_parameters=False` fixes only the first.
 
 use super::edit;
 use crate::basis::Origin;
@@ -53,7 +53,8 @@ pub(super) fn check(work: &Workload, analysis: &Analysis, findings: &mut Finding
     let Some(reentrant) = reentrant(work, analysis) else { return };
     let severity = start.severity().max(reentrant.call.map_or(Severity::Error, |call| call.severity()));
     let finding = if is_cut_off(work, model, analysis) {
-        let message = "checkpointing is reentrant and the embeddings are frozen, so no gradient reaches the adapter";
+        let message =
+            "gradient checkpointing is reentrant and the embeddings are frozen, so no gradient reaches the adapter";
         Finding::new(severity, CODE, message)
             .raises(errors::NO_GRADIENT)
             .help("set `use_reentrant` to `False`, or call `enable_input_require_grads()` on the model")
@@ -61,10 +62,14 @@ pub(super) fn check(work: &Workload, analysis: &Analysis, findings: &mut Finding
         // Devices that only the accelerator's name tells of may be driven by one process.
         let is_launched = matches!(work.processes.origin, Origin::Text(_)) || analysis.options.devices.is_some();
         let severity = if is_launched { severity } else { Severity::Warning };
-        Finding::new(severity, CODE, "checkpointing is reentrant, and DDP looks for unused parameters")
-            .see(asked, "the search")
-            .raises(errors::READY_TWICE)
-            .help("set `use_reentrant` to `False`, or turn the search off with `ddp_find_unused_parameters=False`")
+        Finding::new(
+            severity,
+            CODE,
+            "reentrant gradient checkpointing fails together with DDP's search for unused parameters",
+        )
+        .see(asked, "DDP's search for unused parameters is set here")
+        .raises(errors::READY_TWICE)
+        .help("set `use_reentrant` to `False`, or turn the search off with `ddp_find_unused_parameters=False`")
     } else {
         return;
     };

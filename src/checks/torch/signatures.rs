@@ -74,8 +74,8 @@ pub(crate) fn history(callee: &str, keyword: &str) -> Option<String> {
     let library = row.library.name();
     let renamed = RENAMED.iter().find(|(old, _)| *old == keyword).map(|(_, new)| format!("; its new name is `{new}`"));
     Some(match row.until {
-        Some(until) => format!("it went in {library} {until}{}", renamed.unwrap_or_default()),
-        None => format!("it came with {library} {}", row.since),
+        Some(until) => format!("it was removed in {library} {until}{}", renamed.unwrap_or_default()),
+        None => format!("it was added in {library} {}", row.since),
     })
 }
 
@@ -114,7 +114,7 @@ pub(super) fn check(call: &Invocation, analysis: &Analysis, findings: &mut Findi
             None => {
                 let known = rows.iter().filter(|row| row.holds(analysis)).flat_map(|row| row.keywords.split(' '));
                 let nearest = words::nearest(name, known, 1).pop().unwrap_or_default();
-                let message = format!("`{}` takes no {}", call.callee, code(name));
+                let message = format!("`{}` has no argument {}", call.callee, code(name));
                 Finding::new(call.site.severity(), Code::INVALID_CALL, message)
                     .help(format!("the nearest is `{nearest}`"))
                     .propose(
@@ -144,10 +144,11 @@ fn of_other_release(
 ) -> Finding {
     let (library, version) = (row.library.name(), analysis.version(row.library));
     let gone = row.until.filter(|until| *until <= version);
-    let message = format!("in {library} {version}, `{}` takes no {}", call.callee, code(name));
+    let message = format!("in {library} {version}, `{}` has no argument {}", call.callee, code(name));
     let finding = Finding::new(severity(call, row.library, analysis), Code::INVALID_CALL, message);
-    let history =
-        gone.map_or(format!("it came with {library} {}", row.since), |until| format!("it went in {library} {until}"));
+    let history = gone.map_or(format!("it was added in {library} {}", row.since), |until| {
+        format!("it was removed in {library} {until}")
+    });
     let other = RENAMED.iter().find_map(|&(old, new)| match gone {
         Some(_) => (old == name).then_some(new),
         None => (new == name).then_some(old),

@@ -33,16 +33,16 @@ pub(crate) fn check(request: &Request, analysis: &Analysis, findings: &mut Findi
         };
         findings.report(finding.propose(fix));
     } else if request.route == Route::DistributedConfig && !analysis.has(&versions::DISTRIBUTED_CONFIG) {
-        let message = format!("in transformers {version}, `DistributedConfig` takes no `tp_size` or `tp_plan`");
+        let message = format!("in transformers {version}, `DistributedConfig` has no argument `tp_size` or `tp_plan`");
         let finding = refusal(message, errors::UNEXPECTED_KEYWORD);
         let fix = super::upgrade(&versions::TP_PLAN_MERGES, analysis.sources, analysis);
         findings.report(finding.help("pass `tp_plan=\"auto\"` to `from_pretrained`, or upgrade").propose(fix));
     } else if is_dict && !analysis.has(&versions::TRANSFORMERS_5) {
-        let finding = refusal(format!("transformers {version} takes no dict as `tp_plan`"), errors::ONLY_AUTO);
+        let finding = refusal(format!("transformers {version} does not accept a dict as `tp_plan`"), errors::ONLY_AUTO);
         let fix = super::upgrade(&versions::TP_PLAN_MERGES, analysis.sources, analysis);
         findings.report(finding.help("use `tp_plan=\"auto\"`, or upgrade to version 5").propose(fix));
     } else if by_keywords && analysis.has(&versions::TP_KEYWORDS_GONE) {
-        let message = format!("in transformers {version}, `from_pretrained` takes no `tp_plan` or `tp_size`");
+        let message = format!("in transformers {version}, `from_pretrained` has no argument `tp_plan` or `tp_size`");
         let finding = refusal(message, errors::UNEXPECTED_KEYWORD);
         let fix = super::upgrade(&versions::TP_PLAN_MERGES, analysis.sources, analysis);
         findings.report(finding.help("pass them in a `DistributedConfig`, or upgrade").propose(fix));

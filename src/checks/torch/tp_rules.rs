@@ -119,7 +119,7 @@ fn dead_key(
         Finding::warning(Code::DEAD_RULE, message)
     };
     let finding =
-        finding.at(written.span).help("a key is no pattern: it is a full path, with `*` in place of each number");
+        finding.at(written.span).help("a key is not a regex: it is a full path, with `*` in place of each number");
     let Some((name, safety)) = meant else { return finding };
     let title = format!("write the key as {}", words::code(&name));
     let edit = edit::text(written, &name, plan.sources).filter(|_| written.as_str() == Some(key));

@@ -2,9 +2,9 @@
 //!
 //! The model is saved under ZeRO-3 without gathering it, so the file holds empty tensors.
 //!
-//! Each process has a slice of every parameter, and the parameter itself shows the shape `[0]`.
-//! `save_pretrained` writes that, under the right names, and the training is lost. Tensors below
-//! the persistence threshold come out whole, so a small trial can look healthy.
+//! Each process has a slice of every parameter, and the parameter itself shows the shape `[0]`. `save_pretrained`
+//! writes that, under the right names, and the training is lost. Tensors smaller than
+//! `stage3_param_persistence_threshold` are saved in full, so a trial with a small model can look fine.
 //!
 //! ```python
 //! if trainer.is_world_process_zero():
@@ -20,8 +20,8 @@
 //! Without a trainer, save inside `deepspeed.zero.GatheredParameters`, or pass
 //! `state_dict=accelerator.get_state_dict(model)`.
 //!
-//! A gather that only some ranks enter hangs, under FSDP too: `GatheredParameters`, `get_state_dict`,
-//! `full_tensor` or `save_model` below an `if rank == 0`.
+//! The job hangs if only some ranks call a function that gathers, under FSDP too. Examples are `GatheredParameters`,
+//! `get_state_dict`, `full_tensor` or `save_model` below an `if rank == 0`.
 
 use super::edit;
 use super::lone_gather::on_one_rank;
@@ -90,16 +90,20 @@ fn empty_tensors(zero: &Zero, event: &Event, only_adapter: bool, analysis: &Anal
     let is_certain = !analysis.in_doubt().meets(needed);
     let severity = if is_certain { event.site.severity() } else { Severity::Warning };
     let (severity, message) = match (saved.len(), lost.len()) {
-        (0, _) => (severity, format!("{name} gathers nothing under ZeRO-3, so it writes empty tensors")),
+        (0, _) => (severity, format!("{name} does not gather the weights under ZeRO-3, so it writes empty tensors")),
         (_, 0) => (
             Severity::Warning,
             format!(
-                "{name} gathers nothing under ZeRO-3: the file is whole only because every tensor in it is persistent"
+                "{name} does not gather the weights under ZeRO-3; the file is complete only because every tensor in \
+                 it is persistent (too small to partition)"
             ),
         ),
         (all, _) => (
             severity,
-            format!("{name} gathers nothing under ZeRO-3, so {} of its {all} tensors come out empty", lost.len()),
+            format!(
+                "{name} does not gather the weights under ZeRO-3, so {} of its {all} tensors are saved empty",
+                lost.len()
+            ),
         ),
     };
     Finding::new(severity, Code::UNGATHERED_SAVE, message)

@@ -2,10 +2,9 @@
 //!
 //! One module's output is not split the way that the next module's style expects.
 //!
-//! `colwise` leaves its output split, and only `rowwise` takes it so. Transformers does not compare
-//! them while loading: the forward pass fails with `mat1 and mat2 shapes cannot be multiplied`, or
-//! is silently wrong where the sizes happen to fit. Your dict is merged over the model's own plan,
-//! so here `down_proj` is still `rowwise`:
+//! `colwise` leaves its output split, and only `rowwise` accepts a split input. Transformers does not compare them
+//! while loading: the forward pass fails with `mat1 and mat2 shapes cannot be multiplied`, or is silently wrong where
+//! the sizes happen to fit. Your dict is merged over the model's own plan, so here `down_proj` is still `rowwise`:
 //!
 //! ```python
 //! tp_plan = {"model.layers.*.mlp.gate_proj": "replicate", "model.layers.*.mlp.up_proj": "replicate"}
@@ -115,7 +114,8 @@ pub(super) fn alone(plan: &WrittenPlan, module: &Module, flow: Flow, analysis: &
     if plan.model.family.is_none() && module.layer.job != Job::Head {
         analysis.doubt(
             Aspects::ACCEPTANCE,
-            "whether the styles pair up: a listing does not tell which module feeds which",
+            "whether the styles of consecutive layers fit together, since a listing does not show which module feeds \
+             which",
             plan.span(rule),
         );
         return None;

@@ -21,8 +21,8 @@
 //! ```
 //!
 //! The factors themselves are 16-bit before peft 0.12, with `autocast_adapter_dtype=False`, and after Transformers'
-//! `add_adapter`. From TRL 0.26 to 1.17, the trainers make those of a quantized model bfloat16. DeepSpeed and FSDP
-//! keep float32 copies of their own, and are not concerned.
+//! `add_adapter`. From TRL 0.26 to 1.17, the trainers make those of a quantized model bfloat16. DeepSpeed and FSDP keep
+//! float32 copies of their own, and are not affected.
 
 use super::edit;
 use crate::checks::{Analysis, Findings, errors};

@@ -2,9 +2,9 @@
 //!
 //! The plan gives each device some of the heads, and the model's attention code needs them all.
 //!
-//! Most attention code works out the number of heads from its input. That of OPT, BLOOM, Falcon and
-//! T5 uses the config's. OLMo 2 normalises over all heads at once, and gpt-oss has a sink for
-//! each. For them the usual pair loads, and fails in the forward pass:
+//! Most attention code works out the number of heads from its input. In OPT, BLOOM, Falcon and T5 it uses the number in
+//! the config instead. OLMo 2 normalises over all heads at once, and gpt-oss has a sink for each. For these models the
+//! usual `colwise` and `rowwise` pair loads, and then fails in the forward pass:
 //!
 //! ```python
 //! tp_plan = {"model.layers.*.self_attn.q_proj": "colwise", "model.layers.*.self_attn.o_proj": "rowwise"}
@@ -32,7 +32,7 @@ pub(super) fn check(plan: &WrittenPlan, block: &Block) -> Option<Finding> {
     let (leader, flow) = block.leader();
     let is_fixed = code::reshapes_by_head_count(plan.model);
     let reason = if block.splits_heads() && is_fixed {
-        format!("{} models reshape by the number of heads in the config", words::code(plan.family()))
+        format!("{} models use the config's number of heads, not the number on the device", words::code(plan.family()))
     } else {
         per_head_parameter(plan, block, flow.gives)?
     };

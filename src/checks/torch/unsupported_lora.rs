@@ -11,15 +11,15 @@
 //! LoraConfig(target_modules=["q_proj"])
 //! ```
 //!
-//! Use a style that PEFT follows, or a gathered one:
+//! Use a style that PEFT supports, or one that gathers its output:
 //!
 //! ```python
 //! tp_plan = {"model.layers.*.self_attn.q_proj": "colwise_gather_output", ...}
 //! ```
 //!
-//! DoRA fails on any sharded layer, and all of this needs transformers 5.4 or later. Two cases run
-//! and are warnings: a `modules_to_save` copy of a hooked module never trains, and under a style
-//! that PEFT does not know, the devices' factors start out equal only if their seeds are.
+//! DoRA fails on any sharded layer, and all of this needs transformers 5.4 or later. Two cases run without an error and
+//! get a warning: a `modules_to_save` copy of a module that has a style never trains, and under a style that PEFT does
+//! not know, the devices' factors start out equal only if their seeds are.
 
 use super::restyle::{Pairing, WrittenPlan};
 use crate::checks::Analysis;
@@ -70,7 +70,7 @@ pub(super) fn check(plan: &WrittenPlan, analysis: &Analysis) -> Vec<Finding> {
     {
         let finding = Finding::error(CODE, format!("DoRA cannot be put on the sharded {}", names(&modules)));
         findings.push(about(
-            finding.raises(errors::MIXED_TENSORS).help("drop `use_dora`, or use FSDP or ZeRO-3"),
+            finding.raises(errors::MIXED_TENSORS).help("remove `use_dora`, or use FSDP or ZeRO-3"),
             &modules,
         ));
     }
@@ -93,7 +93,7 @@ pub(super) fn check(plan: &WrittenPlan, analysis: &Analysis) -> Vec<Finding> {
         findings.push(about(finding.help("use `colwise` and `rowwise`, or the gathered styles"), &modules));
     }
     if let Some(modules) = those(&|m| m.layer.kind == LayerKind::Experts && is_sharded(m)) {
-        let finding = Finding::error(CODE, format!("PEFT adds a whole update to the sharded {}", names(&modules)));
+        let finding = Finding::error(CODE, format!("PEFT adds an unsplit update to the sharded {}", names(&modules)));
         findings.push(about(
             finding
                 .help("leave the experts whole, or leave them out of the targets")

@@ -15,8 +15,8 @@
 //! LoraConfig(target_modules=r".*language_model.*\.(q_proj|v_proj)")
 //! ```
 //!
-//! Where each step uses others, as with routed experts, pass `ddp_find_unused_parameters=True`, and set
-//! `use_reentrant` to `False` if you checkpoint. It is found only in error logs.
+//! If different steps use different layers, as with routed experts, pass `ddp_find_unused_parameters=True`, and set
+//! `use_reentrant` to `False` if you use gradient checkpointing. shardlens finds this only in error logs.
 
 use crate::finding::Code;
 

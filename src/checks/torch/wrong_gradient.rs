@@ -2,22 +2,22 @@
 //!
 //! The plan gives the right outputs, and wrong gradients.
 //!
-//! Where heads are split, a whole parameter beside them sees only some, and its gradient must be
-//! summed over the devices. `replicated_with_grad_allreduce` does that. Where the heads are whole,
-//! the same style makes the gradient too large. Qwen3's own plan has it on `q_norm` and `k_norm`,
-//! and keeps it when you gather the projections:
+//! When the heads are split, an unsplit parameter in the same block sees only some of them on each device, so its
+//! gradient must be summed over the devices. `replicated_with_grad_allreduce` does that. Where the heads are whole, the
+//! same style makes the gradient too large. Qwen3's own plan has it on `q_norm` and `k_norm`, and keeps it when you
+//! gather the projections:
 //!
 //! ```python
 //! tp_plan = {"model.layers.*.self_attn.q_proj": "colwise_gather_output", ...}
 //! ```
 //!
-//! Cancel it along with them:
+//! Change the style of those norms too:
 //!
 //! ```python
 //! tp_plan = {"model.layers.*.self_attn.q_norm": "replicate", ...}
 //! ```
 //!
-//! It is a warning because inference is not affected, and it is not given for frozen parameters.
+//! It is a warning because inference is not affected, and it is not reported for frozen parameters.
 
 use super::restyle::WrittenPlan;
 use crate::finding::{Code, Finding, Safety};

@@ -2,17 +2,16 @@
 //!
 //! Jamba's fast path hides a bias from ZeRO-3, which then stops with a `tracing error`.
 //!
-//! Before transformers 4.46.0, the Mamba mixer sets `dt_proj.bias` to `None` while it calls
-//! `dt_proj`. ZeRO-3 has that bias in its fetch queue, and the next module finds it there in place
-//! of its own weight. It shows once prefetching cannot run ahead of the whole model, so a small
-//! trial passes and the real job fails.
+//! Before transformers 4.46.0, the Mamba mixer sets `dt_proj.bias` to `None` while it calls `dt_proj`. ZeRO-3 has that
+//! bias in its fetch queue, and the next module finds it there in place of its own weight. The error appears only when
+//! the model is too large to be prefetched at once, so a small trial passes and the real job fails.
 //!
 //! ```text
 //! pip install transformers==4.41.2
 //! ```
 //!
-//! Three things cure it: transformers 4.46.0, `use_mamba_kernels=False`, or making the whole decoder
-//! layer a leaf:
+//! Any of three things fixes it: transformers 4.46.0, `use_mamba_kernels=False`, or making the whole decoder layer a
+//! leaf:
 //!
 //! ```python
 //! deepspeed.utils.set_z3_leaf_modules(model, [JambaMambaDecoderLayer])
@@ -76,7 +75,7 @@ fn uses_kernels(events: &Events, model: &Model, analysis: &Analysis) -> bool {
         Fact::Absent => model.config.get("use_mamba_kernels").and_then(serde_json::Value::as_bool) != Some(false),
         Fact::Unknown(unknown) => {
             let what = format!("`use_mamba_kernels`, which depends on {}", unknown.cause);
-            analysis.open(Gap::new(Aspects::ACCEPTANCE, what).at(unknown.span).help("write it into the text"));
+            analysis.open(Gap::new(Aspects::ACCEPTANCE, what).at(unknown.span).help("write it into the script"));
             false
         }
     }

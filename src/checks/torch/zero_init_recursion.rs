@@ -1,6 +1,6 @@
 //! # zero-init-recursion
 //!
-//! `get_peft_model` is called inside `zero.Init`, which PEFT before 0.12.0 answers with a `RecursionError`.
+//! `get_peft_model` is called inside `zero.Init`, which raises a `RecursionError` before PEFT 0.12.0.
 //!
 //! `zero.Init` asks each new module for an attribute before its constructor has run. `PeftModel`
 //! passes the question on to `self.base_model`, which does not exist yet, and so asks itself without
@@ -35,12 +35,12 @@ pub(super) fn check(work: &Workload, analysis: &Analysis, findings: &mut Finding
         return;
     }
     let message = format!(
-        "peft {} recurses without end when it wraps a model inside `zero.Init`",
+        "peft {} raises a `RecursionError` when it wraps a model inside `zero.Init`",
         analysis.version(Library::Peft)
     );
     let finding = Finding::new(wrap.event.site.severity(), Code::ZERO_INIT_RECURSION, message)
         .at(wrap.event.site.span)
-        .see(context, "`zero.Init` is in force")
+        .see(context, "`zero.Init` is active here")
         .raises(errors::RECURSION_DEPTH)
         .help(format!("upgrade to peft {}, or call `get_peft_model` after the block", versions::ZERO_INIT_GUARD.since))
         .propose(super::upgrade(&versions::ZERO_INIT_GUARD, analysis.sources, analysis))

@@ -43,7 +43,7 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Result<Status> {
     let Arguments { force, adapter, in_order, shared, .. } = arguments;
     if !matches!(shared.format, Format::Text | Format::Json) {
-        return Err(Error::new("repair writes its list of changes as text or json"));
+        return Err(Error::new("`repair` supports only --format text or json"));
     }
     if let Some(folder) = shared.paths().find(|path| path.is_dir()) {
         return Err(Error::new(format!(

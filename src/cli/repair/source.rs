@@ -33,7 +33,7 @@ impl Sources {
             let path = paths[rank.file as usize];
             if files::is_stdin(path) || !path.is_file() {
                 return Err(Error::new(format!(
-                    "{} is a stream, but repair must seek in it; save it to a file",
+                    "{} is a stream, but `repair` needs a regular file; save it to one first",
                     rank.name
                 )));
             }

@@ -74,7 +74,9 @@ impl<'a> Target<'a> {
         }
         match self.replaces {
             Replaces::Original(content) if !holds(&self.path, content) => {
-                return refuse("it has changed since it was read, and stays as it is now; run the command again");
+                return refuse(
+                    "it has changed since shardlens read it, so it was not overwritten; run the command again",
+                );
             }
             Replaces::Original(_) => {}
             Replaces::Other { inputs, force } => {

@@ -40,8 +40,7 @@ impl Client {
             return Err("the Hub was not asked, since HF_ENDPOINT is not an http or https address".to_owned());
         }
         let token = token().map(|token| HeaderValue::from_str(&format!("Bearer {token}"))).transpose();
-        let mut token =
-            token.map_err(|_| "the Hub was not asked, since the token has characters that none may have")?;
+        let mut token = token.map_err(|_| "the Hub was not asked, since your token contains invalid characters")?;
         token.iter_mut().for_each(|token| token.set_sensitive(true));
 
         let seconds = environment::text("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.parse::<u16>().ok());

@@ -148,14 +148,14 @@ impl Reach {
             None => {}
             Some(Ok(fetched)) => {
                 if let Err(error) = cache::store(id, part, &fetched) {
-                    inform(&format!("What was fetched of {id} could not be kept for the next run: {error}."));
+                    inform(&format!("The files fetched for {id} could not be cached: {error}."));
                 }
                 files = fetched;
             }
-            Some(Err(why)) if !files.is_empty() => inform(&format!("An earlier copy is used, as {why}.")),
+            Some(Err(why)) if !files.is_empty() => inform(&format!("An earlier copy is used, because {why}.")),
             Some(Err(why)) => {
                 if torch::knows(id) && part == Part::Config {
-                    inform(&format!("The built-in sizes are used, as {why}."));
+                    inform(&format!("The built-in sizes are used, because {why}."));
                 }
                 options.refusals.push((id.to_owned(), why));
             }

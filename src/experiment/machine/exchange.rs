@@ -57,7 +57,7 @@ pub(super) enum Move {
     Pad(Rc<Spread>),
 }
 
-const UNEQUAL: &str = "the devices hand a collective tensors whose sizes do not fit together";
+const UNEQUAL: &str = "the devices pass tensors of mismatched sizes to a collective operation";
 
 impl Machine<'_> {
     /// Moves a value, and later its gradient. `name` tells whether it is the module's input or its output.

@@ -174,7 +174,9 @@ impl Builder {
             return Some("`yaml.safe_load` does not know this tag");
         }
         let is_key = self.open.last().is_some_and(|open| open.is_mapping && open.items.len() % 2 == 0);
-        (is_collection && is_key).then_some("a list or a mapping stands for a key, as a template's `{{ … }}` does")
+        (is_collection && is_key).then_some(
+            "a list or a mapping is used as a key, which happens when a template's `{{ … }}` is not filled in",
+        )
     }
 
     /// Takes one event, and gives the document once it is complete.

@@ -161,8 +161,12 @@ impl Assembly {
             let others = crate::words::count(unknown.len() as u64 - 1, "other layer");
             let others = if unknown.len() > 1 { format!(" and {others}") } else { String::new() };
             let (path, class) = (crate::words::code(path), crate::words::code(class));
-            basis.doubt(Aspects::MODEL,
-                format!("any variables of {path} ({class}){others}, unknown to shardlens; a listing of `model.weights` has them"),
+            basis.doubt(
+                Aspects::MODEL,
+                format!(
+                    "any variables of {path} ({class}){others}, which shardlens does not know; a listing of \
+                     `model.weights` would show them"
+                ),
                 None,
             );
         }

@@ -65,7 +65,10 @@ pub(super) fn read<'a>(text: &'a str, span: Span, basis: &Basis) -> Result<Listi
     let model = parse(text, &mut expansion.listing)?;
     expansion.module(&model, "")?;
     let place = Some(span.start());
-    basis.note("parameters that a module holds bare, which `print(model)` does not show", place);
+    basis.note(
+        "parameters that belong directly to a module and not to a layer, which `print(model)` does not show",
+        place,
+    );
     if expansion.sized_norms {
         basis.assume("norm size", "the hidden size, where `print(model)` shows none", Origin::Assumed);
     }

@@ -139,7 +139,7 @@ fn class_of(family: Family, config: &Config, basis: &Basis) -> &'static str {
         // The model's own code need not name its modules as the class of Transformers does.
         basis.doubt(
             if config.contains_key("auto_map") { Aspects::MODEL } else { Aspects::MEMORY },
-            format!("whatever the class {} has that `{class}` lacks", words::code(named)),
+            format!("any parameters that the class {} adds to `{class}`", words::code(named)),
             None,
         );
     }
@@ -178,7 +178,8 @@ fn build(family: Family, class: &'static str, given: Config, basis: &Basis) -> R
     let transformers_5 = basis.has(&TRANSFORMERS_5);
     let (built, modules) = modules((family, class, transformers_5), &given)?;
     for (what, block) in &built.gaps {
-        let what = format!("a part of `{block}`, which depends on {}", words::code(what));
+        let what =
+            format!("a part of `{block}` that shardlens cannot build, since it depends on {}", words::code(what));
         basis.open(Gap::new(Aspects::MODEL, what).help("give a listing of the model's parameters"));
     }
     for caveat in modules.caveats {

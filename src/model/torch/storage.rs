@@ -105,10 +105,15 @@ pub(crate) fn quantize_as_saved(model: &mut Model, basis: &Basis) {
         ("fp8", _) => compress(model, DType::Float8, &[], |layer| in_blocks(layer) || layer.kind == LayerKind::Experts),
         ("mxfp4", _) => compress(model, DType::Packed4, &[], |layer| layer.kind == LayerKind::Experts),
         _ => {
-            let what = format!("quantization by {}: weights count as unquantized", words::code(&method));
+            let what = format!("quantization by {}: the weights are counted as unquantized", words::code(&method));
             return basis.doubt(Aspects::PRECISION, what, None);
         }
     }
     basis.assume("quantization", &method, Origin::Assumed);
-    basis.note(format!("{method}'s packing and scales: weights are shown with their unpacked names and shapes"), None);
+    basis.note(
+        format!(
+            "the packed weights and scales of {method}: the weights are shown with their unpacked names and shapes"
+        ),
+        None,
+    );
 }

@@ -10,13 +10,13 @@ pub(super) fn write(summary: &Summary, report: &Report) -> String {
     let listed =
         |title: &str, items: Vec<String>| if items.is_empty() { String::new() } else { section(title, &list(&items)) };
     let mut parts =
-        vec![listed(ALARM, summary.disagreements.clone()), listed("Cannot be cut", summary.uncut().collect())];
+        vec![listed(ALARM, summary.disagreements.clone()), listed("Cannot be split", summary.uncut().collect())];
     if !summary.layers.is_empty() {
         parts.push(format!("<p>{}. {}</p>\n", text(&summary.heading()), summary.method.meaning()));
     }
     // The small model comes first, with its curves.
     parts.extend(summary.layers.iter().rev().map(run));
-    parts.push(listed("Cut, but not run", summary.left_out()));
+    parts.push(listed("Split, but not run", summary.left_out()));
     parts.push(section(&format!("The check: {}", report.verdict()), "") + &body(report));
     page(&summary.verdict(report), if summary.passed { "clean" } else { "error" }, &parts.concat())
 }

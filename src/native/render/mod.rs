@@ -64,7 +64,7 @@ impl<'a> Summary<'a> {
         let is_foretold = report.status() != crate::Status::Passed || report.findings.iter().any(tells_of_wrong_run);
         let surprises = validation.experiments.iter().filter(|run| run.failed() && !is_foretold);
         let surprises =
-            surprises.map(|run| format!("the engine finds no fault, but the run of {} does", words::code(run.title())));
+            surprises.map(|run| format!("the check finds no error, but the run of {} fails", words::code(run.title())));
         Self {
             passed: !validation.failed() && !report.has_errors() && validation.check_complete().is_ok(),
             backend: validation.backend,
@@ -94,13 +94,17 @@ fn examples(paths: &[String]) -> String {
     words::join(paths.iter().take(EXAMPLES), ", ") + if paths.len() > EXAMPLES { ", …" } else { "" }
 }
 
-const ALARM: &str = "THE ENGINE AND THE RUN DISAGREE. This is a fault in shardlens: trust neither, and report it.";
+const ALARM: &str = "THE CHECK AND THE RUN DISAGREE. This is a bug in shardlens: trust neither, and report it.";
 
 /// The wording that the text and the HTML share.
 impl Summary<'_> {
     fn heading(&self) -> String {
         let adapters = self.adapters.iter().map(|adapter| {
-            format!("{}{}", adapter.name, if adapter.software { ", a software adapter and no real GPU" } else { "" })
+            format!(
+                "{}{}",
+                adapter.name,
+                if adapter.software { ", which is a software renderer and not a real GPU" } else { "" }
+            )
         });
         let (tokens, devices) = (words::count(self.tokens, "token"), words::count(self.devices, "logical device"));
         let (dtype, backend) = (self.dtype.name(), self.backend.to_uppercase());
@@ -123,7 +127,7 @@ impl Summary<'_> {
         });
         let styles = Some(self.untried_styles).filter(|keys| !keys.is_empty()).map(|keys| {
             let count = words::count(keys.len() as u64, "style");
-            format!("{count}, since the experiment does not know how the model uses these modules: {}", examples(keys))
+            format!("{count}, since shardlens does not know how the model uses these modules: {}", examples(keys))
         });
         styles.into_iter().chain(variables).collect()
     }
@@ -148,13 +152,13 @@ impl Summary<'_> {
         let unfinished = [(Status::TooLarge, "would not fit in memory"), (Status::Error, "could not be run")];
         let unfinished = unfinished.iter().filter(|(status, _)| count(*status) > 0);
         if !self.disagreements.is_empty() {
-            "Failed: the engine and the run disagree.".to_owned()
+            "Failed: the check and the run disagree.".to_owned()
         } else if !self.cut_failures.is_empty() {
-            "Failed: the tensors cannot be cut as the plan says, as the engine predicted.".to_owned()
+            "Failed: the tensors cannot be split as the plan says, which `shardlens check` also reports.".to_owned()
         } else if self.layers.iter().any(|run| run.raises.is_some()) {
             "Failed: the sharded model raises an error.".to_owned()
         } else if count(Status::Failed) > 0 {
-            "Failed: the sharded model computes something else than the unsharded one.".to_owned()
+            "Failed: the sharded model computes different results from the unsharded one.".to_owned()
         } else if report.has_errors() {
             "Failed: the plan has errors of a kind that this run cannot test.".to_owned()
         } else if !self.passed {

@@ -15,8 +15,8 @@ pub(super) fn write(summary: &Summary, report: &Report, width: usize) -> String 
         blocks.push(format!("{}\n{}\n", paint(BOLD, &summary.heading()), summary.method.meaning()));
     }
     blocks.extend(summary.layers.iter().map(run));
-    blocks.extend(list(&paint(BOLD, "Cut, but not run"), summary.left_out()));
-    blocks.extend(list(&paint(RED, "Cannot be cut"), summary.uncut()));
+    blocks.extend(list(&paint(BOLD, "Split, but not run"), summary.left_out()));
+    blocks.extend(list(&paint(RED, "Cannot be split"), summary.uncut()));
     blocks.extend(list(&paint(RED, ALARM), summary.disagreements.iter().cloned()));
     blocks.push(paint(if summary.passed { GREEN } else { RED }, &summary.verdict(report)) + "\n");
     blocks.join("\n")

@@ -127,9 +127,9 @@ fn the_cut_finds_each_fault_by_itself() {
     for (spec, fault) in cases {
         let code = fault.code();
         assert_eq!(cut(spec, Some(fault)), (vec![code], vec![]));
-        let unpredicted = format!("the engine accepts `mlp/up/kernel`, but cutting it fails with {code}");
+        let unpredicted = format!("the check accepts `mlp/up/kernel`, but splitting it fails with {code}");
         assert_eq!(cut(spec, None), (vec![code], vec![unpredicted]));
-        let false_error = format!("the engine rejects `mlp/up/kernel` with {code}, but it can be cut");
+        let false_error = format!("the check rejects `mlp/up/kernel` with {code}, but it can be split");
         assert_eq!(cut("- model", Some(fault)), (vec![], vec![false_error]));
     }
     assert_eq!(cut("batch -", Some(Fault::RankMismatch)).1.len(), 1);

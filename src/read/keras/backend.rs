@@ -61,7 +61,9 @@ pub(super) fn support(environment: Environment, has_plan: bool, basis: &Basis) -
         (Fact::Unknown(Unknown { cause, span }), _) => {
             let affects = if has_plan { Aspects::PLACEMENT } else { Aspects::MEMORY };
             open(affects, format!("the backend, which depends on {cause}"), Some(span));
-            return Support::Doubtful("this happens only on JAX, and the text does not decide the backend");
+            return Support::Doubtful(
+                "this happens only on JAX, and shardlens cannot tell which backend the script uses",
+            );
         }
     };
     basis.assume(&format!("${VARIABLE}"), &name, origin);
@@ -75,14 +77,14 @@ pub(super) fn support(environment: Environment, has_plan: bool, basis: &Basis) -
         "torch" if basis.has(&TORCH_DISTRIBUTES) => {
             open(
                 Aspects::PLACEMENT,
-                "what the PyTorch backend makes of the plan: it is shown as on JAX".to_owned(),
+                "how the PyTorch backend applies the plan: it is shown as on JAX".to_owned(),
                 span,
             );
             Support::Doubtful("this is what JAX does; the PyTorch backend may differ")
         }
         _ => {
             if late.is_some() && origin.span().is_none() {
-                let what = "whether the shell or `keras.json` names another backend than Keras's default";
+                let what = "whether the shell or `keras.json` selects a backend other than Keras's default";
                 open(Aspects::PLACEMENT, what.to_owned(), span);
             }
             Support::None(Backend { name, span, late })

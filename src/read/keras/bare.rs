@@ -136,7 +136,7 @@ pub(super) fn map(
         let doubt = call.and_then(|call| call.at.doubts.last()).map(|doubt| doubt.value.clone());
         if let Some(unknown) = opaque_part(&key).or_else(|| opaque_part(&value)).or(doubt) {
             basis.open(
-                facts::needed(Aspects::PLACEMENT, "this rule", &unknown, trace, "write the value into the text")
+                facts::needed(Aspects::PLACEMENT, "this rule", &unknown, trace, "write the value into the script")
                     .at(span),
             );
             map.is_partial = true;

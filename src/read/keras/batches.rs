@@ -6,7 +6,7 @@ use crate::basis::{Basis, Found};
 use crate::python::{Call, Trace, Value};
 use crate::read::facts;
 use crate::run::Fact;
-use crate::run::layouts::Batch;
+use crate::run::layouts::{Batch, Samples};
 use crate::versions::GENERATE_SPLITS_BATCH;
 
 /// What `fit`, `evaluate` and `predict` cut arrays into when they are given no size.
@@ -74,18 +74,22 @@ pub(super) fn prompts(call: &Call, trace: &Trace) -> Option<Found<u64>> {
 /// Every batch of one call whose size is known.
 pub(super) fn fed(call: &Call, trace: &Trace, basis: &Basis) -> Vec<Batch> {
     let count = call.argument(0, "x").and_then(|data| samples(trace, data));
-    let of_data = |size: u64| Batch::Samples(Found { value: size, span: call.span });
+    let of_data = |kind, size: u64| Batch::Samples(kind, Found { value: size, span: call.span });
     match call.name() {
-        "train_on_batch" => count.map(of_data).into_iter().collect(),
+        "train_on_batch" => count.map(|count| of_data(Samples::All, count)).into_iter().collect(),
         "generate" => {
-            prompts(call, trace).filter(|_| basis.has(&GENERATE_SPLITS_BATCH)).map(Batch::Samples).into_iter().collect()
+            let prompts = prompts(call, trace).filter(|_| basis.has(&GENERATE_SPLITS_BATCH));
+            prompts.map(|prompts| Batch::Samples(Samples::Prompts, prompts)).into_iter().collect()
         }
         "fit" | "evaluate" | "predict" => {
             let asked = size_of(call, trace).and_then(found);
             let size = asked.as_ref().map(|size| size.value).or(own_size(call).is_none().then_some(DEFAULT));
             let mut batches = match count.zip(size).filter(|_| call.keyword("validation_split").is_none()) {
-                Some((count, size)) if count < size => vec![of_data(count)],
-                Some((count, size)) => vec![asked.map_or(of_data(size), Batch::Asked), of_data(count % size)],
+                Some((count, size)) if count < size => vec![of_data(Samples::All, count)],
+                Some((count, size)) => vec![
+                    asked.map_or(of_data(Samples::Default, size), Batch::Asked),
+                    of_data(Samples::Last, count % size),
+                ],
                 None => asked.map(Batch::Asked).into_iter().collect(),
             };
             let own = call.keyword("validation_batch_size");

@@ -47,7 +47,7 @@ pub(super) fn apply(
             }
             None if store.value.truth() == Some(true) && !built.is_partly_frozen() => {}
             None => {
-                let gap = Gap::new(Aspects::TRAINING, "which layers are frozen or thawed here");
+                let gap = Gap::new(Aspects::TRAINING, "which layers are frozen or unfrozen here");
                 basis.open(gap.at(store.at.statement).help("name each layer, as in `model.get_layer(\"dense\")`"));
             }
         }

@@ -144,7 +144,7 @@ fn bare_map(
         basis.note("these rules, since the script builds a plan of its own", rules.span().start());
     }
     if let Some(config) = job.data.iter().find(|data| torch::recognise_data(data)) {
-        basis.note("this PyTorch config, which has no bearing on a Keras model", config.span.start());
+        basis.note("this PyTorch config, which does not affect a Keras model", config.span.start());
     }
     (!rules.is_empty()).then(|| bare::map(&rules, mesh.cloned(), trace, options, basis, refusals)).transpose()
 }

@@ -58,7 +58,7 @@ impl Reader<'_> {
             }
         }
         if elsewhere.is_some() {
-            let what = "the variables that are made here, under another distribution than their model";
+            let what = "the variables that are created here, under a different distribution from their model's";
             self.basis.doubt(Aspects::PLACEMENT, what, elsewhere);
         }
         // An optimizer makes its step counter at once. On one device, that spoils a `fit` under the distribution.
@@ -93,7 +93,7 @@ impl Reader<'_> {
             None => return,
         };
         self.basis.open(gap);
-        run.caveat = Some("this happens only if the distribution is set, which the text does not decide");
+        run.caveat = Some("this happens only if the distribution is set, and shardlens cannot tell whether it is");
     }
 
     fn strays(&self, id: CallId, paths: Vec<String>, activation: CallId, context: &Context) -> Strays {

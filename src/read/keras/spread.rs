@@ -42,7 +42,7 @@ impl Context<'_> {
             }
             Some(Fact::Unknown(Unknown { cause, span })) => {
                 let gap = Gap::new(Aspects::STEP, format!("the batch axis, which depends on {cause}"));
-                return reader.basis.open(gap.at(*span).help("write its name into the text"));
+                return reader.basis.open(gap.at(*span).help("write its name into the script"));
             }
             _ => {}
         }

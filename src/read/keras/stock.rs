@@ -50,11 +50,18 @@ impl Objects {
             .zip([call.argument(1, "model_parallel_dim_name"), call.argument(2, "data_parallel_dim_name")])
         {
             let Some(given) = given.or(call.hidden.as_ref()) else { continue };
-            *name = given.as_str().ok_or_else(|| self.lack(event, "an axis of the stock layout", given, WRITE_OUT))?;
+            *name = given
+                .as_str()
+                .ok_or_else(|| self.lack(event, "an axis given to `get_layout_map`", given, WRITE_OUT))?;
         }
         let Some((class, family)) = super::models::family_behind(call, trace) else {
             let unknown = Value::unknown("a backbone that shardlens does not know", call.span);
-            return Err(self.lack(event, "the stock layout", &unknown, "write its rules out in a `LayoutMap`"));
+            return Err(self.lack(
+                event,
+                "the layout from `get_layout_map`",
+                &unknown,
+                "write its rules out in a `LayoutMap`",
+            ));
         };
         let Some(rules) = model::keras::stock_rules(family, names[0], names[1], event.basis) else {
             return Err(self.refuse(event, "AttributeError", BadCall::NoStockLayout { class }.at(call.span)));

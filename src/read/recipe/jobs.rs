@@ -64,7 +64,7 @@ pub(in crate::read) fn split<'a>(
                 let launch = job.launch().cloned();
                 fill(&mut job, table, Some(file), launch.as_ref());
             } else {
-                let gap = Gap::new(Aspects::STEP, "what the script makes of this file").at(file.span.start());
+                let gap = Gap::new(Aspects::STEP, "how the script uses this file").at(file.span.start());
                 job.gaps.push(gap.help("give its values with the options, or write them into the script"));
             }
         }

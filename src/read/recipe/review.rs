@@ -185,7 +185,7 @@ impl Review<'_> {
         let Some(meant) = table.keys.iter().filter(is_slip).min() else {
             // A key that is empty or off asks for nothing, unless the trainer refuses it.
             if key.value.truth() != Some(false) || table.rows("unknown").next().is_some() {
-                let what = format!("{written}, which is no key that shardlens knows of {}", table.name);
+                let what = format!("{written}, which shardlens does not know as a key of {}", table.name);
                 self.basis.doubt(ANYTHING, what, place(key));
             }
             return;
@@ -194,9 +194,9 @@ impl Review<'_> {
         let refusal = table.rows("unknown").find(|row| self.keys.holds(row.condition) == Some(true));
         let (severity, raises, effect) = match refusal {
             Some(row) => (self.certainty(row), row.text(0), "refuses"),
-            None => (Severity::Warning, "", "passes over"),
+            None => (Severity::Warning, "", "ignores"),
         };
-        let message = format!("{} has `{meant}`, and {effect} {written}", table.name);
+        let message = format!("{} {effect} the unknown key {written}; did you mean `{meant}`?", table.name);
         self.push(severity, message, place(key), raises, cure);
     }
 }

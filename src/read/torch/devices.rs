@@ -107,7 +107,8 @@ fn tensor_axes(run: &Script, request: &Request, processes: Processes, basis: &Ba
         let what = "the tensor-parallel size: it is taken to be the device count";
         basis.open(Gap::new(Aspects::ACCEPTANCE, what).at(size.span).help(Ask::VALUE));
     } else if processes.origin == Origin::Assumed {
-        let what = format!("the plan on other counts than {}, since no count of devices is given", processes.count);
+        let what =
+            format!("the plan on any number of devices other than {}, since that number is not given", processes.count);
         basis.open(Gap::new(Aspects::ACCEPTANCE, what).at(request.span).help(Ask::DEVICES));
     }
     let size = match request.size_in_force(processes) {

@@ -156,7 +156,11 @@ fn of_code(run: &Script, basis: &Basis) -> Option<Fsdp> {
         })
     };
     if !run.trace.named("fully_shard").any(|(_, call)| is_whole_model(call)) {
-        basis.doubt(Aspects::PLACEMENT, "which modules `fully_shard` reaches: all are shown as sharded", call.span);
+        basis.doubt(
+            Aspects::PLACEMENT,
+            "which modules `fully_shard` is applied to: all are shown as sharded",
+            call.span,
+        );
     }
     for keyword in ["shard_placement_fn", "ignored_params"] {
         if let Some(value) = call.keyword(keyword) {
@@ -231,7 +235,7 @@ pub(super) fn list_unchecked(fsdp: &Fsdp, run: &Script, events: &Events, basis: 
         basis.doubt(Aspects::PLACEMENT, "FSDP's `ignored_modules`: they are shown as sharded", ignored.span);
     }
     if fsdp.version == 1 {
-        basis.note("FSDP1's flat units: each variable is shown as if split evenly", fsdp.span);
+        basis.note("how FSDP1 flattens and splits each unit: each variable is shown as if split evenly", fsdp.span);
     }
     // torch's own enums, policies and offload settings are known by their names.
     let is_unread = |value: &&Value| {

@@ -114,7 +114,7 @@ impl Written {
                 return Ok((Some(config), slips));
             }
             Err(Unread::Unknown(field, value)) => {
-                let (what, help) = (format!("LoRA's `{field}`"), "write the value into the text");
+                let (what, help) = (format!("LoRA's `{field}`"), "write the value into the script");
                 basis.open(facts::needed(Aspects::TRAINING, &what, &value, trace, help));
             }
             Err(Unread::Slip(slip)) => slips.push(slip),
@@ -218,17 +218,17 @@ impl Fields<'_> {
             let value = self.get(name).filter(|value| name != "task_type" || task_name(value).is_none());
             if let Some(part) = value.and_then(opaque_part) {
                 let what = format!("LoRA's `{name}`, which depends on {}", self.trace.cause(&part));
-                self.basis.open(Gap::new(affects, what).at(part.span).help("write the value into the text"));
+                self.basis.open(Gap::new(affects, what).at(part.span).help("write the value into the script"));
             }
         }
         for (name, value) in self.written.assigned.entries.iter().filter(|entry| is_passed_over(entry)) {
             let affects = SOFT.iter().find(|(soft, _)| soft == name).map_or(Aspects::TRAINING, |(_, affects)| *affects);
             let what = format!("changes to the `LoraConfig` that depend on {}", self.trace.cause(value));
-            self.basis.open(Gap::new(affects, what).at(value.span).help("write the values into the text"));
+            self.basis.open(Gap::new(affects, what).at(value.span).help("write the values into the script"));
         }
         if let Some(hidden) = self.hidden() {
             let what = format!("further fields of the `LoraConfig`, which depend on {}", self.trace.cause(hidden));
-            self.basis.open(Gap::new(Aspects::TRAINING, what).at(hidden.span).help("write them into the text"));
+            self.basis.open(Gap::new(Aspects::TRAINING, what).at(hidden.span).help("write them into the script"));
         }
     }
 

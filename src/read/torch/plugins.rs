@@ -20,7 +20,10 @@ pub(super) fn list_uncertain(run: &Script, has_plan: bool, basis: &Basis) {
             }
             Some(_) => {}
             None => untaken().into_iter().for_each(|(span, _)| {
-                basis.note("the plugin of this branch, which is not taken with the values assumed", span.start());
+                basis.note(
+                    "the plugin in this branch, which does not run with the values that shardlens assumed",
+                    span.start(),
+                );
             }),
         }
     }

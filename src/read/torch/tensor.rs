@@ -38,7 +38,11 @@ pub(super) fn find(run: &Script, plans: &mut Plans, basis: &Basis) -> Option<Req
     });
     match (&plans.experts, of_experts.or(given.get("enable_expert_parallel").filter(|on| on.truth() != Some(false)))) {
         (Some(experts), _) if experts.uses_own_plan => {
-            basis.doubt(Aspects::MEMORY, "the memory of the tokens that travel to their experts", experts.size.span);
+            basis.doubt(
+                Aspects::MEMORY,
+                "the memory for sending tokens to experts on other devices",
+                experts.size.span,
+            );
         }
         (_, Some(asked)) => basis.doubt(Aspects::PLACEMENT, "expert parallelism of this kind", asked.span),
         (_, None) => {}

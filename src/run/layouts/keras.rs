@@ -85,5 +85,18 @@ pub(crate) enum Batch {
     /// A size that the script asks for.
     Asked(Found<u64>),
     /// One that follows from the data given to a call.
-    Samples(Found<u64>),
+    Samples(Samples, Found<u64>),
+}
+
+/// Where a batch gets a size that the script does not write down.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Samples {
+    /// All the data of a call.
+    All,
+    /// The prompts of `generate`.
+    Prompts,
+    /// Keras's default size.
+    Default,
+    /// What is left at the end of an epoch.
+    Last,
 }

@@ -8,6 +8,6 @@ mod refusal;
 
 pub(crate) use flax::{FlaxLapse, FlaxRun, Home, Put, Way};
 pub(crate) use jax::{Comparison, Habit, JaxRun, Pair, Spelling};
-pub(crate) use keras::{Batch, Entry, KerasRun, Moment, Optimizer};
+pub(crate) use keras::{Batch, Entry, KerasRun, Moment, Optimizer, Samples};
 pub(crate) use order::{Activation, Backend, Lapse, LateBackend, Strays, Unused};
 pub(crate) use refusal::{BadCall, BadRule, Certainty, Positional, Reason, Refusal};

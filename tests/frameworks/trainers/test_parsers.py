@@ -94,4 +94,4 @@ def test_no_mixture_of_the_cases_is_refused_falsely() -> None:
 def test_every_key_is_known() -> None:
     report = check(dict.fromkeys(set(trainer.keys()) - {"num_labels"}, 1) | recipe())
     said = [gap["what"] for gap in report["unchecked"]] + [finding["message"] for finding in report["findings"]]
-    assert [text for text in said if "no key that" in text or ", and refuses" in text or ", and passes" in text] == []
+    assert [text for text in said if "does not know as a key" in text or " the unknown key " in text] == []

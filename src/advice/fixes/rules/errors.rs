@@ -88,10 +88,14 @@ impl<'a> Doctor<'a> {
         });
         let own_rule = || Some((key.clone().or_else(|| self.universe.key_for(&self.sick))?, spec.clone()));
         let (title, safety, extra) = match (is_unmeant, is_split) {
-            (true, _) if !is_jax => ("narrow the key so that it spares these".to_owned(), Safety::Safe, None),
-            (_, false) if !is_jax => ("narrow the key, which leaves these whole".to_owned(), Safety::Unsafe, None),
+            (true, _) if !is_jax => {
+                ("narrow the key so that it no longer matches these variables".to_owned(), Safety::Safe, None)
+            }
+            (_, false) if !is_jax => {
+                ("narrow the key, which leaves these variables unsplit".to_owned(), Safety::Unsafe, None)
+            }
             _ => (
-                format!("give these a rule of their own, with {}", self.describe(&spec)),
+                format!("give these variables a rule of their own, with {}", self.describe(&spec)),
                 Safety::Unsafe,
                 Some(own_rule()?),
             ),
@@ -199,9 +203,9 @@ impl<'a> Doctor<'a> {
                 continue;
             };
             let title = if self.sick.is_empty() {
-                "narrow the keys to variables".to_owned()
+                "narrow the keys so that they match only weights".to_owned()
             } else {
-                format!("leave these to {}", words::code(winner.keys.first()?))
+                format!("let only {} match these variables", words::code(winner.keys.first()?))
             };
             for choice in 0..ways.iter().map(Vec::len).max().unwrap_or(0) {
                 fixes.extend(fix(

@@ -25,16 +25,16 @@ pub(super) fn lines(model: &Model, layout: &Layout, rule: impl Fn(&str, &str) ->
 
 fn comment(why: Why) -> &'static str {
     match why {
-        Why::Vocabulary => "The vocabulary, which also splits the logits.",
-        Why::UnevenVocabulary => "The vocabulary does not divide, so the hidden size is split.",
-        Why::Heads => "Attention by heads, so that each device attends alone.",
-        Why::UnevenHeads => "These heads do not divide, so the hidden size is split.",
-        Why::Mlp => "The MLP by its width: one all-reduce a block.",
-        Why::Experts => "Whole experts on each device.",
-        Why::Size => "Other large variables, along a dimension that divides.",
-        Why::Hidden => "Along the hidden size, as in your own plan.",
-        Why::Stored => "Stored in pieces, and gathered for use.",
-        Why::Adapter => "LoRA factors, cut to suit their kernels.",
+        Why::Vocabulary => "Split the vocabulary, which also splits the logits.",
+        Why::UnevenVocabulary => "The vocabulary cannot be split evenly, so split the hidden size.",
+        Why::Heads => "Split attention by heads, so that each device computes its own heads.",
+        Why::UnevenHeads => "These heads cannot be split evenly, so split the hidden size.",
+        Why::Mlp => "Split the MLP by its width, which costs one all-reduce per block.",
+        Why::Experts => "Give each device whole experts.",
+        Why::Size => "Split the other large variables along a dimension that divides evenly.",
+        Why::Hidden => "Split along the hidden size, as your own plan does.",
+        Why::Stored => "Store these in pieces, and gather them when they are used.",
+        Why::Adapter => "Split the LoRA factors to match their kernels.",
     }
 }
 

@@ -55,7 +55,7 @@ impl Layout {
         };
         match self.grid.batch_axis().size {
             1 => format!("{what}."),
-            replicas => format!("{what}. Every batch must be a multiple of {replicas}."),
+            replicas => format!("{what}. The batch size must be a multiple of {replicas}."),
         }
     }
 }

@@ -31,7 +31,9 @@ impl<'a> Editor<'a> {
     }
 
     pub fn statement(&self, span: Span) -> Result<usize> {
-        self.skeleton.around(span).ok_or_else(|| Error::new("the place for it is not in a script that can be edited"))
+        self.skeleton
+            .around(span)
+            .ok_or_else(|| Error::new("the line that must change is not in a script that shardlens can edit"))
     }
 
     fn source(&self, statement: usize) -> &'a Source {
@@ -191,7 +193,7 @@ impl<'a> Editor<'a> {
 
     pub fn finish(mut self) -> Result<Vec<Edit>> {
         for (call, changes) in std::mem::take(&mut self.calls) {
-            let unseen = || Error::new("the call that takes it is not in a script that can be edited");
+            let unseen = || Error::new("the call that needs the plan is not in a script that shardlens can edit");
             let arguments = self.skeleton.arguments(call).ok_or_else(unseen)?;
             self.edits.extend(keywords::edits(call, arguments, &changes, self.sources));
         }

@@ -52,7 +52,8 @@ pub(super) fn write(host: &Host, subject: &Subject, plan: &Plan, place: Place) -
             Place::Model => model,
             Place::Top => model.and_then(below_imports),
         };
-        let anchor = anchor.ok_or_else(|| Error::new("the script has no place for a distribution"))?;
+        let anchor =
+            anchor.ok_or_else(|| Error::new("shardlens found no place in the script to set a distribution"))?;
         let distributions = sites.pieces.iter().filter(|(piece, _)| *piece == Piece::Distribution);
         let sharing =
             distributions.filter_map(|(_, call)| editor.keyword_text(*call, "auto_shard_dataset")).next_back();
@@ -62,7 +63,7 @@ pub(super) fn write(host: &Host, subject: &Subject, plan: &Plan, place: Place) -
         editor.before(anchor, &(keras::statements(subject, layout, &names, sharing) + gap))?;
     }
     if let Some(savings) = &plan.savings {
-        let model = model.ok_or_else(|| Error::new("the script does not make the model"))?;
+        let model = model.ok_or_else(|| Error::new("the script does not create the model"))?;
         save(host, &mut editor, savings, model, &mut notes)?;
     }
     Ok(Writing { edits: editor.finish()?, files: Vec::new(), notes })
@@ -176,7 +177,8 @@ fn set_variable(
 }
 
 fn save(host: &Host, editor: &mut Editor, savings: &Savings, model: usize, notes: &mut Vec<String>) -> Result<()> {
-    let (sites, cannot) = (&host.sites.keras, || Error::new(format!("the script has no place to {}", savings.text)));
+    let (sites, cannot) =
+        (&host.sites.keras, || Error::new(format!("shardlens found no place in the script to {}", savings.text)));
     for name in &savings.names {
         match *name {
             "fraction" => set_variable(host, editor, savings.fraction_variable, "0.95", model, notes)?,

@@ -12,7 +12,7 @@ use crate::words;
 
 pub(super) fn write(host: &Host, work: &Workload, recipe: &Recipe, plan: &Plan) -> Result<Writing> {
     let (mut writing, row) = (Writing::default(), |name: &str| recipe.spelling.remedy(name));
-    let no_keys = || Error::new("the trainer has no keys for this plan");
+    let no_keys = || Error::new("this trainer's recipe has no settings for this plan");
     let clearing = row("unplan").ok_or_else(no_keys)?;
     let beside = recipe.written.iter().map(|(_, written)| written.key).next_back().unwrap_or_default();
     let mut keys = match (&plan.scheme, row(&plan.name())) {

@@ -81,7 +81,7 @@ pub(super) fn write(host: &Host, work: &Workload, plan: &Plan) -> Result<Writing
 }
 
 fn no_script() -> Error {
-    Error::new("only a plan of the same kind can take the place of one that is given without its script")
+    Error::new("without your script, your plan can only be replaced by one of the same kind")
 }
 
 impl Writer<'_> {
@@ -91,7 +91,7 @@ impl Writer<'_> {
             self.work.harness.has_trainer || self.work.harness.trainer.is_some() || self.accelerator.is_some();
         if plan.replicas() > 1 && (!shares_data || step.purpose == Purpose::Inference) {
             return Err(Error::new(
-                "this plan gives each device other data, which takes a trainer or an `Accelerator`",
+                "this plan gives each device different data, which needs a trainer or an `Accelerator`",
             ));
         }
         if step.kernels.is_unsloth && !matches!(plan.scheme, Scheme::Single | Scheme::Copies) {
@@ -169,7 +169,7 @@ impl Writer<'_> {
     fn split_tensors(&mut self, styles: &Styles, devices: u64) -> Result<()> {
         if self.accelerator.is_some() {
             return Err(Error::new(
-                "an `Accelerator` gives each device other data, and tensor parallelism needs the same",
+                "an `Accelerator` gives each device different data, but tensor parallelism needs the same data on all",
             ));
         }
         let ((load, statement), name) = (self.load()?, self.editor.name("tp_plan"));
@@ -263,7 +263,10 @@ impl Writer<'_> {
                 }
                 "checkpoint" => {
                     let made = &self.host.sites.skeleton.statements[self.load()?.1];
-                    let model = made.binds.first().ok_or_else(|| Error::new("the model has no name in the script"))?;
+                    let model = made
+                        .binds
+                        .first()
+                        .ok_or_else(|| Error::new("the script does not assign the model to a variable"))?;
                     let line = format!(r#"{model}.gradient_checkpointing_enable({{"use_reentrant": False}})"#);
                     self.editor.after(self.load()?.1, &line)?;
                 }
@@ -289,7 +292,7 @@ impl Writer<'_> {
                     self.editor.keyword(load, "quantization_config", Some(&config));
                     self.writing.notes.push("Loading in 4 bits needs `pip install bitsandbytes`.".to_owned());
                 }
-                _ => return Err(Error::new(format!("the script has no place to {}", savings.text))),
+                _ => return Err(Error::new(format!("shardlens found no place in the script to {}", savings.text))),
             }
         }
         Ok(())

@@ -122,7 +122,7 @@ impl fmt::Display for Doubt {
             Self::OnlyIndex { index, absent } => {
                 write!(
                     f,
-                    "the shapes in {} that {index} lists: an index holds only names",
+                    "the shapes in {} that {index} lists: an index file holds only names",
                     words::count(*absent, "file")
                 )
             }
@@ -139,7 +139,7 @@ impl fmt::Display for Doubt {
                 let more = words::count(names.len().saturating_sub(1) as u64, "more tensor");
                 let names = names.iter().take(1).map(code).chain((names.len() > 1).then_some(more));
                 let names = words::list(names, "and");
-                write!(f, "{names} beside the weights in {}, whose place in the model is not known", code(file))
+                write!(f, "{names} in {}, since shardlens cannot tell where in the model that belongs", code(file))
             }
         }
     }

@@ -10,16 +10,18 @@ use crate::placement::Dialect;
 use crate::words;
 
 const FROZEN_AND_TRAINED: &str =
-    "FSDP1 makes one flat parameter of each unit, and this unit has both frozen and trainable weights";
+    "FSDP1 flattens each wrapped unit into one tensor, but this unit has both frozen and trainable weights";
 const OWN_UNITS: &str =
     "set `use_orig_params` to true, or give the adapters units of their own with PEFT's `fsdp_auto_wrap_policy`";
-const TWO_DTYPES: &str = "FSDP1 makes one flat parameter of each unit, and this unit has both `{0}` and `{1}` weights";
+const TWO_DTYPES: &str =
+    "FSDP1 flattens each wrapped unit into one tensor, but this unit has both `{0}` and `{1}` weights";
 const ONE_DTYPE: &str =
     "cast them to one dtype before wrapping; PEFT makes float32 adapters unless `autocast_adapter_dtype=False`";
-const INTEGERS: &str = "FSDP1 makes one flat parameter of each unit, and cannot put quantized integer weights into it";
+const INTEGERS: &str =
+    "FSDP1 flattens each wrapped unit into one tensor, and cannot put quantized integer weights into it";
 const FLOAT_STORAGE: &str = "set `bnb_4bit_quant_storage` to the model's own float dtype";
 const FREED: &str = "a weight was used outside the forward pass of its FSDP unit, when its memory had been freed";
-const SUMMON: &str = "reach weights by calling the wrapped model, or within `FSDP.summon_full_params(model)`";
+const SUMMON: &str = "use the weights only by calling the wrapped model, or inside `FSDP.summon_full_params(model)`";
 const SIGNS: &[&str] = &["distributed/fsdp/", "_composable/fsdp/", "fully_shard(", "fsdp2_", "fsdp_utils.py"];
 
 table! {
@@ -90,7 +92,8 @@ table! {
 fn unnamed_class(_: &Hit, scene: &Scene) -> Option<Finding> {
     let own = scene.model().map(torch::no_split_modules).filter(|classes| !classes.is_empty());
     let class = own.map_or("its decoder layer".to_owned(), |all| words::list(all.iter().map(words::code), "and"));
-    let finding = Finding::error(fsdp_wrap::CODE, "FSDP is told to wrap a class of which the model has no module");
+    let finding =
+        Finding::error(fsdp_wrap::CODE, "FSDP is told to wrap a layer class that this model does not contain");
     Some(finding.help(format!("set `fsdp_transformer_layer_cls_to_wrap` to this model's own class: {class}")))
 }
 
@@ -103,7 +106,8 @@ pub(super) fn remedy_for_mixing(hit: &Hit) -> &'static str {
     match hit.before.rsplit("aten.").next().unwrap_or_default() {
         name if name.starts_with("copy_") => "load whole weights before `fully_shard`, or with `set_model_state_dict`",
         _ => {
-            "add the adapters before `fully_shard`, shard the root module too, and reach weights only by calling the model"
+            "add the adapters before `fully_shard`, shard the root module too, and use the weights only by calling \
+             the model"
         }
     }
 }

@@ -22,7 +22,7 @@ table! {
     NO_AXIS_NAME = fixed(
         "AttributeError: 'DeviceMesh' object has no attribute 'axis_name'",
         Code::INVALID_CALL,
-        "`get_layout_map` did not find its model or data axis in the mesh, and failed while saying so",
+        "`get_layout_map` did not find its model or data axis in the mesh, and crashed while reporting that",
         "call the axes `batch` and `model`, or pass `data_parallel_dim_name` and `model_parallel_dim_name`",
     ),
     NO_BATCH_AXIS = fixed(
@@ -61,14 +61,14 @@ table! {
     _ = fixed(
         "nothing to repeat at position {}",
         Code::INVALID_LAYOUT,
-        "a layout key is no valid regex: the `*`, `+` or `?` at position {0} follows nothing",
+        "a layout key is not a valid regex: the `*`, `+` or `?` at position {0} follows nothing",
         "keys are regexes, not globs: write `.*kernel` for `*kernel`",
     )
     .near(PATTERNS),
     BAD_PATTERN = fixed(
         "«re.error: {}»",
         Code::INVALID_LAYOUT,
-        "a layout key is no valid regex",
+        "a layout key is not a valid regex",
         "keys are compiled when the first variable is made; escape `(`, `[` and `.` where they are meant as text",
     )
     .only_near(PATTERNS),
@@ -81,14 +81,14 @@ table! {
     UNNAMED_AXES = fixed(
         "ValueError: Shape and axis_names should have same size. Received: shape={}, axis_names={}",
         Code::INVALID_CALL,
-        "`DeviceMesh` was given the shape `{0}` with the axis names `{1}`, which are not as many",
+        "`DeviceMesh` was given the shape `{0}` and the axis names `{1}`, which differ in length",
         "give one name for each size",
     ),
     MESH_SIZE = of_one("ValueError: «Shape does not match the number of devices. Received: shape={}; devices.shape=»{}", device_count),
     POSITIONAL_MESH = fixed(
         "TypeError: ModelParallel.__init__() takes 1 positional argument but {} were given",
         Code::INVALID_CALL,
-        "`ModelParallel` was called with positional arguments, but from Keras 3.4 it takes only keywords",
+        "`ModelParallel` was called with positional arguments, but from Keras 3.4 it takes only keyword arguments",
         "write `ModelParallel(layout_map=layout_map, batch_dim_name=\"batch\")`",
     ),
     _ = fixed(
@@ -106,21 +106,22 @@ table! {
     SEVERAL_AXES = fixed(
         "TypeError: category must be a Warning subclass, not 'int'",
         Code::INVALID_CALL,
-        "`DataParallel` was given a mesh with more than one axis, and failed while warning of it",
+        "`DataParallel` was given a mesh with more than one axis, and crashed while warning about that",
         "give it a mesh of one axis, or use `ModelParallel`",
     )
     .near(&["distribution_lib", "DataParallel"]),
     NO_KERAS_MASK = fixed(
         "ImportError: «cannot import name 'get_keras_mask'» from 'keras.src.backend'",
         Code::VERSION_DEPENDENT,
-        "this KerasHub does not import on this Keras: KerasHub 0.32 uses a name that Keras 3.16 moved",
+        "this KerasHub version cannot be imported with this Keras version: KerasHub 0.32 uses a name that Keras 3.16 \
+         moved",
         "install `keras==3.15.1`, or a newer KerasHub",
     ),
     _ = of_one("First local variable found: '{}'", local_variable),
     _ = fixed(
         "Detected a mix of local (SingleDeviceSharding) and distributed",
         Code::MIXED_PLACEMENT,
-        "some variables were made outside the distribution and stayed on device 0, while others lie on the mesh",
+        "some variables were made outside the distribution and stayed on device 0, while the others are on the mesh",
         BUILD_INSIDE,
     ),
     INCOMPATIBLE_DEVICES = of_one("ValueError: «Received incompatible devices for» jitted computation.", incompatible_devices),
@@ -157,7 +158,7 @@ table! {
     MISSING_ARGUMENT = fixed(
         "TypeError: {} «missing 1 required positional argument: '{}'»",
         Code::INVALID_CALL,
-        "a call that sets up the distribution lacks its `{0}`",
+        "a call that sets up the distribution is missing the argument `{0}`",
         "pass `{0}`",
     )
     .only_near(&["DeviceMesh.__init__()", "TensorLayout.__init__()", "get_layout_map()", "enable_lora()"]),
@@ -183,7 +184,7 @@ table! {
     ABSENT_RULE = fixed(
         "«KeyError: {}»",
         Code::INVALID_CALL,
-        "a rule is taken out of a layout map that does not have that key",
+        "the script removes a key that is not in the layout map",
         "write the key exactly as it was set; `print(list(layout_map))` shows them",
     )
     .only_near(&["_layout_map.pop("]),
@@ -205,7 +206,7 @@ table! {
         "ValueError: «When using a multi-worker distribution with auto-sharding enabled», the data must be provided \
          as a `tf.data.Dataset`",
         Code::INVALID_CALL,
-        "Keras is to share the data among the hosts, which it cannot do with arrays",
+        "Keras must divide the data among the hosts, and cannot do that with plain arrays",
         "pass a `tf.data.Dataset`, or give each host its own share with `auto_shard_dataset=False`",
     ),
     _ = of_one("ZeroDivisionError: «integer {}modulo by zero»", empty_share),
@@ -239,7 +240,7 @@ fn ambiguous(hit: &Hit, _: &Scene) -> Option<Finding> {
         keys.len(),
         codes(&keys, "and")
     );
-    let help = "order does not decide between rules: narrow one, so that they no longer overlap";
+    let help = "narrow one key so that they no longer overlap; the order of the rules makes no difference in Keras";
     Some(Finding::error(Code::AMBIGUOUS_RULE, message.replace(r"\\", r"\")).about([path]).help(help))
 }
 
@@ -274,7 +275,7 @@ fn device_count(hit: &Hit, _: &Scene) -> Option<Finding> {
 fn local_variable(hit: &Hit, _: &Scene) -> Option<Finding> {
     let path = hit.hole(0);
     let message = format!(
-        "{} was made outside the distribution and stayed on device 0, while other variables lie on the mesh",
+        "{} was made outside the distribution and stayed on device 0, while other variables are on the mesh",
         words::code(path)
     );
     Some(Finding::error(Code::MIXED_PLACEMENT, message).about([path]).help(BUILD_INSIDE))
@@ -284,8 +285,8 @@ fn incompatible_devices(hit: &Hit, _: &Scene) -> Option<Finding> {
     let lists = head(hit.after).split("deviceids[").skip(1).filter_map(|rest| sizes(rest.split_once(']')?.0));
     let counts: Vec<u64> = lists.take(2).map(|ids| ids.len() as u64).collect();
     let places = match counts[..] {
-        [first, second] => format!("some arrays lie on {} and others on {second}", words::count(first, "device")),
-        _ => "its arrays lie on different devices".to_owned(),
+        [first, second] => format!("some arrays are on {} and others on {second}", words::count(first, "device")),
+        _ => "its arrays are on different devices".to_owned(),
     };
     let message =
         format!("the step cannot run because {places}: variables made outside the distribution stay on device 0");

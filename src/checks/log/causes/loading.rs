@@ -64,8 +64,8 @@ fn size_mismatches(hits: &[Hit], holes: [usize; 3], scene: &Scene) -> Vec<Findin
 fn partitioned_model(tensors: &[&Comparison]) -> Option<Finding> {
     let first = tensors.first()?;
     let message = format!(
-        "the checkpoint is sound, but the model that it was loaded into was already partitioned: {} is {} in \
-         the file and [0] in the model",
+        "the checkpoint is fine, but the model was already partitioned when it was loaded: {} is {} in the file and \
+         [0] in the model",
         words::code(&first.name),
         show(&first.found)
     );

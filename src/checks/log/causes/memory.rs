@@ -70,7 +70,7 @@ fn advise(message: String, scene: &Scene) -> Finding {
             "with this plan the weights alone take {} on the fullest device; `shardlens suggest` looks for one that fits",
             words::bytes(placement.weights(0))
         ),
-        None => "give the script or the model beside the log to see what fills the device".to_owned(),
+        None => "give the script or the model together with the log to see what fills the device".to_owned(),
     };
     Finding::error(Code::OUT_OF_MEMORY, message)
         .help(weights)

@@ -179,7 +179,7 @@ impl Cause {
         if self.belief(scene) != Belief::Unsure {
             return findings;
         }
-        let doubt = "other faults raise the same message; give the script and the whole traceback to be sure";
+        let doubt = "other mistakes raise the same error; give the script and the whole traceback to be sure";
         let hedge =
             |finding: Finding| Finding { message: format!("if sharding is the cause, {}", finding.message), ..finding };
         findings.into_iter().map(|finding| hedge(finding).help(doubt)).collect()

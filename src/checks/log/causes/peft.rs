@@ -18,7 +18,7 @@ table! {
          `torch.nn.Linear`, `torch.nn.Embedding`, `torch.nn.Conv1d`, `torch.nn.Conv2d`, `torch.nn.Conv3d`, \
          `transformers.pytorch_utils.Conv1D`, `torch.nn.MultiheadAttention.`.",
         Code::INVALID_CALL,
-        "the LoRA targets reach a `{0}`, which PEFT cannot put an adapter on",
+        "the LoRA targets match a `{0}`, which PEFT cannot put an adapter on",
         "a target matches the end of a path: name the linear layers inside a block, not the block, a norm or a dropout",
     ),
     NONE_TARGETED = fixed(
@@ -59,7 +59,7 @@ table! {
          `target_modules`, `exclude_modules` and `modules_to_save` configuration.",
         Code::NO_LORA_TARGET,
         "no module is left to adapt after `exclude_modules` and `modules_to_save`",
-        "narrow those two",
+        "make those two settings match fewer modules",
     ),
     EMPTY_TARGETS = fixed(
         "NoMatchingPeftModuleError: «No `target_modules` passed but also no `target_parameters` found». Please check \
@@ -71,7 +71,7 @@ table! {
     TASK_TYPE = fixed(
         "ValueError: «Invalid task type: '{}'. Must be one of» the following task types: {}.",
         Code::INVALID_CALL,
-        "`{0}` is none of PEFT's task types",
+        "`{0}` is not one of PEFT's task types",
         "write it in capitals, as in `CAUSAL_LM` or `SEQ_CLS`",
     ),
     PATTERN_ALONE = fixed(
@@ -84,14 +84,14 @@ table! {
         "ValueError: «The argument lora_bias=True is only supported with init_lora_weights=True or False», got \
          init_lora_weights={} instead.",
         Code::INVALID_CALL,
-        "`lora_bias` does not go with this `init_lora_weights`",
-        "leave one out",
+        "`lora_bias` cannot be combined with this `init_lora_weights`",
+        "remove one of the two settings",
     ),
     BIAS_WITH_DORA = fixed(
         "ValueError: «The argument lora_bias=True is not supported for DoRA», please pass use_dora=False",
         Code::INVALID_CALL,
-        "`lora_bias` does not go with `use_dora`",
-        "leave one out",
+        "`lora_bias` cannot be combined with `use_dora`",
+        "remove one of the two settings",
     ),
     BIAS_ON_EMBEDDING = fixed(
         "ValueError: «lora_bias=True is not supported for» Embedding.",
@@ -121,13 +121,14 @@ table! {
     PARAMETER_RANK = fixed(
         "ValueError: «lora.ParamWrapper was initialized with {} dimensional Parameter», but only 2d and 3d are supported.",
         Code::INVALID_CALL,
-        "`target_parameters` reaches a {0}-dimensional parameter, and LoRA needs a matrix or a stack of them",
+        "`target_parameters` matches a {0}-dimensional parameter, and LoRA needs a matrix or a stack of them",
         "leave it out; under ZeRO-3, where every parameter looks flat, upgrade peft",
     ),
     PARAMETER_SETTING = fixed(
         "ValueError: «lora.ParamWrapper does not work with» {}.",
         Code::INVALID_CALL,
-        "LoRA on a bare parameter, such as a stack of experts, takes no dropout, DoRA, `lora_bias` or `fan_in_fan_out`",
+        "LoRA on a bare parameter, such as a stack of experts, does not support dropout, DoRA, `lora_bias` or \
+         `fan_in_fan_out`",
         "turn off the setting that the message names, or leave the experts out of the targets",
     ),
     TARGETED_TWICE = fixed(
@@ -135,13 +136,13 @@ table! {
          that this layer is not also targeted with `target_modules`. For some models, PEFT will do this automatically, \
          try setting `target_modules=[]` to prevent it.",
         Code::INVALID_CALL,
-        "`{0}` is reached by both `target_modules` and `target_parameters`",
+        "`{0}` is matched by both `target_modules` and `target_parameters`",
         "take it out of one; `target_modules=[]` turns PEFT's default targets off",
     ),
     INSIDE_WRAPPER = fixed(
         "AttributeError: «ParamWrapper has no attribute `{}`»",
         Code::INVALID_CALL,
-        "`{0}` lies inside a module whose own parameter is a LoRA target too",
+        "`{0}` is inside a module whose own parameter is a LoRA target too",
         "target one of the two",
     ),
     SAVED_CONTAINER = fixed(

@@ -16,7 +16,7 @@ pub(super) static CAUSES: LazyLock<Vec<Cause>> = LazyLock::new(|| {
         let (code, what) = if is_adapters { (unservable_adapter::CODE, "adapter") } else { (CODE, "settings") };
         let means = format!("{trainer} refuses the {what} that it is given, for the reason on this line");
         let text = error.replace("… ", "{} ").replace('…', "{}").replacen(": {} ", ": ", 1);
-        let help = "give the recipe or the command beside the log, to see the key and its fix";
+        let help = "give the recipe or the command together with the log, to see the key and its fix";
         // Every traceback holds the empty clue.
         let clue = if error.len() < TELLING {
             format!("{}/", library.name().trim_start_matches("ms-"))

@@ -30,14 +30,14 @@ table! {
     _ = fixed(
         "«ValueError: base_model.{} is unsupported LoRA weight»",
         CODE,
-        "the adapter's file holds `base_model.{0}`, which is no LoRA factor, and vLLM loads only those",
+        "the adapter's file holds `base_model.{0}`, but vLLM loads only LoRA's A and B matrices",
         "if that weight was not trained, save with `save_embedding_layers=False`; if it was, merge the adapter and \
          serve the merged model",
     ),
     _ = fixed(
         "ValueError: While loading {}, «expected target modules in {} but received» {}",
         CODE,
-        "the adapter targets modules on which vLLM puts no LoRA in this model",
+        "the adapter targets modules for which vLLM does not support LoRA in this model",
         MERGE,
     ),
     _ = fixed(
@@ -46,5 +46,5 @@ table! {
         "the adapter has `modules_to_save`, and vLLM loads only LoRA factors",
         MERGE,
     ),
-    _ = fixed("ValueError: vLLM does not yet support DoRA", CODE, "the adapter uses DoRA, which vLLM lacks", MERGE),
+    _ = fixed("ValueError: vLLM does not yet support DoRA", CODE, "the adapter uses DoRA, which vLLM does not support", MERGE),
 }

@@ -7,7 +7,7 @@ use crate::checks::torch::{conflicting_setup, signatures};
 use crate::finding::{Code, Finding};
 use crate::words;
 
-const FIND_KEY: &str = "give the config beside the log to see the key and its fix";
+const FIND_KEY: &str = "give the config together with the log to see the key and its fix";
 const BAD_SECTION: &str = "DeepSpeed refuses a key or a value of its config, which the lines below this one name";
 const FIX_SECTION: &str =
     "correct it; only the trainer and accelerate fill in `\"auto\"`, and sizes must be whole numbers";
@@ -39,30 +39,30 @@ table! {
         "ValueError: 'generation_batch_size' and 'steps_per_generation' can not be both configured at the same time",
         Code::BATCH_MISMATCH,
         "`generation_batch_size` and `steps_per_generation` are both given",
-        "leave one out",
+        "remove one of the two settings",
     ),
     GENERATION_BATCH = fixed(
         "ValueError: «generation_batch_size ({}) must be divisible by the global batch size ({})».",
         Code::BATCH_MISMATCH,
-        "`generation_batch_size` is {0}, which is no multiple of the {1} samples of one step on all devices",
+        "`generation_batch_size` is {0}, which is not a multiple of the {1} samples of one step on all devices",
         "make it a multiple of {1}, or leave it out",
     ),
     GENERATION_GROUPS = fixed(
         "ValueError: «generation_batch_size ({}) must be divisible by num_generations ({})».",
         Code::BATCH_MISMATCH,
-        "a batch of {0} completions is no multiple of `num_generations`, {1}",
+        "a batch of {0} completions is not a multiple of `num_generations` ({1})",
         WHOLE_GROUPS,
     ),
     OLD_GENERATION_GROUPS = fixed(
         "ValueError: {} «must be evenly divisible by the number of generations per prompt»",
         Code::BATCH_MISMATCH,
-        "the batch of all devices is no multiple of `num_generations`",
+        "the batch of all devices is not a multiple of `num_generations`",
         WHOLE_GROUPS,
     ),
     EVALUATION_GROUPS = fixed(
         "ValueError: The global eval batch size ({} * {}) must be divisible by",
         Code::BATCH_MISMATCH,
-        "an evaluation batch of {0} on each of {1} devices holds no whole groups of `num_generations`",
+        "an evaluation batch of {0} on each of {1} devices cannot be divided into whole groups of `num_generations`",
         "change `per_device_eval_batch_size` or `num_generations`",
     ),
     TWO_CHECKPOINTINGS = fixed(
@@ -94,12 +94,12 @@ table! {
         "ValueError: «Using --fsdp xxx together with --deepspeed is not possible», deactivate one of those flags.",
         CODE,
         "the trainer refuses `fsdp` together with DeepSpeed",
-        "leave one out",
+        "remove one of the two settings",
     ),
     FSDP_OPTION = fixed(
         "ValueError: Unknown `fsdp` option",
         CODE,
-        "the trainer's `fsdp` has a word that is none of its options",
+        "the trainer's `fsdp` contains an unknown option",
         "the options are `full_shard`, `shard_grad_op`, `offload` and `auto_wrap`",
     ),
     FSDP1_OPTION = fixed(
@@ -117,7 +117,7 @@ table! {
     OFFLOAD_ALONE = fixed(
         "ValueError: «`--fsdp offload` can't work on its own».",
         CODE,
-        "`offload` needs a strategy beside it",
+        "`offload` must be combined with a sharding strategy",
         "write `fsdp=\"full_shard offload\"`",
     ),
     TWO_STRATEGIES = fixed(
@@ -147,7 +147,7 @@ table! {
     FORWARD_PREFETCH = fixed(
         "ValueError: «forward_prefetch is not yet implemented in FSDP2», set to None or use `fsdp_version=1`",
         CODE,
-        "FSDP2 takes no `forward_prefetch`, not even a false one",
+        "FSDP2 does not accept `forward_prefetch`, even when it is false",
         "leave it out",
     ),
     RESHARD = fixed(
@@ -238,7 +238,7 @@ table! {
         "ValueError: «Please specify the ZeRO optimization config in the DeepSpeed config».",
         CODE,
         "the DeepSpeed config has no `zero_optimization`, which accelerate needs",
-        "add the section, if only with `\"stage\": 0`",
+        "add the section, even if it holds only `\"stage\": 0`",
     ),
     OFFLOADED_OPTIMIZER = fixed(
         "ZeRORuntimeException: You are using ZeRO-Offload with a client provided optimizer",
@@ -266,10 +266,12 @@ fn unexpected_keyword(hit: &Hit, _: &Scene) -> Option<Finding> {
         None if callee == "LoraConfig" => {
             "if the key is from an `adapter_config.json`, a newer peft saved it: upgrade".into()
         }
-        None if is_ours || is_model => "check its spelling, and that the installed releases suit each other".to_owned(),
+        None if is_ours || is_model => {
+            "check its spelling, and that the installed library versions work together".to_owned()
+        }
         None => return None,
     };
-    let message = format!("in the installed release, {} takes no {}", words::code(callee), words::code(keyword));
+    let message = format!("in the installed release, {} has no argument {}", words::code(callee), words::code(keyword));
     Some(Finding::error(Code::INVALID_CALL, message).help(help))
 }
 

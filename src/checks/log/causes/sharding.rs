@@ -98,7 +98,7 @@ table! {
     _ = fixed(
         "ValueError: Unsupported: Dimensions {} occur more than once in array names",
         Code::DUPLICATE_AXIS,
-        "a logical name stands twice in one annotation: `{0}`",
+        "a logical name appears twice in one annotation: `{0}`",
         "give each dimension a name of its own, or `None`",
     ),
     _ = fixed(
@@ -132,19 +132,21 @@ fn too_long(hit: &Hit, scene: &Scene) -> Option<Finding> {
     let in_layer = hit.before.contains("Exceptionencounteredwhencalling") || scene.mentions(&["keras/src"]);
     let is_output = is_constraint && (in_layer || scene.dialect() == Some(Dialect::LayoutMap));
     let (what, help) = match rank {
-        _ if is_output => ("a layer's result", "rules are also tried on `<layer>/output`; end the rule in `/kernel`"),
+        _ if is_output => {
+            ("a layer's result", "keys are also matched against `<layer>/output`; end the rule in `/kernel`")
+        }
         _ if is_constraint => (
             "most often a LoRA factor or its optimizer state, which has inherited the spec of the kernel beside it",
             "give that value a spec with one entry for each of its own dimensions",
         ),
-        0 => ("a scalar", "a rule such as `.*` also reaches the optimizer's step count and learning rate; narrow it"),
-        1 => ("a variable", "a rule meant for a kernel also reaches a bias or a scale; end it in `/kernel`"),
+        0 => ("a scalar", "a rule such as `.*` also matches the optimizer's step count and learning rate; narrow it"),
+        1 => ("a variable", "a rule meant for a kernel also matches a bias or a scale; end it in `/kernel`"),
         _ if scene.mentions(LORA) => (
             "LoRA's `lora_kernel_b`, which is always a matrix",
-            "the rule for the kernel also reaches the adapter beside it; end it in `/kernel`",
+            "the rule for the kernel also matches the adapter beside it; end it in `/kernel`",
         ),
         _ => {
-            ("a variable", "most often the rule for a kernel also reaches LoRA's `lora_kernel_b`; end it in `/kernel`")
+            ("a variable", "most often the rule for a kernel also matches LoRA's `lora_kernel_b`; end it in `/kernel`")
         }
     };
     let dimensions = words::count(rank, "dimension");
@@ -176,10 +178,10 @@ fn too_short_variables<'a>(scene: &Scene<'a>, entries: u64, rank: u64) -> Vec<&'
 }
 
 fn surplus_axis(_: &Hit, scene: &Scene) -> Option<Finding> {
-    let message = "a spec has more entries than its variable has dimensions, and a surplus entry names a mesh axis; \
-        JAX reports that as a bare `IndexError`";
+    let message = "a spec has more entries than its variable has dimensions, and one of the extra entries names a mesh axis; \
+         JAX reports that as a bare `IndexError`";
     let finding = Finding::error(Code::RANK_MISMATCH, message)
-        .help("look for a rule that also reaches a bias, a scale or LoRA's `lora_kernel_b`, and end it in `/kernel`");
+        .help("look for a rule that also matches a bias, a scale or LoRA's `lora_kernel_b`, and end it in `/kernel`");
     Some(naming(finding, &scene.variables(|_, placed| placed.fault == Some(Fault::RankMismatch))))
 }
 
@@ -211,8 +213,9 @@ fn indivisible(hit: &Hit, scene: &Scene) -> Option<Finding> {
     let mut finding = Finding::error(Code::INDIVISIBLE, message)
         .help(format!("put `None` at position {dimension} of that rule, or use an axis whose size divides {size}"));
     if dimension == 0 && suspects.is_empty() {
-        finding =
-            finding.help(format!("if this is the data and no variable, use a batch size that is a multiple of {ways}"));
+        finding = finding.help(format!(
+            "if this array is your data and not a variable, use a batch size that is a multiple of {ways}"
+        ));
     }
     Some(naming(finding, &suspects))
 }
@@ -228,7 +231,11 @@ fn uneven_batch(size: u64, ways: u64, is_sure: bool) -> Finding {
     let message = format!("a batch of {size} cannot be split {ways} ways along the mesh's batch axis");
     let finding = Finding::error(Code::BATCH_MISMATCH, message)
         .help(format!("use a batch size that is a multiple of {ways}, and drop a short last batch"));
-    if is_sure { finding } else { finding.help("if the array is no batch, give the model beside the log to name it") }
+    if is_sure {
+        finding
+    } else {
+        finding.help("if the array is not a batch, give the model together with the log to name it")
+    }
 }
 
 /// `shard_map` is given activations, so no rule for a variable is at fault.
@@ -240,8 +247,7 @@ fn mapped_indivisible(hit: &Hit, _: &Scene) -> Option<Finding> {
         true => (Code::BATCH_MISMATCH, "a batch", format!("use a batch size that is a multiple of {ways}")),
         false => (Code::INDIVISIBLE, "a size", format!("choose axes whose sizes multiply to a divisor of {size}")),
     };
-    let message =
-        format!("`shard_map` cannot split {what} of {size}, in dimension {dimension}, {ways} ways over {axes}");
+    let message = format!("`shard_map` cannot split {what} of {size} (dimension {dimension}) {ways} ways over {axes}");
     Some(Finding::error(code, message).help(help))
 }
 

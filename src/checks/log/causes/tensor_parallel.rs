@@ -59,7 +59,8 @@ table! {
     _ = fixed(
         "NotImplementedError: Colwise«Parallel currently only support nn.Linear and nn.Embedding»",
         unsupported_lora::CODE,
-        "a style of torch's was given a module that is no Linear or Embedding, such as the LoRA layer that wraps one",
+        "a PyTorch tensor-parallel style was applied to a module that is not a Linear or Embedding, such as the LoRA \
+         layer that wraps one",
         "with LoRA, give the styles to the `base_layer`, `lora_A.default` and `lora_B.default` inside it, or use FSDP",
     ),
     LORA_ON_EMBEDDING = fixed(
@@ -73,13 +74,13 @@ table! {
     CHANGED_VIEW = fixed(
         "RuntimeError: Output 0 of «_ToTorchTensor{} is a view and is being modified inplace».",
         misplaced_style::CODE,
-        "a styled layer returns a view, to which the model then adds in place",
+        "a layer in the `tp_plan` returns a view, which the model then modifies in place",
         "give that layer another style, or `replicate`",
     ),
     NO_INPUT = fixed(
         "«IndexError: tuple index out of range»",
         misplaced_style::CODE,
-        "a styled module gets its input by keyword, where the style's hook does not look",
+        "a module in the `tp_plan` gets its input as a keyword argument, which the style's hook does not see",
         "give the style to the linear layers inside it",
     )
     .judged(|scene| if has_plan(scene) && scene.mentions(&["args[0]", "inputs[0]"]) { Belief::Sure } else { Belief::No }),
@@ -93,7 +94,7 @@ table! {
     NO_LATENT_KEY = fixed(
         "AttributeError: Config for {} «does not have `qk_rope_head_dim`».",
         misplaced_style::CODE,
-        "a layer is styled for latent attention, which this model does not have",
+        "a layer has a style for latent attention, which this model does not have",
         "use `colwise` for it",
     ),
     ONLY_AUTO = fixed(
@@ -123,14 +124,14 @@ table! {
     EXPERTS_AND_TENSORS = fixed(
         "ValueError: «`ep_size` must be a multiple of `tp_size`».",
         Code::INVALID_CALL,
-        "`ep_size` is no multiple of `tp_size`",
+        "`ep_size` is not a multiple of `tp_size`",
         "change one of them",
     ),
     EXPERTS_AND_DEVICES = fixed(
         "ValueError: «`ep_size` must divide `fsdp_size * tp_size`».",
         Code::INVALID_CALL,
         "`ep_size` does not divide `fsdp_size` times `tp_size`",
-        "the experts share the devices of those two sizes, and add none",
+        "the experts are spread over the same devices, so choose an `ep_size` that divides that product",
     ),
     NO_EP_PLAN = fixed(
         "ValueError: «`ep_size={}` was requested, but `{}` has no `ep_plan`».",
@@ -141,7 +142,7 @@ table! {
     UNEVEN_EXPERTS = fixed(
         "ValueError: «Cannot evenly shard {} experts across {} expert-parallel ranks».",
         Code::INDIVISIBLE,
-        "{0} experts cannot be shared out among {1} devices",
+        "{0} experts cannot be divided evenly among {1} devices",
         "choose an `ep_size` that divides {0}",
     ),
 }
@@ -200,11 +201,12 @@ fn head_split(hit: &Hit, scene: &Scene) -> Option<Finding> {
     let (tokens, head, size) = (elements(&sizes(tokens)?), head.parse::<u64>().ok()?, number(hit.after)?);
     let width = size.checked_div(tokens).filter(|width| size.is_multiple_of(tokens) && !width.is_multiple_of(head))?;
     let message = format!(
-        "a rank holds {width} outputs of an attention projection ({size} values for {tokens} tokens), which is not a whole \
-         number of heads of {head}: the tensor-parallel size does not divide the query heads or the KV heads"
+        "a rank holds part of an attention head: it has {width} outputs of a projection ({size} values for {tokens} \
+         tokens), and a head has {head}"
     );
     let finding = Finding::error(Code::HEAD_SPLIT, message).help(
-        "use a tensor-parallel size that divides both head counts, or the `unit_colwise` and `unit_rowwise` styles",
+        "use a tensor-parallel size that divides both the query heads and the KV heads, or the `unit_colwise` and \
+         `unit_rowwise` styles",
     );
     let rows_if_cut = |variable: &Variable| {
         let job = scene.model()?.layers.get(variable.layer).filter(|_| variable.part == Part::Weight)?.job;
@@ -235,7 +237,9 @@ fn unpaired(hit: &Hit, scene: &Scene) -> Option<Finding> {
     let (code, message, help) = match (pieces(given, inputs), pieces(inputs, given)) {
         (Some(ranks), _) if given.saturating_mul(2) <= inputs.saturating_add(1) => (
             unpaired_styles::CODE,
-            format!("{widths}, one shard of {ranks}: the layer before it is `colwise`, but it is not `rowwise`"),
+            format!(
+                "{widths}, which is one of {ranks} shards: the layer before it is `colwise`, but it is not `rowwise`"
+            ),
             "make it `rowwise`, or the layer before it `colwise_gather_output`",
         ),
         (_, Some(ranks)) if inputs.saturating_mul(2) <= given.saturating_add(1) => (
@@ -259,7 +263,9 @@ fn uneven_sum(hit: &Hit, _: &Scene) -> Option<Finding> {
     let (one, other) = (number(hit.hole(0))?, number(hit.hole(1))?);
     let (part, whole) = (one.min(other), one.max(other));
     let ranks = pieces(part, whole).filter(|_| part > 0)?;
-    let message = format!("one shard of {ranks}, with {part} features, met a whole tensor of {whole}");
+    let message = format!(
+        "an operation combined one of {ranks} shards, with {part} features, and an unsplit tensor with {whole}"
+    );
     let help = "follow each `colwise` layer with a `rowwise` one; LoRA needs one of those two styles on its layer";
     Some(Finding::error(unpaired_styles::CODE, message).help(help))
 }

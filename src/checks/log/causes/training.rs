@@ -14,9 +14,9 @@ const UNFREEZE: &str = "load a saved adapter with `is_trainable=True`, and call 
     before `get_peft_model`";
 const WIDEN: &str = "make what is trained float32, or use `bf16` where the GPU has it";
 const OWN_GPU: &str = "give each process its own GPU, as `device_map={\"\": int(os.environ[\"LOCAL_RANK\"])}` does";
-const SPREAD: &str = "a `device_map` has spread the model over several devices, and each of several processes must \
-    hold a model of its own";
-const FEWER_PROCESSES: &str = "start as many processes on each machine as `CUDA_VISIBLE_DEVICES` leaves it GPUs";
+const SPREAD: &str = "`device_map` has spread the model over several devices, but distributed training needs each process to keep its \
+     model on one";
+const FEWER_PROCESSES: &str = "on each machine, start one process for each GPU in `CUDA_VISIBLE_DEVICES`";
 
 table! {
     NO_GRADIENT = of_all(
@@ -68,8 +68,8 @@ table! {
         "RuntimeError: Expected to have finished reduction in the prior iteration",
         unused_parameter::CODE,
         "DDP still waits for the gradients of trainable parameters that the last step did not use",
-        "freeze those parameters or leave their layers out of `target_modules`; if each step uses others, pass \
-         `ddp_find_unused_parameters=True` to the trainer, or `find_unused_parameters=True` to DDP",
+        "freeze those parameters or leave their layers out of `target_modules`; if different steps use different \
+         parameters, pass `ddp_find_unused_parameters=True` to the trainer, or `find_unused_parameters=True` to DDP",
     ),
     UNSCALE_FLOAT16 = fixed(
         "ValueError: «Attempting to unscale FP16 gradients».",
@@ -120,7 +120,7 @@ table! {
         device_map_conflict::CODE,
         "the model is not all on `{0}`, where `DataParallel` needs it; the trainer uses that when one process sees \
          several GPUs",
-        "show the process one GPU with `CUDA_VISIBLE_DEVICES`, or start one for each with `torchrun`",
+        "limit the process to one GPU with `CUDA_VISIBLE_DEVICES`, or start one process per GPU with `torchrun`",
     ),
     _ = fixed(
         "RuntimeError: Expected all tensors to be on the same device",
@@ -153,7 +153,8 @@ fn no_gradient(hits: &[Hit], _: &Scene) -> Vec<Finding> {
     const CUT_OFF: &str = "call `enable_input_require_grads()` on the model, or set `use_reentrant` to `False`";
     let is_checkpointed = hits.iter().any(|hit| hit.before.contains("Noneoftheinputshaverequires_grad=True"));
     vec![if is_checkpointed {
-        let message = "checkpointing is reentrant and the embeddings are frozen, so no gradient reaches the blocks";
+        let message =
+            "gradient checkpointing is reentrant and the embeddings are frozen, so no gradient reaches the blocks";
         Finding::error(reentrant_checkpointing::CODE, message).help(CUT_OFF)
     } else {
         Finding::error(nothing_trains::CODE, "the loss depends on no parameter that requires a gradient")
@@ -165,8 +166,8 @@ fn no_gradient(hits: &[Hit], _: &Scene) -> Vec<Finding> {
 /// Other differences come from the model's own code.
 fn recomputed(hit: &Hit, _: &Scene) -> Option<Finding> {
     head(hit.after).contains("recomputedmetadata:{'shape':torch.Size([0])").then(|| {
-        let message = "ZeRO-3 had partitioned a block's frozen weights again when non-reentrant checkpointing \
-            recomputed the block";
+        let message = "non-reentrant gradient checkpointing recomputed a block after ZeRO-3 had partitioned its frozen weights \
+             again";
         Finding::error(UNGATHERED_WEIGHT, message)
             .help("set `use_reentrant` to `True` in `gradient_checkpointing_kwargs`, or use stage 2")
     })

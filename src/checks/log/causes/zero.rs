@@ -9,17 +9,18 @@ use crate::finding::{Code, Finding};
 use crate::model::elements;
 use crate::words;
 
-const RECURSION: &str = "`get_peft_model` was called inside `deepspeed.zero.Init`, which asks the half-built \
-    `PeftModel` for an attribute; before PEFT 0.12.0 that looks for `base_model` without end";
+const RECURSION: &str = "`get_peft_model` was called inside `deepspeed.zero.Init`; before PEFT 0.12.0, the half-built `PeftModel` then \
+     looks up `base_model` in an endless recursion";
 const RECURSION_HELP: &str = "upgrade to `peft>=0.12.0`, or call `get_peft_model` after the `zero.Init` block";
 const LEAF_HELP: &str = "make the whole decoder layer the leaf, such as `JambaMambaDecoderLayer`, not the mixer in it";
-const EMPTIED: &str = "a weight was used while ZeRO-3 had emptied it, which it does outside its module's forward pass";
+const EMPTIED: &str =
+    "a weight was used outside its module's forward pass, where ZeRO-3 keeps it partitioned and empty";
 const GATHER: &str = "use it inside `deepspeed.zero.GatheredParameters`; to merge an adapter, save it and merge in a \
     process without DeepSpeed";
 const UNUSED_FETCH: &str =
-    "ZeRO-3 fetched parameters ahead, by the order of an earlier step, and this step left them unused";
-const VARYING_PATH: &str = "make the module whose path varies a leaf with `set_z3_leaf_modules`, or set \
-    `stage3_prefetch_bucket_size` to 0";
+    "ZeRO-3 prefetched parameters in the order of an earlier step, and this step did not use them";
+const VARYING_PATH: &str = "use `set_z3_leaf_modules` on the module whose layers vary between steps, or set `stage3_prefetch_bucket_size` \
+     to 0";
 
 /// Where a tensor of no elements is likelier a weight than a batch.
 const WEIGHT_USES: &[&str] = &["peft/tuners/", ".weight", "deepspeed/runtime/zero/"];
@@ -30,8 +31,9 @@ table! {
     _ = fixed(
         "«RuntimeError: tracing error at step {}:»",
         Code::ZERO_FETCH_ORDER,
-        "at step {0} of its trace, ZeRO-3 was asked for parameters in another order than the one that it had recorded",
-        "make the module whose path through its parameters varies a leaf, with `set_z3_leaf_modules`",
+        "at step {0} of its trace, ZeRO-3 was asked for parameters in a different order from the one it had recorded",
+        "use `set_z3_leaf_modules` on the module whose layers vary between steps, so that ZeRO-3 gathers it as one \
+         unit",
     ),
     _ = fixed(
         "A module cannot be set as a leaf module when it does not have any input tensors that require gradients",
@@ -84,7 +86,7 @@ table! {
     NO_LEAF = fixed(
         "ValueError: No modules of type {} found in model",
         leaf_module::CODE,
-        "the model has no module of the class that is to be a ZeRO-3 leaf",
+        "the class that is named as a ZeRO-3 leaf module does not occur in the model",
         "name this model's own mixture-of-experts block",
     ),
     _ = fixed("RuntimeError: The «size of tensor a (0) must match»", UNGATHERED_WEIGHT, EMPTIED, GATHER).near(WEIGHT_USES),
@@ -170,8 +172,8 @@ fn mismatches(hits: &[Hit], _: &Scene) -> Vec<Finding> {
 fn unavailable(hit: &Hit, _: &Scene) -> Option<Finding> {
     Some(match (hit.hole(0), number(hit.hole(2))?) {
         ("NOT_AVAILABLE", 0) => {
-            let message = "ZeRO-3 was asked for a parameter of no elements, which is what a copy of a partitioned \
-                module has; before peft 0.9.0, `modules_to_save` makes such a copy";
+            let message = "ZeRO-3 was asked for an empty parameter, which comes from copying a partitioned module, as \
+                 `modules_to_save` does before peft 0.9.0";
             Finding::error(UNGATHERED_WEIGHT, message)
                 .help("upgrade to `peft>=0.9.0`, and copy other modules inside `deepspeed.zero.GatheredParameters`")
         }
@@ -220,13 +222,14 @@ fn fetch_order(hit: &Hit, _: &Scene) -> Option<Finding> {
         "upgrade to `transformers>=4.46.0`, set `use_mamba_kernels=False`, or make `JambaMambaDecoderLayer` a leaf"
     } else {
         message += ": the model does not use its parameters in the same order on every step";
-        "run every layer on every step, or make the module whose path varies a leaf with `set_z3_leaf_modules`"
+        "run every layer on every step, or use `set_z3_leaf_modules` on the module whose layers vary between steps"
     };
     let mut finding = Finding::error(Code::ZERO_FETCH_ORDER, message).about(names).help(help);
     if let Some(partition @ 1..) = wanted.partition {
         let (count, ranks) = (elements(&wanted.shape), elements(&wanted.shape).div_ceil(partition));
-        finding =
-            finding.help(format!("the sizes are healthy: {partition} of {count} elements is one partition of {ranks}"));
+        finding = finding.help(format!(
+            "the sizes are as expected: each of the {ranks} partitions holds {partition} of the {count} elements"
+        ));
     }
     Some(finding)
 }

@@ -12,7 +12,7 @@ pub(super) fn finding(refusal: &Refusal, config: &LoraConfig, model: &Model, sou
     match refusal {
         Refusal::Rank(number, span) => rank(*number).at(*span),
         Refusal::Regex(Entry { text, span }, error) => invalid(
-            format!("PEFT reads {} as a regex, and it is not one", code(text)),
+            format!("PEFT reads {} as a regex, and it is not a valid one", code(text)),
             errors::BAD_PATTERN.with(&[&error]),
         )
         .at(*span),
@@ -29,9 +29,9 @@ pub(super) fn finding(refusal: &Refusal, config: &LoraConfig, model: &Model, sou
         Refusal::PatternWithoutLayers => invalid("`layers_pattern` needs `layers_to_transform`", errors::PATTERN_ALONE),
         Refusal::BiasWithInitializer(Entry { text, span }) => {
             let raises = errors::BIAS_INITIALISER.with(&[&text]);
-            invalid(format!("`lora_bias` does not go with the initializer {}", code(text)), raises).at(*span)
+            invalid(format!("`lora_bias` cannot be combined with the initializer {}", code(text)), raises).at(*span)
         }
-        Refusal::BiasWithDora => invalid("`lora_bias` does not go with DoRA", errors::BIAS_WITH_DORA),
+        Refusal::BiasWithDora => invalid("`lora_bias` cannot be combined with DoRA", errors::BIAS_WITH_DORA),
         Refusal::Bias(Entry { text, span }) => {
             let message = format!("`bias` must be `none`, `all` or `lora_only`, not {}", code(text));
             invalid(message, errors::BIAS_CHOICE.with(&[&text])).at(*span)
@@ -74,7 +74,11 @@ fn no_match(config: &LoraConfig, model: &Model, misses: Misses, sources: &[Sourc
         ("no module is left to adapt after `exclude_modules` and `modules_to_save`".to_owned(), raises.into())
     } else if *targets == no_names {
         let raises = errors::EMPTY_TARGETS;
-        ("the `LoraConfig` targets nothing in this model, and PEFT applies no default".to_owned(), raises.into())
+        (
+            "the `LoraConfig` targets nothing in this model, and PEFT does not fall back to its default targets"
+                .to_owned(),
+            raises.into(),
+        )
     } else {
         let quoted = targets.names().iter().map(|name| words::python_string(&name.text, '\''));
         let shown =
@@ -113,7 +117,7 @@ fn entry_for(config: &LoraConfig, layer: &Layer) -> Option<Span> {
 fn unsupported(config: &LoraConfig, model: &Model, layer: &Layer) -> Finding {
     let class = if layer.class.is_empty() { "Module" } else { &layer.class };
     let raises = errors::UNSUPPORTED_TARGET.with(&[&class, &"..."]);
-    let message = format!("the LoRA targets reach {}, a {} that cannot take LoRA", code(&layer.path), code(class));
+    let message = format!("the LoRA targets match {}, a {} that cannot take LoRA", code(&layer.path), code(class));
     let holds_matrices = matches!(layer.kind, LayerKind::Experts | LayerKind::Linear);
     let help = if holds_matrices { "name its parameters in `target_parameters`".to_owned() } else { choices(model) };
     invalid(message, raises).at(entry_for(config, layer)).help(help)
@@ -134,7 +138,7 @@ fn grouped(config: &LoraConfig, layer: &Layer, groups: u64, rank: u64) -> Findin
 }
 
 fn biased_embedding(layer: &Layer) -> Finding {
-    let message = format!("`lora_bias` does not go with an embedding, and {} is one", code(&layer.path));
+    let message = format!("`lora_bias` cannot be combined with an embedding, and {} is one", code(&layer.path));
     invalid(message, errors::BIAS_ON_EMBEDDING)
 }
 
@@ -154,7 +158,7 @@ fn no_matrix(path: &str, shape: &[u64]) -> Finding {
 
 fn parameter_with(config: &LoraConfig, path: &str, setting: &str) -> Finding {
     let message =
-        format!("the LoRA targets reach {}, a bare parameter, which does not go with `{setting}`", code(path));
+        format!("the LoRA targets match {}, a bare parameter, which cannot be combined with `{setting}`", code(path));
     let no_dropout = config.dropout.map(|span| Fix::replace("turn LoRA's dropout off", Safety::Unsafe, span, "0.0"));
     invalid(message, errors::PARAMETER_SETTING.with(&[&setting]))
         .at(config.dropout)
@@ -169,7 +173,7 @@ fn targeted_twice(layer: &Layer) -> Finding {
 
 fn behind_parameter(layer: &Layer, parameter: &str) -> Finding {
     let message =
-        format!("{} cannot be reached once its parent's {} has an adapter", code(&layer.path), code(parameter));
+        format!("{} cannot be adapted once its parent's {} has an adapter", code(&layer.path), code(parameter));
     invalid(message, errors::INSIDE_WRAPPER.with(&[&layer.name()]))
 }
 

@@ -29,7 +29,7 @@ pub(super) fn findings(
     let dead: Vec<_> =
         names(&written.targets).iter().filter(|name| kept.contains(name.text.as_str())).filter(is_no_module).collect();
     findings.extend(
-        warning("target_modules", &dead, "no module, and no adapter is added for it")
+        warning("target_modules", &dead, "no module, so no adapter is added there")
             .map(|finding| explain_targets(finding, &dead, written, model, sources)),
     );
     if let Some(Selector::Regex(regex)) = &used.targets
@@ -39,7 +39,7 @@ pub(super) fn findings(
     }
 
     let dead: Vec<_> = written.parameters.iter().filter(|name| !reached.contains(name.text.as_str())).collect();
-    findings.extend(warning("target_parameters", &dead, "no parameter, and no adapter is added for it"));
+    findings.extend(warning("target_parameters", &dead, "no parameter, so no adapter is added there"));
 
     let dead: Vec<_> = match &written.excluded {
         Some(Selector::Regex(regex)) if !regex.text.is_empty() => {
@@ -48,12 +48,12 @@ pub(super) fn findings(
         }
         other => names(other).iter().filter(is_no_module).collect(),
     };
-    findings.extend(warning("exclude_modules", &dead, "no module, and excludes nothing"));
+    findings.extend(warning("exclude_modules", &dead, "no module, so nothing is excluded"));
 
     // PEFT itself writes the names of classifiers into a saved config.
     let is_own = |name: &&Entry| !LoraConfig::CLASSIFIERS.contains(&name.text.as_str());
     let dead: Vec<_> = written.saved.iter().filter(is_no_module).filter(is_own).collect();
-    findings.extend(warning("modules_to_save", &dead, "no module, and nothing is trained in full for it"));
+    findings.extend(warning("modules_to_save", &dead, "no module, so nothing is trained in full there"));
 
     let rank_keys = written.rank_pattern.iter().map(|(key, _)| key).collect::<Vec<_>>();
     let alpha_keys = written.alpha_pattern.iter().map(|(key, _)| key).collect();
@@ -65,7 +65,7 @@ pub(super) fn findings(
                 dead.push(key);
             }
         }
-        findings.extend(warning(field, &dead, "nothing that gets an adapter, and has no effect"));
+        findings.extend(warning(field, &dead, "no module that gets an adapter, so the setting has no effect there"));
     }
 
     let takes_mask = |layer: &&Layer| &*layer.class == "OPTLearnedPositionalEmbedding" && adapted.contains(&layer.path);
@@ -93,8 +93,8 @@ fn warning(field: &str, dead: &[&Entry], consequence: &str) -> Option<Finding> {
     let (first, others) = dead.split_first()?;
     let more = (dead.len() > SHOWN).then(|| format!("{} more", dead.len() - SHOWN));
     let listed = words::list(dead.iter().take(SHOWN).map(|entry| words::code(&entry.text)).chain(more), "and");
-    let each = if others.is_empty() { "" } else { "each of " };
-    let message = format!("in `{field}`, {each}{listed} matches {consequence}");
+    let verb = if others.is_empty() { "matches" } else { "match" };
+    let message = format!("in `{field}`, {listed} {verb} {consequence}");
     Some(Finding::warning(Code::NO_LORA_TARGET, message).at(first.span))
 }
 

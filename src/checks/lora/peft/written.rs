@@ -33,9 +33,9 @@ pub(super) fn check(analysis: &Analysis, findings: &mut Findings) {
 
 fn keyword(name: &str, basis: &Basis) -> Option<Finding> {
     let help = match NEWER_KEYWORDS.iter().find(|(keyword, _)| *keyword == name) {
-        Some((_, change)) if !basis.has(change) => format!("it came with peft {}", change.since),
+        Some((_, change)) if !basis.has(change) => format!("it was added in peft {}", change.since),
         _ if KEYWORDS.split(' ').any(|keyword| keyword == name) => return None,
-        _ if name.ends_with("rank") => "the rank is `r`".to_owned(),
+        _ if name.ends_with("rank") => "the argument for the rank is called `r`".to_owned(),
         _ => {
             let prefixed = KEYWORDS.split(' ').find(|keyword| keyword.strip_prefix("lora_") == Some(name));
             let nearest = prefixed.or(words::nearest(name, KEYWORDS.split(' '), 1).pop());
@@ -43,7 +43,7 @@ fn keyword(name: &str, basis: &Basis) -> Option<Finding> {
         }
     };
     let raises = errors::UNEXPECTED_KEYWORD.with(&[&"LoraConfig.__init__()", &name]);
-    Some(invalid(format!("`LoraConfig` takes no {}", code(name)), raises).help(help))
+    Some(invalid(format!("`LoraConfig` has no argument {}", code(name)), raises).help(help))
 }
 
 fn slip(slip: &Slip) -> Finding {

@@ -53,9 +53,10 @@ pub(in crate::checks::torch) fn check(zero: &Zero, analysis: &Analysis, findings
     let is_read_by_json = zero.reader == Reader::Trainer || zero.through_accelerate;
     if let Some(span) = zero.loose_syntax.filter(|_| is_read_by_json) {
         let is_comma = analysis.text(span) == ",";
-        let message = "the trainer and accelerate read the config as strict JSON, with no comment or last comma";
+        let message =
+            "the trainer and accelerate read the config as strict JSON, which allows no comments or trailing commas";
         let finding = Finding::error(CODE, message).at(span).raises(errors::NOT_JSON);
-        let fix = is_comma.then(|| Fix::replace("drop the comma", Safety::Safe, span, ""));
+        let fix = is_comma.then(|| Fix::replace("remove the comma", Safety::Safe, span, ""));
         findings.report(finding.help("take it out: only `deepspeed.initialize` reads such a file").propose(fix));
     }
     // accelerate turns the texts of its own file into numbers.

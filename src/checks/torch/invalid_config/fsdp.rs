@@ -65,7 +65,7 @@ fn of_accelerate(fsdp: &Fsdp, analysis: &Analysis, found: &mut Vec<Finding>) {
         (
             given("forward_prefetch"),
             in_code(2),
-            "FSDP2 takes no `forward_prefetch`, not even a false one",
+            "FSDP2 does not accept `forward_prefetch`, even when it is false",
             errors::FORWARD_PREFETCH,
         ),
         (
@@ -77,7 +77,7 @@ fn of_accelerate(fsdp: &Fsdp, analysis: &Analysis, found: &mut Vec<Finding>) {
         (
             given("reshard_after_forward").filter(is_bool),
             in_code(1),
-            "`reshard_after_forward` is a switch only with `fsdp_version=2`",
+            "`reshard_after_forward` can be true or false only with `fsdp_version=2`",
             errors::RESHARD,
         ),
     ];

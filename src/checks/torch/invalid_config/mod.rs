@@ -2,9 +2,9 @@
 //!
 //! DeepSpeed, accelerate or the trainer refuses a setting, or ignores it.
 //!
-//! They read their configs only once the job has its devices, and often after the model has loaded.
-//! DeepSpeed refuses an unknown key in `zero_optimization`, a size that is no whole number, and
-//! `fp16` together with `bf16`. Called directly, it fills in no `"auto"` batch size.
+//! They read their configs only once the job has its devices, and often after the model has loaded. DeepSpeed refuses
+//! an unknown key in `zero_optimization`, a size that is not a whole number, and `fp16` together with `bf16`. When you
+//! call it directly, it does not fill in an `"auto"` batch size.
 //!
 //! ```json
 //! {"zero_optimization": {"stage": 3, "offload_params": {"device": "cpu"}}}
@@ -14,11 +14,11 @@
 //! {"zero_optimization": {"stage": 3, "offload_param": {"device": "cpu"}}}
 //! ```
 //!
-//! At the top level DeepSpeed passes over any key that it does not know, so a misspelt one, or one that belongs in
+//! At the top level DeepSpeed ignores any key that it does not know, so a misspelt one, or one that belongs in
 //! `zero_optimization`, is a warning. The trainer and accelerate read the file as strict JSON, without comments.
 //!
-//! The trainer refuses some of its own arguments under sharding, such as `gradient_checkpointing`
-//! beside FSDP's `activation_checkpointing`, also where TRL has turned it on. DeepSpeed's sections for logging, profiling and
+//! The trainer refuses some of its own arguments under sharding, such as `gradient_checkpointing` together with FSDP's
+//! `activation_checkpointing`, even if it is TRL that turned it on. DeepSpeed's sections for logging, profiling and
 //! compiling are not checked, nor are the parameters of its optimizer and scheduler.
 
 mod accelerate;

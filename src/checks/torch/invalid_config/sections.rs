@@ -42,7 +42,8 @@ pub(in crate::checks::torch) fn check(zero: &Zero, analysis: &Analysis, findings
     for (old, new) in REPLACED {
         let written = |name| zero.get("zero_optimization")?.get(name).filter(|v| !is_auto(v) && !v.is_opaque());
         if let Some(value) = written(new).and(written(old)) {
-            let finding = Finding::error(CODE, format!("`{old}` cannot stand beside `{new}`, which replaces it"));
+            let finding =
+                Finding::error(CODE, format!("`{old}` cannot be set together with `{new}`, which replaces it"));
             findings.report(finding.at(value.span).raises(errors::OLD_AND_NEW_KEY));
         }
     }
@@ -73,7 +74,7 @@ fn shapes(zero: &Zero, findings: &mut Findings) {
         zero.config.get("zero_optimization").is_none() && arguments::hidden_entries(&zero.config).is_none();
     if is_missing && zero.meets_trainer() {
         let finding =
-            Finding::error(CODE, "accelerate needs a `zero_optimization` section, be it of stage 0").at(zero.span);
+            Finding::error(CODE, "accelerate needs a `zero_optimization` section, even for stage 0").at(zero.span);
         findings.report(finding.raises(errors::NO_ZERO_SECTION));
     }
 }

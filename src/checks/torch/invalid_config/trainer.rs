@@ -44,7 +44,8 @@ pub(crate) fn check(
             fsdp.is_some_and(|fsdp| fsdp.checkpointing.is_some()),
             match is_unwritten {
                 true => {
-                    "TRL turns `gradient_checkpointing` on, which the trainer refuses beside FSDP's `activation_checkpointing`"
+                    "TRL turns `gradient_checkpointing` on, which the trainer refuses together with FSDP's \
+                     `activation_checkpointing`"
                 }
                 false => "the trainer refuses its own checkpointing together with FSDP's `activation_checkpointing`",
             },
@@ -116,7 +117,7 @@ fn of_options<'a>(fsdp: &'a Fsdp, given: &'a Arguments, analysis: &Analysis) -> 
     let (message, value, raises) = if analysis.has(&versions::TRANSFORMERS_5) {
         return None;
     } else if options == ["offload"] && items.len() == 1 {
-        ("`offload` needs a strategy such as `full_shard` beside it", chosen, errors::OFFLOAD_ALONE)
+        ("`offload` must be combined with a sharding strategy such as `full_shard`", chosen, errors::OFFLOAD_ALONE)
     } else if options.contains(&"full_shard") && options.contains(&"shard_grad_op") {
         ("`fsdp` names two strategies", chosen, errors::TWO_STRATEGIES)
     } else {

@@ -97,7 +97,7 @@ impl<'a> Spec<'a> {
         let input = self.input()?;
         let resolve = |axis: Option<i64>| {
             axis.and_then(|axis| super::dimension(axis, input))
-                .ok_or_else(|| self.error("`axis` is no dimension of its input"))
+                .ok_or_else(|| self.error("`axis` is not a dimension of its input"))
         };
         self.integers("axis")?.unwrap_or(vec![Some(-1)]).into_iter().map(resolve).collect()
     }

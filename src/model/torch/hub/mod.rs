@@ -102,7 +102,10 @@ pub(crate) fn hub_model(id: &str, basis: &Basis) -> Result<Model> {
     config.extend(name.dtype().map(|dtype| ("dtype".to_owned(), dtype.to_string().into())));
     config.extend(name.quantization().map(|saved| ("quantization_config".to_owned(), saved)));
     if let Some(format) = config.get("published_as").and_then(Json::as_str).filter(|_| !name.says_storage()) {
-        let what = format!("the {format} form in which {} is published: weights count as dequantized", row.id);
+        let what = format!(
+            "the {format} quantization in which {} is published: the weights are counted as dequantized",
+            row.id
+        );
         basis.doubt(Aspects::MEMORY, what, None);
     }
     if !row.id.eq_ignore_ascii_case(hub::bare(id)) {

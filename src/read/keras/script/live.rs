@@ -13,7 +13,7 @@ use crate::read::keras::{models, names};
 use crate::source::Span;
 
 /// What a size that is not fixed depends on.
-pub(super) const OPEN_SIZE: &str = "a size that the data decides";
+pub(super) const OPEN_SIZE: &str = "a size that depends on the data";
 /// How many of a script's last models are built for it.
 const MOST_BUILT: usize = 16;
 

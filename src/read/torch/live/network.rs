@@ -216,7 +216,7 @@ impl Built {
     fn doubt(&self, affects: Aspects, what: &str, doubt: Option<&Unknown>) {
         if let Some(Unknown { cause, span }) = doubt {
             let gap = Gap::new(affects, format!("{what}, which depends on {cause}"));
-            self.basis.open(gap.at(*span).help("write the value of the condition into the text"));
+            self.basis.open(gap.at(*span).help("write the value of the condition into the script"));
         }
     }
 
@@ -307,7 +307,8 @@ impl Built {
         if !path.is_empty() {
             let node = self.find(path);
             scope = node.map(|node| self.members().0[node].path.clone()).unwrap_or_default();
-            let what = "the names around a wrapped part of the model: they are shown as if all of it were wrapped";
+            let what =
+                "the parameter names when only a part of the model is wrapped: they are shown as if all of it were";
             self.basis.doubt(if node.is_some() { Aspects::NONE } else { Aspects::MODEL }, what, step.span);
         }
         let adapter = wanted.apply(&mut self.model, &scope, inputs, &self.basis)?;
@@ -353,9 +354,9 @@ impl Built {
             }
         }
         if is_open {
-            let what = "which parameters `requires_grad` leaves to train: those in doubt are shown frozen";
+            let what = "which parameters have `requires_grad` set: the uncertain ones are shown as frozen";
             let help = doubt.map_or("choose them by their names or their modules".to_owned(), |why| {
-                format!("it depends on {}: write that value into the text", why.cause)
+                format!("it depends on {}: write that value into the script", why.cause)
             });
             self.basis.open(Gap::new(Aspects::TRAINING, what).at(span).help(help));
         }

@@ -226,7 +226,7 @@ impl Objects {
                 return self.own_resume(id, trace);
             }
             ("register_buffer", _) => {
-                let gap = Gap::new(Aspects::NONE, "the memory of buffers, which are no parameters").at(span);
+                let gap = Gap::new(Aspects::NONE, "the memory of buffers, which are not parameters").at(span);
                 self.own.nodes[node].gaps.push(gap);
                 return Some(Reply::Opaque);
             }

@@ -52,7 +52,7 @@ impl Fields {
     /// The fields that are known. Each of the others that would change the model's variables is a gap.
     pub fn shaping(&self, model: &Model, basis: &Basis) -> Result<Map<String, Json>> {
         let open =
-            |affects, what: String, span| basis.open(Gap::new(affects, what).at(span).help("write it into the text"));
+            |affects, what: String, span| basis.open(Gap::new(affects, what).at(span).help("write it into the script"));
         if let Some(Unknown { cause, span }) = &self.hidden {
             open(Aspects::MODEL, format!("the model's config, which depends on {cause}"), Some(*span));
         }

@@ -297,7 +297,7 @@ impl Load {
                 named::nameless(format!("the model depends on {}", unknown.cause)).at(unknown.span)
             }
             Some(Fact::Known(id, origin)) => self.find(id, origin.span(), job).missing(options),
-            _ => named::nameless("no model is named".to_owned()).at(self.span),
+            _ => named::nameless("the script does not name a model to load".to_owned()).at(self.span),
         }
     }
 }

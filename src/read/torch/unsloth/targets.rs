@@ -76,7 +76,11 @@ impl Filter {
         }
         if let Some(Selector::Regex(regex)) = &config.targets {
             if config.layers.take().is_some() {
-                basis.doubt(Aspects::TRAINING, "the choice of blocks beside a regex: all are shown", regex.span);
+                basis.doubt(
+                    Aspects::TRAINING,
+                    "which blocks are chosen when the targets are a regex: all are shown as adapted",
+                    regex.span,
+                );
             }
             return;
         }

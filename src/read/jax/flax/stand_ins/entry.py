@@ -107,7 +107,7 @@ def settled(path: str, leaf: Any) -> Any:
     x, note, initial = array(leaf), host.get(leaf, "note", None), host.get(leaf, "initial", None)
     if initial is not None and not x.is_ranked and initial.is_ranked:
         if note is not None:
-            host.gap("placement", "where the new values of the variables lie", x.cause)
+            host.gap("placement", "where the variables' new values are placed", x.cause)
         x = initial
     elif initial is not None and is_none(x.origin):
         x = host.copy(x)
@@ -122,7 +122,7 @@ def settled(path: str, leaf: Any) -> Any:
         return x
     NOW.rules = NOW.rules or NOW.last_rules
     if note.is_logical and not (note.rules or NOW.rules):
-        host.gap("placement", "which mesh axes the logical names stand for, since no rules are in sight")
+        host.gap("placement", "which mesh axes the logical names stand for, since shardlens found no logical axis rules")
         return x
     spec = sharding.by_priority(note.spec, note.rules) if note.is_logical else variables.spec_of(leaf)
     return sharding.put(x, sharding.NamedSharding(note.mesh or NOW.mesh, spec), "intention")

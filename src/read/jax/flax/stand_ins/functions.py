@@ -210,7 +210,7 @@ def dot_general(lhs: Any, rhs: Any, dimension_numbers: Any, *rest: Any, **option
     (left, right), (batch, right_batch) = dimension_numbers
     if not (host.known((left, right, batch, right_batch)) and b.is_ranked) or (batch and NOW.provider is not None):
         if NOW.provider is not None:
-            host.gap("model", "whether Qwix adapts this product")
+            host.gap("model", "whether Qwix adds LoRA to this matrix product")
         return Array(host.unknown("the result of `dot_general()`"))
     heed_explicit(a, b)
     take(b, list(right), "dot_general")
@@ -229,5 +229,5 @@ def einsum(equation: Any, *values: Any, **options: Any) -> Array:
             shared = [axis for axis, letter in enumerate(right) if letter in left]
             take(operands[1], [axis for axis in shared if right[axis] not in output], "einsum", shared)
         elif not is_none(operands[1].origin):
-            host.gap("model", "whether Qwix adapts this product")
+            host.gap("model", "whether Qwix adds LoRA to this matrix product")
     return einsum_result(equation, operands)

@@ -37,7 +37,7 @@ class LinearGeneral(Module):
         if NOW.provider is not None and self._is_plain:
             take(kernel, list(range(count)), "dot_general")
         elif NOW.provider is not None:
-            host.gap("model", "whether Qwix adapts this product")
+            host.gap("model", "whether Qwix adds LoRA to this matrix product")
         return (
             x.ending(count, as_tuple(self.out_features))
             if self._is_plain

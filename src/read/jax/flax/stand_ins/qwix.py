@@ -39,7 +39,7 @@ class LoraProvider:
         for name in list(NOW.module._weights())[:1] if NOW.module is not None else ():
             path = NOW.module._qwix_path(name)
             if is_none(path) or any([host.fullmatch(rule.module_path, path) for rule in self.rules]):
-                host.gap("model acceptance", "what Qwix makes of `@` in a module that it adapts; it follows `jnp.dot`")
+                host.gap("model acceptance", "how Qwix treats `@` in a module that it adapts; it follows `jnp.dot`")
 
     def is_readable(self) -> bool:
         rules: Any = self.rules if host.known(self.rules) else [self.rules]
@@ -164,7 +164,7 @@ def follow(note: Any, axes: Any, sizes: Any) -> Any:
 def quantize(module: Any, name: str, held: Any, note: Any, rule: Any, contracted: Any) -> None:
     x, tile = array(held), rule.tile_size
     if not (isinstance(held, Param) and (is_none(tile) or isinstance(tile, int)) and host.known(x.sizes)):
-        return host.gap("model precision", "what Qwix's quantization makes of these weights")
+        return host.gap("model precision", "how Qwix quantizes these weights")
     sizes = [1 if axis in contracted else size for axis, size in enumerate(x.sizes)]
     if tile:
         rows = x.sizes[contracted[-1]]

@@ -178,7 +178,7 @@ def put(value: Any, sharding: Any, way: str) -> Any:
         is_strict = not (is_lazy and NOW.is_traced) or (is_explicit and way != "constraint")
         request = report(way, x.sizes if x.is_ranked else None, spec, mesh, x.origin, is_strict)
         if not (x.is_ranked and host.known(x.sizes)) and is_strict and any(spec.entries):
-            host.gap("", "whether the data has sizes that its spec divides")
+            host.gap("", "whether the data can be split evenly as its spec asks")
     if is_explicit and way == "constraint":
         return asserted(x, spec, mesh)
     is_lost = x.is_abstract and way != "intention"
@@ -198,7 +198,7 @@ def asserted(x: Array, spec: Any, mesh: Any) -> Array:
         error = "ValueError: The spec of NamedSharding passed to with_sharding_constraint can only refer to Auto axes"
         host.lapse("explicit-constraint", spec.entries, axes, error)
     elif is_none(x.origin):
-        host.gap("acceptance", "whether arrays meet the constraints, which on `Explicit` axes are assertions")
+        host.gap("acceptance", "whether arrays satisfy the sharding constraints, which act as assertions on `Explicit` axes")
     elif len(spec.entries) <= len(x.sizes):
         present = (WHOLE if x.placed is None else x.placed.spec).padded(len(x.sizes))
         if [as_tuple(entry) for entry in present] != [as_tuple(entry) for entry in spec.padded(len(x.sizes))]:
