@@ -80,7 +80,7 @@ def test_a_sound_plan_gives_the_losses_and_collectives_of_the_command_line(visit
 )
 def test_a_wrong_plan_gives_wrong_numbers(visit, script, fault):
     proof = run(visit({"plan.py": script}, devices="2"))
-    expect(proof).to_contain_text("computes something else")
+    expect(proof).to_contain_text("computes different results")
     expect(proof).to_contain_text(fault)
 
 
