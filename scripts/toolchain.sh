@@ -99,6 +99,13 @@ need_actionlint() {
     has actionlint || from_conda "actionlint=$ACTIONLINT_VERSION" || die "install actionlint, or micromamba"
 }
 
+# Earlier releases lack `vim.lsp.config`.
+need_neovim() {
+    nvim --clean --headless -c 'execute has("nvim-0.11") ? "quit" : "cquit"' 2>/dev/null || from_conda "nvim=0.12" ||
+        die "install Neovim 0.11 or later, or micromamba"
+    hash -r
+}
+
 need_browser() {
     has chromium || has chromium-browser || has google-chrome || from_apt chromium chromium-driver ||
         die "install Chromium, and put it on PATH as chromium"

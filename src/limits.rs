@@ -14,6 +14,7 @@ pub(crate) static ALL: &[&Limit] = &[$(&$id),*];
 limits! {
     FILE_SIZE: "file size", 256 << 20, "bytes";
     CODE_SIZE: "code size", 16 << 20, "bytes";
+    EDITED_SIZE: "editor file size", 2 << 20, "bytes";
     NESTING: "nesting", 100, "levels";
     CHAIN: "expression length", 1_000, "operators";
     DATA_VALUES: "data size", 2_000_000, "values";

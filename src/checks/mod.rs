@@ -35,8 +35,8 @@ pub(crate) static MANUAL: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
 });
 
 /// What the first half of a script gives only because the second is missing.
-pub(crate) const UNFINISHED: [Code; 4] =
-    [Code::NEEDS_INPUT, Code::UNUSED_PLAN, Code::IDLE_DEVICES, unused_ignore::CODE];
+pub(crate) const UNFINISHED: [Code; 5] =
+    [Code::NEEDS_INPUT, Code::UNUSED_PLAN, Code::IDLE_DEVICES, Code::LARGE_REPLICA, unused_ignore::CODE];
 
 /// A manual page's first paragraph, on one line.
 #[cfg(command_line)]

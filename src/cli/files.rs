@@ -1,14 +1,49 @@
 //! Reads as much of each file as the engine wants.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::error::{Error, Result};
+use crate::maps::HashMap;
 use crate::{Input, limits};
 
 /// What standard input is called in findings.
 const STDIN: &str = "<stdin>";
+
+/// The texts that an editor has open, by the [`identity`] of their files.
+pub(super) type Buffers = HashMap<PathBuf, Arc<str>>;
+
+thread_local! {
+    /// Set while [`among`] runs, with the paths that were asked for so far.
+    static EDITOR: RefCell<Option<(Buffers, Vec<PathBuf>)>> = const { RefCell::new(None) };
+}
+
+/// Does `work` with an editor's texts in the place of the files on disk. Gives every path that it tried to read.
+pub(super) fn among(buffers: Buffers, work: impl FnOnce()) -> Vec<PathBuf> {
+    EDITOR.set(Some((buffers, Vec::new())));
+    work();
+    EDITOR.take().map(|(_, asked)| asked).unwrap_or_default()
+}
+
+/// The one path that stands for all the ways to name a file, which need not exist yet.
+pub(super) fn identity(path: &Path) -> PathBuf {
+    let unsaved = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(unsaved).unwrap_or_else(|| path.to_owned())
+}
+
+/// `None` leaves the file to be read from disk. A pipe would hold up the editor, and standard input is its own.
+fn read_buffer(name: &str, path: &Path) -> Option<io::Result<Input>> {
+    EDITOR.with_borrow_mut(|editor| {
+        let (buffers, asked) = editor.as_mut()?;
+        asked.push(path.to_owned());
+        let is_stream = is_stdin(path) || path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir());
+        let buffer = buffers.get(&identity(path)).map(|text| Ok(Input::new(name, text.as_bytes())));
+        buffer.or_else(|| is_stream.then(|| Err(io::Error::other("in an editor, only plain files are read"))))
+    })
+}
 
 pub(super) fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
@@ -17,7 +52,8 @@ pub(super) fn is_stdin(path: &Path) -> bool {
 /// Reads a file, or standard input for `-`. Of a checkpoint on disk, only the header is read.
 pub(super) fn read(path: &Path) -> Result<Input> {
     let name = if is_stdin(path) { STDIN.into() } else { path.to_string_lossy() };
-    let input = if is_stdin(path) { read_stream(&name, io::stdin().lock()) } else { read_file(&name, path) };
+    let stored = || if is_stdin(path) { read_stream(&name, io::stdin().lock()) } else { read_file(&name, path) };
+    let input = read_buffer(&name, path).unwrap_or_else(stored);
     input.map(Input::into_given).map_err(|error| Error::new(format!("cannot read {name}: {error}")))
 }
 

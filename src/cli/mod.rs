@@ -10,6 +10,7 @@ mod explore;
 mod files;
 mod fix;
 mod folder;
+mod lsp;
 mod output;
 #[cfg(feature = "native")]
 mod probe;
@@ -67,6 +68,8 @@ enum Command {
     Repair(repair::Arguments),
     /// Describe a finding, or list them all
     Explain(explain::Arguments),
+    /// Show findings, fixes and matches in an editor, as a language server on standard input and output
+    Lsp(lsp::Arguments),
     /// Serve the playground to this machine
     Serve(serve::Arguments),
     /// Write out the playground, to embed in a documentation site
@@ -124,6 +127,7 @@ impl Command {
             Self::Probe(command) => probe::run(&command.settled(|arguments| &mut arguments.shared)?),
             Self::Repair(arguments) => repair::run(&arguments),
             Self::Explain(arguments) => explain::run(&arguments),
+            Self::Lsp(arguments) => lsp::run(&arguments),
             Self::Serve(arguments) => serve::run(&arguments),
             Self::Embed(arguments) => embed::run(&arguments),
             Self::Conceal => conceal::run(),

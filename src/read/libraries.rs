@@ -13,7 +13,7 @@ use crate::source::Span;
 use crate::versions::Library;
 
 /// The packages that we follow.
-pub(super) const PACKAGES: [&str; 18] = [
+pub(crate) const PACKAGES: [&str; 18] = [
     "accelerate",
     "deepspeed",
     "flax",

@@ -29,6 +29,8 @@ use job::{Job, Workspace};
 pub(crate) use recipe::{errors as recipe_errors, recognise as recognise_recipe};
 use script::Script;
 use settings::Settings;
+#[cfg(command_line)]
+pub(crate) use {keras::has_rule, libraries::PACKAGES};
 
 use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::Result;

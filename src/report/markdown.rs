@@ -94,7 +94,7 @@ fn list(items: Vec<String>) -> Option<String> {
     (!items.is_empty()).then(|| words::join(items.iter().map(|item| format!("- {item}")), "\n"))
 }
 
-fn prose(message: &str) -> String {
+pub(crate) fn prose(message: &str) -> String {
     escape::prose(message, plain, code)
 }
 
@@ -127,7 +127,7 @@ fn code(text: &str) -> String {
     format!("{ticks}{padding}{}{padding}{ticks}", escape::line(&redact(text)))
 }
 
-fn fenced(language: &str, text: &str) -> String {
+pub(crate) fn fenced(language: &str, text: &str) -> String {
     let fence = delimiter(text, 3);
     format!("{fence}{language}\n{}\n{fence}", redact(text).trim_end_matches('\n'))
 }

@@ -13,6 +13,8 @@ use crate::error::{Error, Result};
 
 const OWN: &str = "shardlens.toml";
 const PYPROJECT: &str = "pyproject.toml";
+/// The files that may hold a project, in the order in which a folder is searched.
+pub(super) const NAMES: [&str; 2] = [OWN, PYPROJECT];
 
 #[derive(Debug)]
 pub(super) struct Project {
@@ -28,7 +30,7 @@ impl Project {
     pub fn find(folder: &Path) -> Result<Option<Self>> {
         let here = folder.is_relative().then(|| Path::new(".").canonicalize().ok()).flatten();
         let start = here.as_ref().and_then(|here| here.join(folder).canonicalize().ok()).unwrap_or(folder.to_owned());
-        let paths = start.ancestors().flat_map(|folder| [folder.join(OWN), folder.join(PYPROJECT)]);
+        let paths = start.ancestors().flat_map(|folder| NAMES.map(|name| folder.join(name)));
         let short = |path: PathBuf| here.as_ref().and_then(|here| pathdiff::diff_paths(&path, here)).unwrap_or(path);
         paths.filter(|path| path.is_file()).find_map(|path| Self::read(&short(path)).transpose()).transpose()
     }
@@ -70,19 +72,19 @@ impl Project {
         Ok(Some(Self { path: path.to_owned(), defaults, runs }))
     }
 
-    /// The runs that hold `file`, or else the file alone under the defaults. None of them may ask the Hub.
-    pub fn setups_of(&self, file: &Path) -> Vec<Shared> {
+    /// The runs that hold `file`.
+    pub fn runs_of(&self, file: &Path) -> Vec<Shared> {
         let holds = |run: &Shared| {
             let is_named = |path: &Path| run.paths().any(|named| same_file::is_same_file(named, path).unwrap_or(false));
             file.ancestors().any(is_named)
         };
-        let offline = |settings: &Settings| settings.in_part(&self.defaults).offline();
         let all = self.runs.iter().map(|(_, run)| run).chain(self.runs.is_empty().then_some(&self.defaults));
-        let runs = all.filter_map(|run| Shared::default().of_run(&offline(run)).ok());
-        let mut setups: Vec<_> = runs.filter(holds).collect();
-        if setups.is_empty() {
-            setups.push(Shared::of_file(file).under(&offline(&self.defaults)));
-        }
-        setups
+        let runs = all.filter_map(|run| Shared::default().of_run(&run.in_part(&self.defaults)).ok());
+        runs.filter(holds).collect()
+    }
+
+    /// The file by itself, under the defaults.
+    pub fn alone(&self, file: &Path) -> Shared {
+        Shared::of_file(file).under(&self.defaults.in_part(&self.defaults))
     }
 }

@@ -49,10 +49,6 @@ impl Settings {
         Self { options, ..self.clone() }
     }
 
-    pub(super) fn offline(self) -> Self {
-        Self { fetch: false, ..self }
-    }
-
     fn set_option(&mut self, name: &str, value: &str) -> Result<()> {
         self.spelt.push((name.replace('-', "_"), value.to_owned()));
         self.options.set(name, value)

@@ -43,6 +43,11 @@ fn is_rule(key: &Value, value: &Value, mesh: Option<&Mesh>) -> bool {
         || (key.contains('/') && !axes.is_empty() && (axes.len() < entries.len() || axes.iter().all(is_axis)))
 }
 
+/// Whether a mapping is rules beyond doubt. Any mapping of lists is read as rules, if the user says that it is a plan.
+pub(crate) fn has_rule(data: &Value, mesh: Option<&Mesh>) -> bool {
+    data.entries().iter().flatten().any(|(key, value)| is_rule(key, value, mesh))
+}
+
 /// Where rules stand that no `LayoutMap` of the text holds.
 pub(in crate::read) enum Rules<'a> {
     Dict(&'a Value),
@@ -62,11 +67,10 @@ impl Rules<'_> {
 /// The rules of a script that never makes a `LayoutMap`: its last dict of them, or else its assignments.
 pub(in crate::read) fn named_rules<'t>(trace: &'t Trace, mesh: Option<&Mesh>) -> Option<Rules<'t>> {
     let named = trace.globals.iter().chain(&trace.returned).map(|(_, value)| value);
-    let has_rule = |dict: &&Value| dict.entries().iter().flatten().any(|(key, value)| is_rule(key, value, mesh));
     // The map of an assignment is something that the text does not make, or takes as a parameter.
     let assigns_rule =
         |call: &&Call| matches!(call.arguments.as_slice(), [key, value, ..] if is_rule(key, value, mesh));
-    let dict = named.filter(has_rule).chain(&trace.bare).rfind(|value| recognise_data(value));
+    let dict = named.filter(|dict| has_rule(dict, mesh)).chain(&trace.bare).rfind(|value| recognise_data(value));
     dict.map(Rules::Dict)
         .or_else(|| trace.named("__setitem__").map(|(_, call)| call).rfind(assigns_rule).map(Rules::Assigned))
 }

@@ -31,6 +31,8 @@ mod tuning;
 use std::sync::Arc;
 
 pub(super) use backend::backend;
+#[cfg(command_line)]
+pub(crate) use bare::has_rule;
 pub(super) use bare::{named_rules, recognise_data};
 pub(super) use hosts::joined_by;
 pub(super) use models::has_model;
