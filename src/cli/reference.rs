@@ -40,9 +40,10 @@ fn table<const N: usize>(titles: [&str; N], rows: impl IntoIterator<Item = [impl
 }
 
 fn findings() -> Vec<String> {
-    let opening = "An **error** means that the framework raises, computes a wrong result or loses data, or that shardlens \
-         needs a value\nwhich your files do not give. A **warning** means that the script runs, but probably not as \
-         you intend. A **note** is worth knowing.\n`shardlens explain CODE` prints one section of this page.";
+    let opening = "An **error** means that the framework raises, computes a wrong result or loses data, or that \
+        shardlens needs a value\nwhich your files do not give. A **warning** means that the script runs, but \
+        probably not as you intend. A **note** is worth knowing.\n`shardlens explain CODE` prints one section of \
+        this page.";
     let index = MANUAL.iter().map(|(code, page)| [format!("[`{code}`](#{code})"), crate::checks::summary(page)]);
     let pages = MANUAL.iter().map(|(code, page)| format!("## {code}\n\n{}", page.replace("\n## ", "\n### ")));
     [opening.to_owned(), table(["Code", "Meaning"], index)].into_iter().chain(pages).collect()

@@ -2,15 +2,9 @@
 
 use super::escape;
 use super::terminal::{BOLD, DIM, GREEN, RED, YELLOW, paint};
-use crate::advice::planner::explore::{Row, Table};
+use crate::advice::planner::explore::{LEGEND, Row, Table};
 use crate::cost::Verdict;
 use crate::words;
-
-const LEGEND: [&str; 2] = [
-    "A number means that the run fits, and is the largest batch size: per device in PyTorch, in total in Keras and \
-     JAX.",
-    "`tight`: may not fit. `hardly`: unlikely to fit. `no`: cannot fit. `?`: not known. Peak and Sent are per device.",
-];
 
 pub(crate) fn to_terminal(table: &Table) -> String {
     let fixed = ["Devices", "Plan", "Peak", "Sent"].map(str::to_owned);

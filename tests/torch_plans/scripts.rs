@@ -98,7 +98,7 @@ fn a_launch_line_alone_describes_a_run() {
     let json = r#"{"train_batch_size": 32, "train_micro_batch_size_per_gpu": "auto", "gradient_accumulation_steps": "auto",
                    "zero_optimization": {"stage": 3}}"#;
     let report = common::check(&[("run.sh", line), ("ds.json", json)], &[]);
-    assert!(report.message("batch-mismatch").starts_with("`train_batch_size` is 32, not 16"));
+    assert!(report.message("batch-mismatch").starts_with("`train_batch_size` is 32, but must be 16"));
     assert_eq!((value(&report, "lora_rank"), value(&report, "model")), ("32", "Qwen/Qwen2.5-7B"));
 }
 

@@ -24,8 +24,8 @@ const WIDEST_GROUP: u64 = 16;
 
 /// What the cells say, in the terminal and in the page.
 pub(crate) const LEGEND: [&str; 2] = [
-    "A number means that the run fits, and is the largest batch size: per device in PyTorch, in total in Keras and JAX.",
-    "`tight`: may not fit. `hardly`: unlikely to fit. `no`: cannot fit. `?`: not known. Peak and sent bytes are per device.",
+    "A number is the largest batch size that fits: per device in PyTorch, and in total in Keras and JAX.",
+    "`tight`: may not fit. `hardly`: unlikely to fit. `no`: cannot fit. `?`: not known. All bytes are per device.",
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -27,8 +27,8 @@ use crate::finding::{Code, Finding};
 pub(crate) const UNGATHERED_WEIGHT: Code = Code("ungathered-weight");
 
 pub(crate) fn finding() -> Finding {
-    let message = "an embedding ran before its weight was gathered: ZeRO-3 and FSDP1 keep it flat or empty unless the call \
-         goes through their wrapper";
+    let message = "an embedding ran before its weight was gathered: ZeRO-3 and FSDP1 keep it flat or empty unless the \
+        call goes through their wrapper";
     Finding::error(UNGATHERED_WEIGHT, message)
         .help("under ZeRO-3, give every model to DeepSpeed, or call it inside `deepspeed.zero.GatheredParameters`")
         .help("under FSDP1, call the wrapped model, and run `generate` inside `summon_full_params`")

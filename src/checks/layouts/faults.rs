@@ -182,8 +182,8 @@ pub(super) fn of_other_tensors(analysis: &Analysis, findings: &mut Findings) {
         };
         let Some(finding) = group.finding(fault) else { continue };
         let severity = if is_certain { Severity::Error } else { Severity::Warning };
-        let help = "Keras also matches the keys against layer outputs, dropout state and optimizer variables; end the key \
-             with the weight's name, such as `/kernel`";
+        let help = "Keras also matches the keys against layer outputs, dropout state and optimizer variables; end the \
+            key with the weight's name, such as `/kernel`";
         findings.report(qualified(Finding { severity, ..finding }.help(help), keras.caveat));
     }
 }

@@ -23,7 +23,7 @@ use crate::checks::{Analysis, Findings};
 use crate::finding::{Code, Finding};
 use crate::maps::IndexSet;
 use crate::place::Lookups;
-use crate::placement::{Matching, Placement};
+use crate::placement::{Matching, Placement, fold};
 use crate::run::layouts::Positional;
 use crate::source::Span;
 use crate::words;
@@ -74,10 +74,10 @@ fn matching(placement: &Placement, lookups: &Lookups) -> Option<Finding> {
         (Some(code), _) => format!("on {version} this plan fails with `{code}` for {}", subject(&failing)),
         (None, false) => format!("on {version} this plan does not fail for {}", subject(&passing)),
         (None, true) => format!(
-            "on {version} each device holds {} of weights instead of {}, since the keys match {} differently",
+            "on {version} each device holds {} of weights instead of {}, since different rules apply to {}",
             words::bytes(weights_there),
             words::bytes(placement.weights(0)),
-            subject(&moved)
+            fold::count_in_blocks(&moved)
         ),
     };
     let finding =

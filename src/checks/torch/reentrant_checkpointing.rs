@@ -65,7 +65,7 @@ pub(super) fn check(work: &Workload, analysis: &Analysis, findings: &mut Finding
         Finding::new(
             severity,
             CODE,
-            "reentrant gradient checkpointing fails together with DDP's search for unused parameters",
+            "reentrant gradient checkpointing conflicts with DDP's search for unused parameters",
         )
         .see(asked, "DDP's search for unused parameters is set here")
         .raises(errors::READY_TWICE)

@@ -46,7 +46,7 @@ pub(super) fn check(zero: &Zero, harness: &Harness, devices: Processes, analysis
         return;
     }
     let parts = words::join(factors.iter().filter_map(|(factor, what)| Some(format!("{} {what}", (*factor)?))), " × ");
-    let relation = if is_complete { "not" } else { "which is not a multiple of" };
+    let relation = if is_complete { "but must be" } else { "which is not a multiple of" };
     let mended = if is_complete { product } else { total.value.div_ceil(product).saturating_mul(product) };
     let renumber = edit::number(total.span, mended, analysis.sources);
     let finding =

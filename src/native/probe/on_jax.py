@@ -39,7 +39,9 @@ def start() -> None:
     if args.distributed or args.coordinator:
         jax.distributed.initialize(args.coordinator, args.processes, args.process)
     if jax.device_count() < DEVICES:
-        sys.exit(f"The plan needs {DEVICES} devices, and JAX has {jax.device_count()}. Pass --simulate to simulate them.")
+        sys.exit(
+            f"The plan needs {DEVICES} devices, and JAX has {jax.device_count()}. Pass --simulate to simulate them."
+        )
     jax.config.update("jax_default_matmul_precision", "highest")
 
 

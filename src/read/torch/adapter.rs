@@ -107,8 +107,8 @@ impl Wanted {
             }
             (None, Config::Object(value, _)) if let Some(tokens) = prompt::virtual_tokens(value, trace) => {
                 virtual_tokens = Some(tokens);
-                let what = "how prompt tuning affects sharding, saving and memory: only its virtual token embeddings are \
-                     counted";
+                let what = "how prompt tuning affects sharding, saving and memory: only its virtual token embeddings \
+                    are counted";
                 basis.doubt(Aspects::TRAINING, what, span);
             }
             (None, Config::Object(value, _)) => {

@@ -46,5 +46,5 @@ table! {
         "the adapter has `modules_to_save`, and vLLM loads only LoRA factors",
         MERGE,
     ),
-    _ = fixed("ValueError: vLLM does not yet support DoRA", CODE, "the adapter uses DoRA, which vLLM does not support", MERGE),
+    _ = fixed("ValueError: vLLM does not yet support DoRA", CODE, "vLLM cannot load an adapter that uses DoRA", MERGE),
 }

@@ -178,8 +178,8 @@ fn too_short_variables<'a>(scene: &Scene<'a>, entries: u64, rank: u64) -> Vec<&'
 }
 
 fn surplus_axis(_: &Hit, scene: &Scene) -> Option<Finding> {
-    let message = "a spec has more entries than its variable has dimensions, and one of the extra entries names a mesh axis; \
-         JAX reports that as a bare `IndexError`";
+    let message = "a spec has more entries than its variable has dimensions, and one of the extra entries names a mesh \
+        axis; JAX reports that as a bare `IndexError`";
     let finding = Finding::error(Code::RANK_MISMATCH, message)
         .help("look for a rule that also matches a bias, a scale or LoRA's `lora_kernel_b`, and end it in `/kernel`");
     Some(naming(finding, &scene.variables(|_, placed| placed.fault == Some(Fault::RankMismatch))))

@@ -14,8 +14,8 @@ const UNFREEZE: &str = "load a saved adapter with `is_trainable=True`, and call 
     before `get_peft_model`";
 const WIDEN: &str = "make what is trained float32, or use `bf16` where the GPU has it";
 const OWN_GPU: &str = "give each process its own GPU, as `device_map={\"\": int(os.environ[\"LOCAL_RANK\"])}` does";
-const SPREAD: &str = "`device_map` has spread the model over several devices, but distributed training needs each process to keep its \
-     model on one";
+const SPREAD: &str = "`device_map` has spread the model over several devices, but distributed training needs each \
+    process to keep its model on one";
 const FEWER_PROCESSES: &str = "on each machine, start one process for each GPU in `CUDA_VISIBLE_DEVICES`";
 
 table! {
@@ -166,8 +166,8 @@ fn no_gradient(hits: &[Hit], _: &Scene) -> Vec<Finding> {
 /// Other differences come from the model's own code.
 fn recomputed(hit: &Hit, _: &Scene) -> Option<Finding> {
     head(hit.after).contains("recomputedmetadata:{'shape':torch.Size([0])").then(|| {
-        let message = "non-reentrant gradient checkpointing recomputed a block after ZeRO-3 had partitioned its frozen weights \
-             again";
+        let message = "non-reentrant gradient checkpointing recomputed a block after ZeRO-3 had partitioned its frozen \
+            weights again";
         Finding::error(UNGATHERED_WEIGHT, message)
             .help("set `use_reentrant` to `True` in `gradient_checkpointing_kwargs`, or use stage 2")
     })

@@ -9,8 +9,8 @@ use crate::finding::{Code, Finding};
 use crate::model::elements;
 use crate::words;
 
-const RECURSION: &str = "`get_peft_model` was called inside `deepspeed.zero.Init`; before PEFT 0.12.0, the half-built `PeftModel` then \
-     looks up `base_model` in an endless recursion";
+const RECURSION: &str = "`get_peft_model` was called inside `deepspeed.zero.Init`; before PEFT 0.12.0, the half-built \
+    `PeftModel` then looks up `base_model` in an endless recursion";
 const RECURSION_HELP: &str = "upgrade to `peft>=0.12.0`, or call `get_peft_model` after the `zero.Init` block";
 const LEAF_HELP: &str = "make the whole decoder layer the leaf, such as `JambaMambaDecoderLayer`, not the mixer in it";
 const EMPTIED: &str =
@@ -19,8 +19,8 @@ const GATHER: &str = "use it inside `deepspeed.zero.GatheredParameters`; to merg
     process without DeepSpeed";
 const UNUSED_FETCH: &str =
     "ZeRO-3 prefetched parameters in the order of an earlier step, and this step did not use them";
-const VARYING_PATH: &str = "use `set_z3_leaf_modules` on the module whose layers vary between steps, or set `stage3_prefetch_bucket_size` \
-     to 0";
+const VARYING_PATH: &str = "use `set_z3_leaf_modules` on the module whose layers vary between steps, or set \
+    `stage3_prefetch_bucket_size` to 0";
 
 /// Where a tensor of no elements is likelier a weight than a batch.
 const WEIGHT_USES: &[&str] = &["peft/tuners/", ".weight", "deepspeed/runtime/zero/"];

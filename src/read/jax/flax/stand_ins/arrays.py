@@ -235,7 +235,9 @@ def index(x: Array, keys: Any) -> Array:
 
 def heed_explicit(a: Array, b: Array) -> None:
     if any([x.placed is not None and host.get(x.placed.mesh, "is_explicit", False) for x in (a, b)]):
-        host.gap("acceptance", "whether JAX can infer the sharding of each matrix product, which `Explicit` axes require")
+        host.gap(
+            "acceptance", "whether JAX can infer the sharding of each matrix product, which `Explicit` axes require"
+        )
 
 
 def matmul(left: Any, right: Any, **options: Any) -> Array:

@@ -122,7 +122,9 @@ def settled(path: str, leaf: Any) -> Any:
         return x
     NOW.rules = NOW.rules or NOW.last_rules
     if note.is_logical and not (note.rules or NOW.rules):
-        host.gap("placement", "which mesh axes the logical names stand for, since shardlens found no logical axis rules")
+        host.gap(
+            "placement", "which mesh axes the logical names stand for, since shardlens found no logical axis rules"
+        )
         return x
     spec = sharding.by_priority(note.spec, note.rules) if note.is_logical else variables.spec_of(leaf)
     return sharding.put(x, sharding.NamedSharding(note.mesh or NOW.mesh, spec), "intention")

@@ -198,7 +198,9 @@ def asserted(x: Array, spec: Any, mesh: Any) -> Array:
         error = "ValueError: The spec of NamedSharding passed to with_sharding_constraint can only refer to Auto axes"
         host.lapse("explicit-constraint", spec.entries, axes, error)
     elif is_none(x.origin):
-        host.gap("acceptance", "whether arrays satisfy the sharding constraints, which act as assertions on `Explicit` axes")
+        host.gap(
+            "acceptance", "whether arrays satisfy the sharding constraints, which act as assertions on `Explicit` axes"
+        )
     elif len(spec.entries) <= len(x.sizes):
         present = (WHOLE if x.placed is None else x.placed.spec).padded(len(x.sizes))
         if [as_tuple(entry) for entry in present] != [as_tuple(entry) for entry in spec.padded(len(x.sizes))]:
