@@ -21,7 +21,7 @@ LARGEST_FILE = 1 << 20
 
 
 class Playground:
-    """As a cell's result, it shows the playground, open on what a report checked. It stores about 2 MB.
+    """As a cell's result, it shows the playground, open on what a report checked. It stores a few megabytes.
 
     Where that cannot be done, it shows the static report and says why.
     """

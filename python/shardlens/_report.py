@@ -68,7 +68,7 @@ class Report:
             raise PlanError(self)
 
     def playground(self) -> Playground:
-        """The live playground, open on what was checked. As a cell's result it stores about 2 MB in the notebook."""
+        """The live playground, open on what was checked. Showing it adds a few megabytes to the notebook."""
         return Playground(self._job, self.data, self.summary, self._static)
 
     def __bool__(self) -> bool:
