@@ -273,3 +273,22 @@ fn a_block_goes_on_from_an_earlier_one_and_reports_only_what_is_new() {
     ];
     assert_eq!(places(&page.concat()), "indivisible 17, dead-rule 13");
 }
+
+#[test]
+fn a_page_that_is_cut_or_has_a_stray_character_is_refused_at_worst() {
+    let page = "{/* shardlens: --id a */}\n<pre>&#34;&lt;<br></pre>\n.. shardlens::\n<!-- shardlens --continue -->\n::\n\n  x\n\
+                <shard-lens a={1} b='&amp;' id={\"\\x41\"}>{String.raw`\\`\\u0041`}{`\\n$`}<script>x</script></shard-lens>";
+    let (scratch, mut names) = (Scratch::new(&[]), Vec::new());
+    for at in 0..page.len() {
+        let (before, after) = page.split_at(at);
+        for (kind, text) in [before.to_owned(), format!("{before}é{after}")].iter().enumerate() {
+            for ending in ["mdx", "rst", "html"] {
+                names.push(format!("{at}-{kind}.{ending}"));
+                scratch.write(&names[names.len() - 1], text);
+            }
+        }
+    }
+    // Every page is searched before any is refused.
+    let arguments: Vec<_> = ["check", "--blocks"].into_iter().chain(names.iter().map(String::as_str)).collect();
+    assert_eq!(scratch.run(&arguments).status, 2);
+}

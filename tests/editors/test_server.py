@@ -140,6 +140,11 @@ async def test_other_files_get_nothing_whatever_the_defaults(editor: Editor) -> 
         assert editor.shown(await editor.open(name, text)) == [], name
 
 
+async def test_a_plan_that_its_backend_ignores_is_still_checked(editor: Editor) -> None:
+    uri = await editor.open("train.py", 'import os\nos.environ["KERAS_BACKEND"] = "tensorflow"\n' + PLAN)
+    assert "wrong-backend" in codes(editor.shown(uri))
+
+
 async def test_what_is_missing_is_asked_for_in_the_projects_terms(editor: Editor) -> None:
     uri = await editor.open("train.py", PLAN.replace('"gemma_2b_en"', 'input("Which?")'))
     [request] = [found for found in editor.shown(uri) if found.code == "needs-input"]

@@ -37,7 +37,9 @@ fn shards(run: &Run, inputs: &[Input]) -> bool {
     let has_written_mesh = || run.basis.assumptions().iter().any(|it| it.name == "mesh" && it.origin.span().is_some());
     match &run.parallelism {
         Parallelism::Unknown => false,
-        Parallelism::Keras(keras) => keras.mesh.is_some() || keras.ignoring_backend.is_some() || has_unplaced_plan(run, keras, inputs),
+        Parallelism::Keras(keras) => {
+            keras.mesh.is_some() || keras.ignoring_backend.is_some() || has_unplaced_plan(run, keras, inputs)
+        }
         Parallelism::Jax(jax) => jax.mesh.is_some() || jax.pairs.as_ref().is_some_and(|pairs| !pairs.is_empty()),
         Parallelism::Flax(flax) => {
             has_written_mesh() || !flax.puts.is_empty() || !flax.refusals.is_empty() || !flax.lapses.is_empty()
