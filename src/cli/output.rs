@@ -1,10 +1,12 @@
 //! Writes to the terminal. A reader that has gone away is no failure.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+
+use clap::builder::styling::Style;
 
 use crate::error::{Error, Result};
 use crate::report::escape;
-use crate::report::terminal::{RED, paint};
+use crate::report::terminal::{RED, paint, paragraph};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -71,8 +73,13 @@ pub(super) fn write_styled(stream: Stream, text: &str) -> Result<()> {
 
 /// Writes a line to standard error, with its control codes made visible.
 pub(crate) fn inform(message: &str) {
+    // A program that reads it wants each message on its line.
+    let text = match io::stderr().is_terminal() {
+        true => message.lines().map(|line| paragraph(Style::new(), line, width())).collect(),
+        false => format!("{}\n", escape::lines(message)),
+    };
     // There is nowhere left to report a failure to.
-    let _ = write(Stream::Errors, format!("{}\n", escape::lines(message)));
+    let _ = write(Stream::Errors, text);
 }
 
 /// Says why the command could not do its job.

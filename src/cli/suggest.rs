@@ -103,6 +103,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
         (true, _) if !fits => Some("Nothing was written, since the plan does not fit.".to_owned()),
         (_, true) => rewrite.is_ok().then(|| "Your files already contain this plan.".to_owned()),
         (true, _) => Some(format!("Wrote the plan into {names}.")),
+        (false, _) if arguments.diff => Some(format!("`--write` puts the plan into {names}.")),
         (false, _) => Some(format!("`--write` puts the plan into {names}, and `--diff` shows how.")),
     };
     match arguments.shared.format {
@@ -130,7 +131,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Status> {
             match diff {
                 Some(diff) => output::write(Stream::Output, diff)?,
                 None if arguments.write => {}
-                None => print(source)?,
+                None => print(&format!("{}\n", source.trim_end()))?,
             }
             reasons.iter().chain(&outcome).for_each(|reason| inform(&escape::line(reason)));
         }

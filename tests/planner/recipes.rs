@@ -84,3 +84,14 @@ fn a_new_config_never_replaces_a_file() {
         (2, "mine".into(), LLAMA_FACTORY.into())
     );
 }
+
+#[test]
+fn a_plan_under_which_saved_modules_would_not_train_is_not_offered() {
+    let plain = AXOLOTL.split_once("fsdp_version").unwrap().0;
+    let suggest = |recipe: &str| {
+        Scratch::new(&[("run.yml", recipe)]).run(&words("suggest run.yml --devices 2 --accelerator h100 --plan tp"))
+    };
+    assert_eq!(suggest(plain).status, 0);
+    let refused = suggest(&format!("{plain}lora_modules_to_save: [lm_head]\n"));
+    assert!(refused.status == 2 && refused.stderr.contains("gets no gradient"), "{refused:?}");
+}

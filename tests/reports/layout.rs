@@ -26,6 +26,8 @@ fn a_clean_report_is_short_opens_with_the_verdict_and_ends_on_what_to_do() {
 #[test]
 fn sentences_are_wrapped_to_the_terminal_and_lose_no_word() {
     let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/static/examples");
+    // The lines of a quoted file are the user's own.
+    let quoted = regex::Regex::new(r"^ *(\d+ [-+~|]| \||\.\.\.)").unwrap();
     for name in ["gemma_lora.py", "gemma_kv_heads.py", "tensor_parallel.py", "half_lm_head.log", "jamba.py"] {
         let at = |columns: Option<usize>| {
             let mut command = crate::common::binary();
@@ -33,8 +35,6 @@ fn sentences_are_wrapped_to_the_terminal_and_lose_no_word() {
             let output = command.envs(columns.map(|columns| ("COLUMNS", columns.to_string()))).output().unwrap();
             String::from_utf8(output.stdout).unwrap()
         };
-        // The lines of a quoted file are the user's own.
-        let quoted = regex::Regex::new(r"^ *(\d+ [-+~|]| \||\.\.\.)").unwrap();
         let sentences = |text: &str| text.lines().filter(|line| !quoted.is_match(line)).collect::<Vec<_>>().join("\n");
         let whole = sentences(&at(Some(2000)));
         for (columns, most) in [(Some(80), 80), (Some(120), 120), (None, 100)] {

@@ -44,7 +44,7 @@ pub(super) fn explain(subject: &Subject, checked: &Checked) -> Vec<String> {
     reasons.push(room(checked));
     reasons.extend(checked.written.iter().flat_map(|written| written.notes.iter().cloned()));
     reasons.extend(subject.theirs.as_deref().and_then(comparison));
-    reasons.extend(warnings.iter().map(|warning| format!("No plan avoids this warning: {}.", warning.message)));
+    reasons.extend(warnings.iter().map(|warning| format!("`check` gives this plan a warning: {}.", warning.message)));
     reasons.extend(gaps.first().map(|what| format!("The check of this plan is incomplete. Not checked: {what}.")));
     reasons
 }

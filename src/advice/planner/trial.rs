@@ -5,6 +5,7 @@ use super::score::Score;
 use super::subject::Subject;
 use super::write::{Host, Writing};
 use crate::checks::cost::{device_mismatch, tight_memory};
+use crate::checks::torch::tells_of_wrong_run;
 use crate::cost::Cost;
 use crate::error::{Error, Result};
 use crate::finding::{Code, Finding, Safety, Severity};
@@ -111,7 +112,8 @@ fn judge(subject: &Subject, plan: &Plan, report: Report, written: Option<Written
     let is_new = |what: &&String| subject.theirs.iter().flat_map(|it| &it.unchecked).all(|old| old.what != **what);
     let mut warnings = report.findings;
     warnings.retain(|finding| is_brought(subject, finding));
-    if let Some(error) = warnings.iter().find(|finding| finding.is_error()) {
+    // A plan that trains wrongly is no plan, however well it fits.
+    if let Some(error) = warnings.iter().find(|finding| finding.is_error() || tells_of_wrong_run(finding)) {
         return Err(Error::new(&error.message));
     }
     let (placement, cost) =

@@ -258,7 +258,6 @@ fn upgrade(change: &Change, sources: &[Source], basis: &Basis) -> Option<Fix> {
 }
 
 /// Whether a finding that is only a warning says that the sharded model computes something else.
-#[cfg(all(command_line, feature = "native"))]
 pub(crate) fn tells_of_wrong_run(finding: &crate::finding::Finding) -> bool {
     [wrong_gradient::CODE, unsupported_lora::CODE, unpaired_styles::CODE].contains(&finding.code)
 }

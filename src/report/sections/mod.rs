@@ -149,7 +149,9 @@ pub(super) fn consequences(report: &Report, gap: &Gap) -> Vec<String> {
         return Vec::new();
     }
     let help = gap.help.iter().map(|help| format!("To have it checked, {}.", help.with_flags()));
-    [format!("So shardlens cannot tell {questions}.")].into_iter().chain(help).collect()
+    // A run that fails has its verdict.
+    let is_open = report.status() != crate::Status::Failed;
+    is_open.then(|| format!("So shardlens cannot tell {questions}.")).into_iter().chain(help).collect()
 }
 
 /// What was checked, in the sentences that stand for the tables.

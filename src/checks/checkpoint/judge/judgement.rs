@@ -108,7 +108,7 @@ impl fmt::Display for Doubt {
                 f.write_str("whether the checkpoint's names and shapes fit the model: give its `config.json`")
             }
             Self::NoTargets => f.write_str(
-                "whether the checkpoint has the right LoRA layers: give both the model and `adapter_config.json`",
+                "whether the checkpoint has the right LoRA layers, which takes both the model and `adapter_config.json`",
             ),
             Self::Foreign(files, why) => write!(f, "{files}, which {why}: {}", why.next_step()),
             Self::SeveralAdapters(files) => {
