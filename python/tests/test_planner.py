@@ -81,7 +81,7 @@ def test_what_cannot_be_written_raises(script):
     assert script.read_text() == SCRIPT
     with pytest.raises(shardlens.InputError, match="as a Path"):
         shardlens.suggest(SCRIPT, write=True)
-    with pytest.raises(shardlens.InputError, match="no file"):
+    with pytest.raises(shardlens.InputError, match="none of your files"):
         shardlens.suggest("gemma_2b_en", write=True)
 
 
