@@ -1,11 +1,13 @@
 """Times the playground in Chromium, and prints a Markdown table. Run scripts/bundle first.
 
 It needs the packages of tests/browser/requirements.txt. A keystroke is timed from its key event until the page shows
-the verdict for the new text. Each one breaks or mends a rule, so that each changes the verdict.
+the verdict for the new text. Each one breaks or mends a rule, so that each changes the verdict. A second table
+says where that time goes.
 """
 
 import statistics
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
@@ -45,14 +47,44 @@ data_{0} = prepare_{0}("part-{0}.jsonl")
 print(len(data_{0}), data_{0}[:2])
 """
 
-# Notes, in `times`, how long after each key, or after the start of navigation, the page settled.
+# The stretches between the moments that STOPWATCH and WORKER_STOPWATCH note.
+STAGES = ["Browser takes the key", "Page sends the text", "To the worker", "Analysis", "From the worker", "Drawing"]
+
+# Notes when the worker starts and ends each answer, on the clock that it shares with the page.
+WORKER_STOPWATCH = """() => {
+    const [answer, now] = [wasm_bindgen.answer, () => performance.timeOrigin + performance.now()];
+    self.answers = [];
+    wasm_bindgen.answer = (...given) => {
+        const [start, bytes] = [now(), answer(...given)];
+        answers.push([start, now()]);
+        return bytes;
+    };
+}"""
+
+# Notes in `times` how long after each key, or after the start of navigation, the page settled, and in `moments` when
+# the key came, the input event, the request and the answer that followed it, and the verdict.
 STOPWATCH = """
 window.times = [];
-let start = 0;
-addEventListener("keydown", (event) => { start = event.timeStamp; }, true);
+window.moments = [];
+let start = 0, steps = [];
+const note = (place) => steps.length === place && steps.push(performance.now());
+addEventListener("keydown", (event) => { steps = [start = event.timeStamp]; }, true);
+addEventListener("input", () => note(1), true);
+Worker = class extends Worker {
+    constructor(source) {
+        super(source);
+        this.addEventListener("message", () => note(3));
+    }
+    postMessage(message) {
+        note(2);
+        super.postMessage(message);
+    }
+};
 new MutationObserver(() => {
     if (start === null || !document.querySelector('.app[data-busy="false"]')) return;
     times.push(performance.now() - start);
+    note(4);
+    if (steps.length === 5) moments.push(steps.map((time) => performance.timeOrigin + time));
     start = null;
 }).observe(document, { subtree: true, attributeFilter: ["data-busy"] });
 """
@@ -80,7 +112,15 @@ def first_verdict(browser: Browser, site: Site) -> float:
         return float(page.wait_for_function("times[0]", polling=100).json_value())
 
 
-def keystrokes(browser: Browser, site: Site, text: str) -> list[float]:
+def stages(moments: list[float], answers: list[list[float]]) -> list[float]:
+    """The length of each of STAGES, in one keystroke."""
+    key, typed, sent, received, drawn = moments
+    started, ended = min(answers, key=lambda answer: abs(answer[0] - sent) + abs(answer[1] - received))
+    return [end - start for start, end in pairwise([key, typed, sent, started, ended, received, drawn])]
+
+
+def keystrokes(browser: Browser, site: Site, text: str) -> tuple[list[float], list[list[float]]]:
+    """The time of each keystroke, and its stages."""
     with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
         context.add_init_script(STOPWATCH)
         page = context.new_page()
@@ -89,12 +129,15 @@ def keystrokes(browser: Browser, site: Site, text: str) -> list[float]:
         lens.rows.first.wait_for()
         lens.select("attention_output")
         page.keyboard.press("ArrowRight")
+        worker = page.workers[0]
+        worker.evaluate(WORKER_STOPWATCH)
         for index in range(KEYSTROKES):
             page.wait_for_timeout(PAUSE_MS)
             page.evaluate("times.length = 0")
             page.keyboard.press("Backspace" if index % 2 else "x")
             page.wait_for_function("times.length && (window.all ??= []).push(times[0])", polling=50)
-        return [float(time) for time in page.evaluate("all")]
+        answers = worker.evaluate("answers")
+        return page.evaluate("all"), [stages(moments, answers) for moments in page.evaluate("moments")]
 
 
 def proof(browser: Browser, site: Site) -> float:
@@ -108,16 +151,21 @@ def proof(browser: Browser, site: Site) -> float:
 def main() -> None:
     with sync_playwright() as playwright, Site() as site:
         browser = launch(playwright)
+        texts = {"Llama 405B with LoRA": LLAMA, "300-line notebook": notebook()}
+        typed = {name: keystrokes(browser, site, text) for name, text in texts.items()}
         rows = {
             "First verdict, from an empty cache": [first_verdict(browser, site) for _ in range(LOADS)],
-            "Keystroke, Llama 405B with LoRA": keystrokes(browser, site, LLAMA),
-            "Keystroke, 300-line notebook": keystrokes(browser, site, notebook()),
+            **{f"Keystroke, {name}": times for name, (times, _) in typed.items()},
             "Prove it, Gemma 7B on 8 devices": [proof(browser, site) for _ in range(LOADS)],
         }
         print(f"Chromium {browser.version}\n\n| | Median | 90th percentile |\n|---|--:|--:|")
         site.shutdown()
     for name, times in rows.items():
         print(f"| {name} | {statistics.median(times):.1f} ms | {statistics.quantiles(times, n=10)[-1]:.1f} ms |")
+    print(f"\n| Median of each stage | {' | '.join(STAGES)} |\n|---|{'--:|' * len(STAGES)}")
+    for name, (_, each) in typed.items():
+        medians = (f"{statistics.median(stage):.1f} ms" for stage in zip(*each, strict=True))
+        print(f"| {name} | {' | '.join(medians)} |")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Sourced by the other scripts. Each `need_*` makes one tool ready, and installs it only if it is missing.
 #
-# Everything goes into one cache folder, and your own toolchain stays as it is. The two exceptions are
-# Chromium and the Vulkan driver, which come from the system's package manager.
+# Everything goes into one cache folder, and your own toolchain stays as it is. The exceptions are
+# Chromium, Firefox and the Vulkan driver, which come from the system's package manager.
 
 readonly RUST_VERSION=1.96.0 TRUNK_VERSION=0.21.14 BINARYEN_VERSION=121 MDBOOK_VERSION=0.5.2 ACTIONLINT_VERSION=1.7.12
 readonly WASM=wasm32-unknown-unknown
@@ -109,6 +109,10 @@ need_neovim() {
 need_browser() {
     has chromium || has chromium-browser || has google-chrome || from_apt chromium chromium-driver ||
         die "install Chromium, and put it on PATH as chromium"
+}
+
+need_firefox() {
+    has firefox || has firefox-esr || from_apt firefox-esr || die "install Firefox, and put it on PATH as firefox"
 }
 
 # Without a GPU, Mesa's software driver runs the GPU back end. macOS and Windows bring their own.

@@ -4,12 +4,16 @@ import os
 import subprocess
 
 import pytest
-from harness import Lens, Site, fragment, launch, state
+from harness import SUBPATH, Lens, Site, fragment, launch, launch_firefox, state
 from playwright.sync_api import expect, sync_playwright
 
 # Far longer than anything takes: it only ends a test that has failed.
 PATIENCE = 30_000
 expect.set_options(timeout=PATIENCE)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--firefox", action="store_true", help="drive Firefox, not Chromium")
 
 
 @pytest.fixture(scope="session")
@@ -19,8 +23,8 @@ def playwright():
 
 
 @pytest.fixture(scope="session")
-def browser(playwright):
-    return launch(playwright)
+def browser(playwright, pytestconfig):
+    return launch_firefox(playwright) if pytestconfig.getoption("firefox") else launch(playwright)
 
 
 @pytest.fixture
@@ -32,9 +36,8 @@ def site():
 
 @pytest.fixture
 def context(browser, site):
-    context = browser.new_context(
-        viewport={"width": 1440, "height": 900}, permissions=["clipboard-read", "clipboard-write"]
-    )
+    permissions = ["clipboard-read", "clipboard-write"] if browser.browser_type.name == "chromium" else []
+    context = browser.new_context(viewport={"width": 1440, "height": 900}, permissions=permissions)
     context.set_default_timeout(PATIENCE)
     urls, errors = [], []
     # The addresses that a test answers itself, with a route.
@@ -68,6 +71,19 @@ def visit(page, site):
 @pytest.fixture
 def lens(visit):
     return visit()
+
+
+@pytest.fixture
+def host(page, site):
+    """Opens a page of someone's documentation, and gives its embeds."""
+
+    def host(body, head=""):
+        script = f'<script src="..{SUBPATH}shard-lens.js"></script>'
+        site.pages["/guide/index.html"] = f'<!doctype html><meta charset="utf-8">{head}{script}<body>{body}'
+        page.goto(site.origin + "/guide/")
+        return [Lens(page, root) for root in page.locator("shard-lens").all()]
+
+    return host
 
 
 @pytest.fixture

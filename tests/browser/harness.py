@@ -1,6 +1,7 @@
-"""Serves dist/ on loopback, under a subpath, and drives the Chromium on PATH."""
+"""Serves dist/ on loopback, under a subpath, and drives the Chromium or the Firefox on PATH."""
 
 import base64
+import html
 import json
 import mimetypes
 import shutil
@@ -21,11 +22,12 @@ HUB = "https://huggingface.co/"
 
 
 class Site(ThreadingHTTPServer):
-    """`pages` are served beside the built files, or in place of them. `requests` lists what was asked for."""
+    """`pages` are served beside the built files, or in place of them. `missing` are not. `requests` lists them all."""
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.pages: dict[str, str] = {}
+        self.missing: set[str] = set()
         self.requests: list[str] = []
         self.origin = f"http://127.0.0.1:{self.server_port}"
         self.url = self.origin + SUBPATH
@@ -41,7 +43,7 @@ class Handler(BaseHTTPRequestHandler):
         built = DIST / path.removeprefix(SUBPATH)
         if path in self.server.pages:
             body = self.server.pages[path].encode()
-        elif path.startswith(SUBPATH) and built in DIST.rglob("*.*"):
+        elif path.startswith(SUBPATH) and path not in self.server.missing and built in DIST.rglob("*.*"):
             body = built.read_bytes()
         else:
             self.send_error(404)
@@ -56,16 +58,33 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def launch(playwright: Playwright, *options: str) -> Browser:
-    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
-    program = next(found, None)
-    assert program, "put Chromium on PATH"
+def find(*names: str) -> str:
+    program = next(filter(None, map(shutil.which, names)), None)
+    assert program, f"put {names[0]} on PATH"
     assert (DIST / "standalone.html").is_file(), "run scripts/bundle first"
+    return program
+
+
+def launch(playwright: Playwright, *options: str) -> Browser:
+    program = find("chromium", "chromium-browser", "google-chrome")
     return playwright.chromium.launch(executable_path=program, args=options)
+
+
+def launch_firefox(playwright: Playwright) -> Browser:
+    """Mozilla's own build, over WebDriver BiDi. It grants the clipboard by a preference, not by a permission."""
+    return playwright.firefox.launch(
+        channel="moz-firefox",
+        executable_path=find("firefox", "firefox-esr"),
+        firefox_user_prefs={"dom.events.testing.asyncClipboard": True},
+    )
 
 
 def state(files: dict[str, str], **options: str) -> str:
     return json.dumps({"version": 1, "files": [{"name": n, "text": t} for n, t in files.items()], "options": options})
+
+
+def element(plan: str, attributes: str = "") -> str:
+    return f"<shard-lens {attributes}><pre><code>{html.escape(plan)}</code></pre></shard-lens>"
 
 
 def fragment(stored: str) -> str:

@@ -30,6 +30,7 @@ def test_axe_finds_nothing_and_nothing_overflows(page, visit, scheme, width):
         "Paste a model",
     ],
 )
+@pytest.mark.main
 def test_dialogs_work_by_keyboard_and_axe_finds_nothing(lens, name):
     lens.button(name).press("Enter")
     expect(lens.dialog).to_be_visible()
@@ -39,6 +40,7 @@ def test_dialogs_work_by_keyboard_and_axe_finds_nothing(lens, name):
     expect(lens.button(name)).to_be_focused()
 
 
+@pytest.mark.main
 def test_the_caret_and_the_arrow_keys_link_rules_and_variables(visit):
     lens = visit({"plan.py": GEMMA})
     lens.select("ffw_linear")

@@ -73,6 +73,7 @@ def test_a_whole_rule_is_typed_with_completions_and_reaches_its_variables(visit,
     expect(lens.finding("syntax-error")).to_have_count(0)
 
 
+@pytest.mark.main
 def test_keys_and_the_pointer_choose_and_one_undo_takes_it_back(visit):
     lens = visit({"plan.py": GEMMA})
     keyboard = lens.page.keyboard

@@ -61,6 +61,7 @@ def test_what_is_opened_and_edited_is_a_draft_of_its_own(mine, site, leave):
 
 
 @pytest.mark.parametrize("leave", [open_example, follow_a_link])
+@pytest.mark.main
 def test_back_brings_the_draft_back_and_forward_the_other(mine, site, leave):
     leave(mine, site)
     expect(mine.tabs).not_to_have_text(["mine.py"])
@@ -81,11 +82,12 @@ def test_looking_makes_no_draft(lens, site):
     expect(lens.drafts()).to_have_count(0)
 
 
+@pytest.mark.main
 def test_two_tabs_on_one_draft_each_keep_their_text(mine, new_tab):
     second = new_tab()
     expect(second.editor).to_have_value(MINE)
     second.editor.fill(OTHER)
-    expect(mine.notice).to_contain_text("goes on as a copy")
+    expect(mine.notice).to_contain_text("kept as a copy")
     mine.reload()
     second.reload()
     expect(mine.editor).to_have_value(MINE)
@@ -155,6 +157,7 @@ def open_a_large_log(lens, tmp_path):
     lens.replace("# mine", "# still mine")
 
 
+@pytest.mark.main
 def test_a_large_log_is_kept_beside_the_script(mine, tmp_path):
     open_a_large_log(mine, tmp_path)
     mine.page.reload()

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from harness import DIST, GEMMA, SUBPATH
 from playwright.sync_api import expect
 
@@ -13,6 +14,7 @@ def test_opens_on_the_gemma_example_already_analysed(lens):
     expect(lens.root.get_by_role("group", name="Weights on each device")).to_contain_text("device 7")
 
 
+@pytest.mark.main
 def test_the_gemma_story(lens):
     lens.paste(GEMMA)
     expect(lens.finding("version-dependent")).to_be_visible()
@@ -37,6 +39,7 @@ def test_the_picker_finds_gemma_2b_and_its_one_kv_head(visit):
     expect(lens.finding("indivisible").first).to_contain_text("1 KV head")
 
 
+@pytest.mark.main
 def test_a_fix_is_one_click_and_can_be_undone(lens):
     before = lens.editor.input_value()
     lens.finding("rank-mismatch").get_by_role("button", name="Apply fix").first.click()
@@ -51,6 +54,7 @@ def test_a_fix_is_one_click_and_can_be_undone(lens):
     expect(lens.editor).to_have_value(after)
 
 
+@pytest.mark.main
 def test_undo_takes_back_typing_and_options_in_order(visit):
     lens = visit({"plan.py": GEMMA})
     lens.select("import keras_hub")
@@ -64,6 +68,7 @@ def test_undo_takes_back_typing_and_options_in_order(visit):
     expect(lens.editor).to_have_value(GEMMA)
 
 
+@pytest.mark.main
 def test_a_finding_selects_its_text_after_wide_characters(visit):
     lens = visit({"plan.py": "# 分片 🙂\n" + GEMMA}, keras="3.13.2")
     lens.finding("rank-mismatch").get_by_role("button", name="line 8").first.click()
@@ -108,7 +113,7 @@ def test_an_engine_failure_is_told_and_the_text_kept(site, visit):
     with_faulty_engine(site, "throw new RangeError('out of stack')")
     lens = visit()
     lens.paste(GEMMA + "# FAULTY")
-    expect(lens.verdict).to_contain_text("The engine failed")
+    expect(lens.verdict).to_contain_text("shardlens failed")
     expect(lens.verdict).to_contain_text("out of stack")
     expect(lens.editor).to_have_value(GEMMA + "# FAULTY")
     lens.paste(GEMMA)

@@ -17,6 +17,7 @@ def notebook(*cells):
 
 
 @pytest.mark.parametrize("way", ["drop", "paste"])
+@pytest.mark.main
 def test_a_notebook_is_shown_by_cell_and_can_be_fixed(lens, way):
     text = notebook("!pip install keras==3.13.2", "this is (not Python", GEMMA)
     lens.drop({"tune.ipynb": text.encode()}) if way == "drop" else lens.paste(text)
@@ -29,6 +30,7 @@ def test_a_notebook_is_shown_by_cell_and_can_be_fixed(lens, way):
     assert len(set(saved["cells"][3]["source"].splitlines()) - set(GEMMA.splitlines())) == 1
 
 
+@pytest.mark.main
 def test_a_checkpoint_with_its_configs(lens):
     names = ["adapter_model.safetensors", "adapter_config.json", "config.json"]
     lens.drop({name: (HALF_HEAD / name).read_bytes() for name in names})
@@ -103,6 +105,7 @@ def test_data_past_a_limit_is_refused_by_name(visit, name, text):
     expect(visit({name: text}).root.locator(".answer")).to_contain_text("limit of")
 
 
+@pytest.mark.main
 def test_nesting_within_the_limits_fits_the_stack(visit):
     nested = "[" * 12 + "deeper(n - 1)" + "]" * 12 + "[0]" * 12
     text = f"def deeper(n):\n    return {nested} if n else {'(' * 80}4{')' * 80}\n"

@@ -21,7 +21,7 @@ def start(lens, text):
 
 def give_the_mesh(lens):
     expect(lens.field("mesh")).to_be_visible()
-    expect(lens.field("mesh")).to_contain_text("The verdict needs this")
+    expect(lens.field("mesh")).to_contain_text("Fill this in to get a verdict")
     assert not FLAG.search(lens.root.inner_text())
     lens.button("Fill in Mesh").click()
     expect(lens.root.get_by_label("Mesh", exact=True)).to_be_focused()
@@ -30,6 +30,7 @@ def give_the_mesh(lens):
 
 
 @pytest.mark.parametrize("text", [f"{RULES}\n{LISTING}", f"{LISTING}\n{RULES}"], ids=["rules first", "model first"])
+@pytest.mark.main
 def test_rules_and_a_model_in_one_paste(lens, text):
     start(lens, text)
     give_the_mesh(lens)
@@ -40,13 +41,14 @@ def test_rules_and_a_model_in_one_paste(lens, text):
     expect(lens.verdict).to_contain_text("No errors")
 
 
+@pytest.mark.main
 def test_on_a_phone_from_the_first_screen_to_a_verdict(page, visit):
     page.set_viewport_size({"width": 360, "height": 640})
     lens = visit()
     expect(lens.button("Paste your plan")).to_be_in_viewport(ratio=1)
     start(lens, RULES)
     give_the_mesh(lens)
-    expect(lens.field("model")).to_contain_text("The verdict needs this")
+    expect(lens.field("model")).to_contain_text("Fill this in to get a verdict")
     assert not FLAG.search(lens.root.inner_text())
     assert violations(page) == []
     lens.button("Paste the model").click()
@@ -96,7 +98,7 @@ def test_a_bad_value_marks_its_field_and_the_last_verdict_stands(visit, option, 
     expect(lens.field(option)).to_contain_text(complaint)
     expect(lens.root.locator("[aria-invalid]")).to_have_count(1)
     expect(lens.root.get_by_label(label, exact=True)).to_be_focused()
-    expect(lens.verdict).to_contain_text(f"The value in {label} is not used")
+    expect(lens.verdict).to_contain_text(f"The value in the {label} field is not used")
     expect(lens.verdict.locator(".facts")).to_have_text(figures, use_inner_text=True)
     expect(lens.finding("rank-mismatch")).to_be_visible()
     expect(lens.rows.first).to_be_visible()

@@ -41,7 +41,7 @@ def test_the_card_the_fix_and_the_comparison_agree(lens, index, code):
         expect(sides.first).to_contain_text(code)
         expect(sides.last).to_contain_text("No errors")
     else:
-        expect(lens.dialog).to_contain_text(f"give {code}, so moving between them does not mend it")
+        expect(lens.dialog).to_contain_text(f"give {code}, so moving between them does not fix it")
     lens.button("Close").click()
 
     fix = lens.finding(code).locator(".fix").first
@@ -54,6 +54,6 @@ def test_the_card_the_fix_and_the_comparison_agree(lens, index, code):
     expect(lens.verdict).to_contain_text("No errors")
     fixed = texts(lens)
     lens.button("Examples").click()
-    card.get_by_role("button", name="Open mended").click()
-    expect(lens.notice).to_contain_text("Mended")
+    card.get_by_role("button", name="Open with the fix").click()
+    expect(lens.notice).to_contain_text("the example with its fix")
     assert texts(lens) == fixed

@@ -53,6 +53,7 @@ def test_each_part_is_fetched_once_and_only_when_it_is_needed(lens, site):
     assert parts(site) == ["advice", "checkpoints", "listings", "manual", "shared"]
 
 
+@pytest.mark.main
 def test_a_rare_family_gives_the_report_of_the_command_line(visit, site, native, tmp_path):
     (tmp_path / "ds.json").write_text(ZERO3["ds.json"])
     printed = native("check", "ds.json", "--model=gpt2", "--devices=2", "--format=json")

@@ -41,6 +41,7 @@ def one_tensor(visit, shape, spec, mesh):
 
 
 @pytest.mark.parametrize("width", [1280, 360])
+@pytest.mark.main
 def test_pytorch_rows_are_told_apart_and_show_spec_shard_and_size(page, visit, width):
     page.set_viewport_size({"width": width, "height": 800})
     lens = visit({"fsdp.yaml": FSDP}, model=MISTRAL, lora_rank="16")
@@ -59,7 +60,7 @@ def test_pytorch_rows_are_told_apart_and_show_spec_shard_and_size(page, visit, w
 def test_arrow_keys_keep_the_taller_rows_of_a_phone_in_view(page, visit):
     page.set_viewport_size({"width": 360, "height": 800})
     lens = visit({"plan.py": GEMMA})
-    lens.root.get_by_label("Fold blocks").uncheck()
+    lens.root.get_by_label("Fold repeated blocks").uncheck()
     grid = lens.root.get_by_role("grid")
     expect(grid).to_have_attribute("aria-rowcount", "367")
     grid.evaluate("grid => grid.scrollIntoView()")
@@ -106,7 +107,7 @@ def test_a_variable_made_before_the_distribution_is_on_one_device(visit):
     expect(lens.root.locator(".devices .held")).to_have_text(["0"])
     for said in [".picture", ".reason"]:
         expect(lens.root.locator(said)).to_contain_text(
-            "made outside the distribution, so .*attention/(query|key|value)/kernel, which matches,"
+            "while no distribution is set, so .*attention/(query|key|value)/kernel is never applied to it"
         )
     # Its adapters are made afterwards.
     expect(lens.root.locator(".tensor").last).to_contain_text("replicated")
@@ -114,7 +115,7 @@ def test_a_variable_made_before_the_distribution_is_on_one_device(visit):
     lens.select("attention_output")
     lens.page.keyboard.press("ArrowRight")
     expect(lens.root.locator(".reason")).to_contain_text(
-        "matches 32 variables in 32 blocks made outside the distribution"
+        "matches 32 variables in 32 blocks created while no distribution is set"
     )
 
 
@@ -132,7 +133,7 @@ def test_a_rule_that_comes_too_late_is_not_blamed_for_its_regex(visit):
 def test_a_variable_that_fails_is_on_no_device(visit):
     lens = visit({"plan.py": GEMMA}, keras="3.13.2")
     row, _ = choose(lens, "query/lora_kernel_b")
-    expect(row).to_contain_text("if whole")
+    expect(row).to_contain_text("counted whole")
     expect(lens.root.locator(".devices .empty")).to_have_count(8)
     lens.select("(query|")
     lens.page.keyboard.press("ArrowRight")
@@ -145,7 +146,7 @@ def test_both_of_two_ambiguous_rules_reach_the_variable(visit):
     expect(lens.root.locator(".picture")).to_contain_text("Another key matches too")
     lens.select("w/.*el")
     lens.page.keyboard.press("ArrowRight")
-    expect(lens.root.locator(".reason")).to_contain_text("reaches 1 variable, of which 1 cannot be placed")
+    expect(lens.root.locator(".reason")).to_contain_text("matches 1 variable, of which 1 cannot be placed")
 
 
 def test_a_variable_that_no_jax_rule_matches_is_not_replicated(visit):

@@ -28,6 +28,7 @@ def explore(lens):
     return grid
 
 
+@pytest.mark.main
 def test_the_plan_goes_into_the_script_after_its_diff_and_can_be_undone(visit, native, tmp_path):
     lens = visit({"train.py": KERAS}, devices="4", sequence_length="256")
     lens.button("Suggest a plan").click()
@@ -113,7 +114,7 @@ def test_the_map_is_the_table_of_the_command_line(visit, native, tmp_path):
         wanted = ["hardly" if over else word for word, over in zip(wanted, is_over)]
         assert shown.get_by_role("button").all_inner_texts() == wanted
         assert shown.locator("svg rect").count() == len(wanted)
-        expect(shown).to_contain_text("sends" if row["legal"] else "Not legal: " + row["reason"].replace("`", ""))
+        expect(shown).to_contain_text("Sent" if row["legal"] else "Not valid: " + row["reason"].replace("`", ""))
     row, column = table["smallest"]
     expect(grid.locator(".smallest")).to_have_count(1)
     expect(rows[row].get_by_role("button").nth(column)).to_have_class("smallest")
@@ -121,6 +122,7 @@ def test_the_map_is_the_table_of_the_command_line(visit, native, tmp_path):
     expect(grid.locator(".columns b")).to_have_text(["L4"])
 
 
+@pytest.mark.main
 def test_a_cell_writes_its_plan_and_its_hardware_as_one_step(visit, native, tmp_path):
     lens = visit({"train.py": TORCH}, devices="2")
     explore(lens).get_by_role("button", name=re.compile("^4 × .*H100.*, fsdp: fits")).click()

@@ -55,6 +55,7 @@ def trained(native, folder, text, *options):
     return found
 
 
+@pytest.mark.main
 def test_a_sound_plan_gives_the_losses_and_collectives_of_the_command_line(visit, site, native, tmp_path):
     lens = visit({"plan.py": SOUND})
     expect(lens.root.locator(".prove")).to_contain_text("XLA computes the right result for any valid layout")
@@ -80,7 +81,7 @@ def test_a_sound_plan_gives_the_losses_and_collectives_of_the_command_line(visit
 )
 def test_a_wrong_plan_gives_wrong_numbers(visit, script, fault):
     proof = run(visit({"plan.py": script}, devices="2"))
-    expect(proof).to_contain_text("computes different results")
+    expect(proof).to_contain_text("gives different numbers")
     expect(proof).to_contain_text(fault)
 
 

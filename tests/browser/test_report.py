@@ -32,6 +32,7 @@ def test_wasm_and_native_give_the_same_report(visit, native, tmp_path, names, op
     assert json.loads(visit(files, **options).download("Download JSON")) == json.loads(printed.stdout)
 
 
+@pytest.mark.main
 def test_markdown_and_html_reports(lens):
     lens.button("Copy as Markdown").click()
     assert "rank-mismatch" in lens.clipboard("the report")
@@ -48,6 +49,7 @@ def test_the_validate_command_is_quoted_and_the_command_line_takes_it(visit, nat
     assert "rank-mismatch" in native("check", *words[2:]).stdout
 
 
+@pytest.mark.main
 def test_the_table_folds_filters_and_sorts(visit):
     lens = visit({"plan.py": GEMMA}, keras="3.13.2")
     expect(lens.rows.filter(has_text="decoder_block_*/ffw_linear/kernel")).to_contain_text("×28")
@@ -64,7 +66,7 @@ def test_the_table_folds_filters_and_sorts(visit):
 
     lens.finding("rank-mismatch").get_by_role("button", name="Show 56 variables").click()
     expect(lens.rows).to_have_text([re.compile("lora_kernel_b")] * 2)
-    lens.root.get_by_label("Fold blocks").uncheck()
+    lens.root.get_by_label("Fold repeated blocks").uncheck()
     expect(lens.root.get_by_role("grid")).to_have_attribute("aria-rowcount", "57")
 
 

@@ -62,6 +62,7 @@ def test_a_script_comes_back_with_only_its_edits(lens, kind):
     assert lens.download_bytes("Save") == expected
 
 
+@pytest.mark.main
 def test_a_new_line_ends_like_its_neighbours_and_theirs_stay(lens):
     lens.drop({"plan.py": b"a = 1\r\nb = 2\nc = 3\r\nd = 4\r\n"})
     lens.editor.fill("a = 5\nb = 6\nc = 7\nd = 4\ne = 8\n")

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 KAGGLE_KEY, HUB_TOKEN, PASSWORD = "0f1e" * 8, "hf_" + "Ab" * 17, "correct-horse"
 
 
+@pytest.mark.main
 def test_a_draft_survives_a_reload(lens):
     lens.paste(GEMMA)
     lens.root.get_by_label("LoRA rank").fill("16")
@@ -18,6 +19,7 @@ def test_a_draft_survives_a_reload(lens):
     expect(lens.root.get_by_label("LoRA rank")).to_have_value("16")
 
 
+@pytest.mark.main
 def test_a_shared_link_reopens_with_the_same_verdict(visit, context):
     lens = visit({"plan.py": GEMMA}, keras="3.13.2")
     link = lens.share()
@@ -140,6 +142,7 @@ def test_following_a_link_leaves_the_draft_until_it_is_edited(lens, site):
     expect(lens.editor).to_have_value(GEMMA)
 
 
+@pytest.mark.main
 def test_a_link_of_format_1_still_opens(page, site):
     page.goto(site.url + (FIXTURES / "link-v1.txt").read_text().strip())
     expect(Lens(page).finding("indivisible").first).to_contain_text("1 KV head")
@@ -158,3 +161,30 @@ def test_a_draft_of_a_newer_format_is_left_alone(lens):
     expect(lens.notice).to_contain_text("format 2")
     lens.page.reload()
     assert lens.page.evaluate("localStorage.getItem('shardlens.draft')") == '{"version": 2}'
+
+
+@pytest.mark.parametrize("tail", [".", ")", ").", "%29", ","])
+def test_a_link_opens_with_the_punctuation_that_follows_it(page, site, tail):
+    page.goto(site.url + fragment(state({"plan.py": GEMMA})) + tail)
+    expect(Lens(page).editor).to_have_value(GEMMA)
+
+
+@pytest.mark.main
+def test_ignored_findings_are_shown_apart_and_stay_ignored_in_a_link(visit, context):
+    comment = "# shardlens: ignore[dead-rule]"
+    rule = f'layout_map["no_such_layer/kernel"] = ("model", None)  {comment}\n'
+    plan = GEMMA.replace("layout_map[", rule + "layout_map[", 1)
+    lens = visit({"plan.py": plan}, keras="3.13.2", ignore="rank-mismatch")
+    expect(lens.verdict).to_contain_text("No errors except those ignored")
+    expect(lens.verdict).to_contain_text("2 findings ignored")
+    expect(lens.root.locator(".finding.error")).to_have_count(0)
+    lens.root.locator(".ignored summary").click()
+    expect(lens.root.locator(".ignored li")).to_contain_text(["dead-rule", "rank-mismatch"])
+
+    opened = Lens(context.new_page())
+    opened.page.goto(lens.share())
+    expect(opened.verdict).to_contain_text("2 findings ignored")
+    assert comment in opened.editor.input_value()
+    opened.root.get_by_text("More assumptions").click()
+    opened.root.get_by_label("Findings to ignore").fill("")
+    expect(opened.finding("rank-mismatch")).to_be_visible()

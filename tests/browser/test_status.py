@@ -15,7 +15,7 @@ def test_an_incomplete_verdict_is_never_green_and_can_be_settled(visit):
     expect(lens.verdict).not_to_contain_text("Fits")
     gaps = lens.root.get_by_label("Not checked")
     expect(gaps).to_contain_text("size()")
-    expect(gaps).to_contain_text("This leaves open how large a training step is.")
+    expect(gaps).to_contain_text("shardlens cannot tell how large a training step is.")
 
     gaps.get_by_role("button", name="Fill in").click()
     lens.page.keyboard.type("2")

@@ -50,6 +50,7 @@ def test_enter_keeps_the_indent(visit, text, after, expected):
     expect(lens.editor).to_have_value(text)
 
 
+@pytest.mark.main
 def test_tab_indents_and_outdents_a_selection(visit):
     lens = visit({"plan.py": BLOCK})
     keyboard = lens.page.keyboard
@@ -87,6 +88,7 @@ def test_tab_neither_traps_nor_edits_in_passing(visit):
     expect(lens.editor).to_have_value(BLOCK)
 
 
+@pytest.mark.main
 def test_undo_goes_by_words(visit):
     lens = visit({"plan.py": "# "})
     keyboard = lens.page.keyboard
@@ -144,6 +146,7 @@ def test_nothing_is_undone_behind_a_dialog(visit):
     expect(lens.editor).to_have_value(typed.replace("mine", ""))
 
 
+@pytest.mark.main
 def test_each_tab_keeps_its_caret_and_scroll(visit):
     files = {"a.py": "x = 1\n", "b.py": LONG, "c.py": LONG.replace("value", "other")}
     lens = visit(files)
@@ -182,6 +185,7 @@ def test_a_renamed_tab_keeps_its_place(visit):
 
 @pytest.mark.parametrize("scrolled", [False, True])
 @pytest.mark.parametrize("keras", ["3.13.2", "3.16.0"])
+@pytest.mark.main
 def test_on_a_phone_the_editor_stays_put_while_the_verdict_changes(page, visit, keras, scrolled):
     page.set_viewport_size({"width": 390, "height": 740})
     lens = visit({"plan.py": GEMMA}, keras=keras)

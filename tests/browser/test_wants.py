@@ -165,7 +165,7 @@ def test_a_file_that_a_recipe_names_is_asked_for(visit, is_pasted):
     recipe, config = (ROOT / "static/examples" / name for name in ["qwen_lora_sft.yaml", "ds_z3.json"])
     lens = visit({recipe.name: recipe.read_text().replace(config.name, f"configs/{config.name}")}, devices="4")
     wants = lens.root.locator(".wants")
-    expect(wants).to_contain_text(f"The text names configs/{config.name}, which is not open.")
+    expect(wants).to_contain_text(f"Your files refer to configs/{config.name}, which is not open here.")
     expect(lens.finding("invalid-config")).to_have_count(0)
     if is_pasted:
         lens.button("Paste it").click()

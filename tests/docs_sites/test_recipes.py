@@ -11,10 +11,9 @@ import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 MANUAL = (pathlib.Path(__file__).parents[2] / "docs/embedding.md").read_text()
-expect.set_options(timeout=30_000)
 
 # What any site of that kind has already: a front page that leads to the guide.
 FRONT_PAGES = {
@@ -52,28 +51,26 @@ def build(generator, project, origin):
 
 
 @pytest.mark.parametrize("generator", FRONT_PAGES)
-def test_the_recipe_gives_a_working_element(generator, tmp_path, origin):
+def test_the_recipe_gives_a_working_element(generator, tmp_path, origin, page):
     build(generator, tmp_path / "project", origin)
     shutil.copytree(tmp_path / "project/site", tmp_path / "served/manual")
-    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])))
-    with sync_playwright() as playwright:
-        page, urls = playwright.chromium.launch(executable_path=chromium).new_page(), []
-        page.on("request", lambda request: urls.append(request.url))
-        page.goto(f"{origin}/manual/", wait_until="networkidle")
-        assert not any(url.endswith(".wasm") for url in urls)
+    urls = []
+    page.on("request", lambda request: urls.append(request.url))
+    page.goto(f"{origin}/manual/", wait_until="networkidle")
+    assert not any(url.endswith(".wasm") for url in urls)
 
-        page.evaluate("window.stayed = true")
-        page.locator("main, [role=main]").get_by_role("link", name="Sharding", exact=True).last.click()
-        lens = page.locator("shard-lens")
-        expect(lens.locator('.finding[data-code="indivisible"]')).to_contain_text("1 KV head")
-        assert page.evaluate("window.stayed === true") == (generator == "MkDocs Material")
+    page.evaluate("window.stayed = true")
+    page.locator("main, [role=main]").get_by_role("link", name="Sharding", exact=True).last.click()
+    lens = page.locator("shard-lens")
+    expect(lens.locator('.finding[data-code="indivisible"]')).to_contain_text("1 KV head")
+    assert page.evaluate("window.stayed === true") == (generator == "MkDocs Material")
 
-        # `s`, `/`, `n` and `p` are these hosts' own shortcuts, and must stay in the editor.
-        mended, address = '{".*token_embedding/embeddings|splits": ["model", null]}', page.url
-        lens.locator("textarea").fill("")
-        lens.locator("textarea").press_sequentially(mended)
-        expect(lens.locator("textarea")).to_have_value(mended)
-        expect(lens.locator(".app")).to_have_attribute("data-busy", "false")
-        expect(lens.locator('.finding[data-code="indivisible"]')).to_have_count(0)
-        assert page.url == address
+    # `s`, `/`, `n` and `p` are these hosts' own shortcuts, and must stay in the editor.
+    mended, address = '{".*token_embedding/embeddings|splits": ["model", null]}', page.url
+    lens.locator("textarea").fill("")
+    lens.locator("textarea").press_sequentially(mended)
+    expect(lens.locator("textarea")).to_have_value(mended)
+    expect(lens.locator(".app")).to_have_attribute("data-busy", "false")
+    expect(lens.locator('.finding[data-code="indivisible"]')).to_have_count(0)
+    assert page.url == address
     assert [url for url in urls if not url.startswith((f"{origin}/", "blob:"))] == []

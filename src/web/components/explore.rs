@@ -136,7 +136,7 @@ fn row(Map { table, strips }: &Map, index: usize, cursor: Spot, go: &Callback<(S
             </div>
         }
     };
-    let figures = [("peak ≈", row.peak), ("sends", row.sent)];
+    let figures = [("Peak ≈", row.peak), ("Sent", row.sent)];
     let figures = figures.into_iter().filter_map(|(name, bytes)| Some(format!("{name} {}", words::bytes(bytes?))));
     let reason = row.reason.as_deref().map(fields::reword);
     let starts_group = index == 0 || table.rows[index - 1].devices != row.devices;
