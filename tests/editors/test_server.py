@@ -116,7 +116,9 @@ async def test_a_statement_that_is_being_typed_raises_no_alarm(editor: Editor) -
     ]:
         whole = next(whole for whole in PLAN.splitlines() if whole.startswith(line))
         shown = await editor.type(uri, plan_with(KEY_RULE).replace(whole, line[:-3]))
-        assert set(codes(shown)) <= {"indivisible", "large-replica"} and "syntax-error" in codes(shown, Level.Information)
+        assert set(codes(shown)) <= {"indivisible", "large-replica"} and "syntax-error" in codes(
+            shown, Level.Information
+        )
     editor.client.text_document_did_save(lsp.DidSaveTextDocumentParams(lsp.TextDocumentIdentifier(uri)))
     await editor.until(lambda: "syntax-error" in codes(editor.shown(uri)))
 
