@@ -145,7 +145,10 @@ pub(in crate::web) fn App(props: &Props) -> Html {
                 <main class="panels">{ panels }</main>
             }
             <Toast notice={state.notice.clone()} dispatch={&dispatch} />
-            { for state.dialog.iter().map(|open| dialog::show(open, &state, subject())) }
+            // With `for`, the number of children would change, and Yew would build all that stands above anew.
+            if let Some(open) = &state.dialog {
+                { dialog::show(open, &state, subject()) }
+            }
         </div>
     }
 }

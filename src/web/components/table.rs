@@ -105,9 +105,9 @@ pub(super) fn Variables(props: &Props) -> Html {
                     }
                 </div>
             </div>
-            { for failure }
+            { failure.unwrap_or_default() }
             { for props.summary.plan.iter().map(|plan| totals(plan, &page)) }
-            { for picture }
+            { picture.unwrap_or_default() }
         </section>
     }
 }
