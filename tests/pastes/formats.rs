@@ -82,3 +82,10 @@ fn names_and_escapes_are_unicodes_as_in_python() {
     let report = paste(&format!("{rules}caf\u{e9}/kernel (8, 4)\n"), &MESH);
     assert_eq!(report.variable("caf\u{e9}/kernel")["shard_shape"], json!([4, 4]));
 }
+
+#[test]
+fn another_tools_settings_are_not_taken_for_faulty_rules() {
+    let settings = r#"{"extends": "../base.json", "include": ["src"], "exclude": ["node_modules"]}"#;
+    let message = crate::common::refusal(&[("tsconfig.json", settings)], &[]);
+    assert!(message.contains("`\"extends\"`") || message.contains("`'extends'`"), "{message}");
+}

@@ -90,6 +90,10 @@ fn another_trainers_recipe_is_refused_by_name() {
         ("NeMo", "trainer:\n  devices: 8\nexp_manager:\n  name: run\nmodel:\n  micro_batch_size: 1\n"),
         ("MaxText", "base_config: base.yml\nmodel_name: llama3-8b\nici_fsdp_parallelism: 8\n"),
         ("Levanter", "model:\n  type: llama\ntrainer:\n  per_device_parallelism: 4\n"),
+        (
+            "Megatron",
+            "rlhf_type: grpo\nmodel: Qwen/Qwen3-8B\ndataset: d\nmax_length: 8\npadding_free: true\ntrain:\n  tensor_model_parallel_size: 2\n",
+        ),
         ("not known", "model_id: Qwen/Qwen3-8B\nepochs: 3\nfsdp_config:\n  fsdp_version: 2\n"),
     ];
     for (name, text) in others {

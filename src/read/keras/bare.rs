@@ -28,7 +28,9 @@ fn is_spec(value: &Value) -> bool {
 pub(in crate::read) fn recognise_data(data: &Value) -> bool {
     let entries = data.entries().unwrap_or_default();
     let specs = entries.iter().filter(|(key, value)| key.as_str().is_some() && is_spec(value)).count();
-    specs > 0 && specs * 2 >= entries.len()
+    // Many a tool's settings are half lists of words, and the other half would be reported as faulty specs.
+    let has_path = || entries.iter().any(|(key, _)| key.as_str().is_some_and(|key| key.contains(['/', '.', '*'])));
+    specs > 0 && (specs == entries.len() || (specs * 2 >= entries.len() && (has_path() || has_rule(data, None))))
 }
 
 /// Whether a key and a value can hardly be anything but a rule: by the key, or by the axes that the value names.

@@ -16,7 +16,7 @@ const OTHERS: [(&str, &str); 11] = [
     ("Oumi", "trainer_type"),
     ("LLM Foundry", "global_train_batch_size"),
     ("Nanotron", "pp_engine"),
-    ("Megatron", "tensor_model_parallel_size"),
+    ("Megatron", "tensor_model_parallel_size recompute_granularity"),
     ("LLaMA-Factory v1", "dist_config kernel_config"),
 ];
 
@@ -50,18 +50,20 @@ pub(super) fn table_of(data: &Value) -> Option<&'static Table> {
 
 /// Whether a mapping is a recipe that we read. That of another trainer is an `Err`.
 pub(crate) fn recognise(data: &Value) -> Result<bool> {
-    if table_of(data).is_some() {
-        return Ok(true);
-    }
-    let mut sections = vec![data.clone()];
+    let (table, mut sections) = (table_of(data), vec![data.clone()]);
     for _ in 0..2 {
         let inner: Vec<_> = sections.iter().filter_map(Value::entries).flatten().map(|(_, value)| value).collect();
         sections.extend(inner.into_iter().filter(|value| value.entries().is_some()));
     }
-    let has = |keys: &str| keys.split(' ').any(|key| sections.iter().any(|section| section.get(key).is_some()));
+    // ms-swift's recipes for Megatron share most keys with its others, but not their meaning.
+    let is_foreign = |key: &&str| table.is_none_or(|table| !table.knows(key));
+    let has = |keys: &str| {
+        keys.split(' ').filter(is_foreign).any(|key| sections.iter().any(|section| section.get(key).is_some()))
+    };
     let is_config = ["distributed_type", "zero_optimization", "peft_type"].iter().any(|key| data.get(key).is_some());
     match OTHERS.iter().find(|(_, keys)| has(keys)) {
-        _ if is_config => Ok(false),
+        None if table.is_some() => Ok(true),
+        _ if is_config => Ok(table.is_some()),
         Some((name, _)) => Err(Error::new(format!("this is a recipe for {name}, which is not read: {INSTEAD}"))),
         None if has(MODEL_KEYS) && has(STEP_KEYS) => {
             Err(Error::new(format!("this is a training recipe in a format that is not known: {INSTEAD}")))
