@@ -5,6 +5,7 @@ import html
 import json
 import mimetypes
 import shutil
+import tempfile
 import threading
 import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -18,6 +19,8 @@ DIST = ROOT / "dist"
 FIXTURES = Path(__file__).parent / "fixtures"
 GEMMA = (FIXTURES / "gemma.py.txt").read_text()
 SUBPATH = "/docs/v2/lens/"
+# Where Firefox saves files. Its driver is not told of a download from a blob, so tests watch the folder.
+DOWNLOADS = tempfile.TemporaryDirectory()
 HUB = "https://huggingface.co/"
 
 
@@ -75,6 +78,7 @@ def launch_firefox(playwright: Playwright) -> Browser:
     return playwright.firefox.launch(
         channel="moz-firefox",
         executable_path=find("firefox", "firefox-esr"),
+        downloads_path=DOWNLOADS.name,
         firefox_user_prefs={"dom.events.testing.asyncClipboard": True},
     )
 
@@ -166,9 +170,22 @@ class Lens:
         return self.download_bytes(button).decode()
 
     def download_bytes(self, button: str) -> bytes:
+        if self.page.evaluate("navigator.userAgent.includes('Firefox')"):
+            self.button(button).click()
+            return self.take_download()
         with self.page.expect_download() as started:
             self.button(button).click()
         return started.value.path().read_bytes()
+
+    def take_download(self) -> bytes:
+        """Firefox makes an empty file first, and writes to a `.part` beside it."""
+        for _ in range(300):
+            files = list(Path(DOWNLOADS.name).iterdir())
+            if len(files) == 1 and files[0].suffix != ".part" and (content := files[0].read_bytes()):
+                files[0].unlink()
+                return content
+            self.page.wait_for_timeout(100)
+        raise AssertionError(f"no download was finished: {files}")
 
     def replace(self, old: str, new: str) -> None:
         """Types over a piece of the text."""

@@ -41,6 +41,15 @@ def test_rules_and_a_model_in_one_paste(lens, text):
     expect(lens.verdict).to_contain_text("No errors")
 
 
+def test_the_caret_stays_in_its_field_when_a_verdict_adds_fields(lens):
+    start(lens, f"{RULES}\n{LISTING}")
+    fields = lens.root.locator(".field[data-option]")
+    before, mesh = fields.count(), lens.root.get_by_label("Mesh", exact=True)
+    mesh.fill("batch=1")
+    expect(fields).not_to_have_count(before)
+    expect(mesh).to_be_focused()
+
+
 @pytest.mark.main
 def test_on_a_phone_from_the_first_screen_to_a_verdict(page, visit):
     page.set_viewport_size({"width": 360, "height": 640})

@@ -67,7 +67,9 @@ pub(super) fn Setup(props: &Props) -> Html {
             <details>
                 { tag("summary", "", &title) }
                 <div class="fields">
-                    { for more.iter().map(|spec| field(props, spec)) }
+                    // In one list without keys, a version that joins would move the caret into the next field.
+                    <>{ for more[..MORE.len()].iter().map(|spec| field(props, spec)) }</>
+                    <>{ for more[MORE.len()..].iter().map(|spec| field(props, spec)) }</>
                     for assumed in derived {
                         <div class="field">
                             { tag("span", "name", &assumed.name.replace('_', " ")) }
@@ -155,7 +157,7 @@ fn field(props: &Props, &(name, label, control): &Field) -> Html {
         }
     };
     html! {
-        <div class={classes!("field", is_set.then_some("set"), mark.as_ref().map(|(class, _)| *class))} data-option={name}>
+        <div key={name} class={classes!("field", is_set.then_some("set"), mark.as_ref().map(|(class, _)| *class))} data-option={name}>
             { tag("span", "name", label) }{ control }{ origin(props, assumed, is_set) }
             if let Some((_, about)) = &mark {
                 <p class="about" id={note}>{ prose(about) }</p>
