@@ -179,7 +179,7 @@ def test_ignored_findings_are_shown_apart_and_stay_ignored_in_a_link(visit, cont
     expect(lens.verdict).to_contain_text("2 findings ignored")
     expect(lens.root.locator(".finding.error")).to_have_count(0)
     lens.root.locator(".ignored summary").click()
-    expect(lens.root.locator(".ignored li")).to_contain_text(["dead-rule", "rank-mismatch"])
+    expect(lens.root.locator(".ignored li")).to_contain_text(["rank-mismatch", "dead-rule"])
 
     opened = Lens(context.new_page())
     opened.page.goto(lens.share())
