@@ -63,8 +63,9 @@ pub(super) fn of_finding(unit: &Unit, finding: &Finding) -> Option<(Uri, Diagnos
 fn of_gap(unit: &Unit, gap: &Gap) -> Option<(Uri, Diagnostic)> {
     let (open, own) = (unit.report.left_open(gap), gap.span.and_then(|span| unit.first_line(span)));
     let mut lines = vec![format!("Not checked: {}", gap.what)];
-    lines
-        .extend((open != Aspects::NONE).then(|| format!("This leaves open {}.", words::list(open.questions(), "and"))));
+    lines.extend(
+        (open != Aspects::NONE).then(|| format!("So shardlens cannot tell {}.", words::list(open.questions(), "and"))),
+    );
     lines.extend(gap.help.iter().map(|help| advice(unit, help)));
     Some(match open {
         Aspects::NONE => diagnostic(own?, Level::Hint, lines),
