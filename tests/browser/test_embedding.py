@@ -255,6 +255,7 @@ def test_the_standalone_file_starts_from_a_state_in_a_sandboxed_frame(page, site
     script = f'<script type="application/json" id="shardlens-state">{given}</script>'
     document = (DIST / "standalone.html").read_text().replace("<!--shardlens:state-->", script)
     site.pages["/cell.html"] = (
+        '<meta charset="utf-8">'
         "<script>onmessage = ({ data }) => document.querySelector('iframe').height = data.height</script>"
         f'<iframe sandbox="allow-scripts" width="900" srcdoc="{html.escape(document)}"></iframe>'
     )

@@ -374,7 +374,7 @@ impl<'a> Places<'a> {
         let name = (self.session.files.len() > 1).then(|| source.name.clone());
         let marker = place.cell.and_then(|number| own(number)?.marker);
         let seam = &self.session.seam;
-        let line = place.line as usize - if marker.is_some() { 0 } else { seam.lines_before(file, start) };
+        let line = place.line - if marker.is_some() { 0 } else { seam.lines_before(file, start) };
         let parts = [name, marker.map(|number| format!("cell {number}")), Some(format!("line {line}"))];
         let label = words::join(parts.into_iter().flatten(), ", ");
         let length = offset(span.range().end)?.saturating_sub(start);
