@@ -1,1 +1,4 @@
-"""Translates the constructors of Transformers' models and configs into family files. See `docs/contributing/families.md`."""
+"""Translates the constructors of Transformers' models and configs into family files.
+
+See `docs/contributing/families.md`.
+"""

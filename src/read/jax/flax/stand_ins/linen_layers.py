@@ -9,7 +9,7 @@ from .functions import einsum
 from .linen import Module
 from .nnx import initialised
 from .nnx_layers import convolve, spread
-from .qwix import take
+from .qwix import promoted, take
 from .state import NOW, as_tuple, is_none
 from .variables import Partitioned
 
@@ -42,7 +42,8 @@ class Dense(Layer):
         self._offer("bias", (*batch, *features))
         heed_explicit(x, array(kernel))
         if NOW.provider is not None:
-            take(kernel, list(range(len(batch), len(batch) + len(axes))), "dot_general")
+            dtype = promoted(x, array(kernel), self._given.get("dtype"))
+            take(kernel, list(range(len(batch), len(batch) + len(axes))), "dot_general", dtype=dtype)
         rank = len(x.sizes)
         return x.ending(rank, [size for at, size in enumerate(x.sizes) if at - rank not in axes] + list(features))
 

@@ -6,7 +6,7 @@ from . import host
 from .arrays import Array, array, heed_explicit, windows
 from .functions import einsum
 from .nnx import Module, initialised
-from .qwix import take
+from .qwix import promoted, take
 from .state import NOW, as_tuple, is_none
 from .variables import BatchStat, LoRAParam, Param
 
@@ -26,6 +26,7 @@ class LinearGeneral(Module):
     def __init__(self, in_features: Any, out_features: Any, **options: Any) -> None:
         self.in_features, self.out_features = in_features, out_features
         batch = tuple(options.get("batch_axis", {}).values())
+        self._dtype = options.get("dtype")
         self._is_plain = not batch and max(as_tuple(options.get("axis", -1))) < 0
         self.kernel = parameter("kernel", (*batch, *as_tuple(in_features), *as_tuple(out_features)), options)
         if options.get("use_bias", True):
@@ -35,7 +36,7 @@ class LinearGeneral(Module):
         x, kernel, count = array(inputs), held(self.kernel), len(as_tuple(self.in_features))
         heed_explicit(x, kernel)
         if NOW.provider is not None and self._is_plain:
-            take(kernel, list(range(count)), "dot_general")
+            take(kernel, list(range(count)), "dot_general", dtype=promoted(x, kernel, self._dtype))
         elif NOW.provider is not None:
             host.gap("model", "whether Qwix adds LoRA to this matrix product")
         return (

@@ -94,8 +94,18 @@ def matches_any(pattern: str, paths: Any) -> bool:
     return False
 
 
-def take(weight: Any, contracted: Any, operation: str, shared: Any = None) -> None:
-    """Hears that the present module multiplies by `weight`. `shared` are the axes that the input has too."""
+def promoted(x: Array, kernel: Array, dtype: Any) -> Any:
+    """The dtype to which a dense layer casts its kernel before the product, given the layer's own `dtype`."""
+    if not is_none(dtype):
+        return dtype
+    return x.dtype if same(host.name(x.dtype).split(".")[-1] or x.dtype, "float32") else kernel.dtype
+
+
+def take(weight: Any, contracted: Any, operation: str, shared: Any = None, dtype: Any = None) -> None:
+    """Hears that the present module multiplies by `weight`, which it casts to `dtype`.
+
+    `shared` are the axes that the input has too.
+    """
     module, x = NOW.module, array(weight)
     if NOW.provider is None or module is None:
         return
@@ -110,11 +120,16 @@ def take(weight: Any, contracted: Any, operation: str, shared: Any = None) -> No
         return host.gap("model", "which adapters Qwix adds inside a transform, or outside the model")
     for rule in NOW.provider.rules:
         if host.fullmatch(rule.module_path, path) and (not rule.op_names or operation in rule.op_names):
-            return adapt(module, name, own[name], rule, contracted, operation, contracted if shared is None else shared)
+            shared = contracted if shared is None else shared
+            return adapt(module, name, own[name], rule, contracted, operation, shared, dtype)
 
 
-def adapt(module: Any, name: str, held: Any, rule: Any, contracted: Any, operation: str, shared: Any) -> None:
+def adapt(
+    module: Any, name: str, held: Any, rule: Any, contracted: Any, operation: str, shared: Any, cast: Any
+) -> None:
     x, note = array(held), host.get(held, "note", None)
+    # Qwix quantizes the kernel as the product gets it, and the factors then take the dtype of the scales.
+    dtype = x.dtype if is_none(cast) or is_none(rule.weight_qtype) else cast
     rank = len(x.sizes)
     if note is not None and host.known(note.spec.entries) and len(note.spec.entries) < rank:
         is_quantized = not is_none(rule.weight_qtype)
@@ -128,14 +143,14 @@ def adapt(module: Any, name: str, held: Any, rule: Any, contracted: Any, operati
         if operation == "conv_general_dilated" and is_none(rule.act_qtype):
             error = "ValueError: conv_general_dilated requires same act_qtype and weight_qtype."
             host.lapse("quantized-convolution", module._qwix_path(name), error, written=rule.module_path)
-        quantize(module, name, held, note, rule, contracted)
+        quantize(module, name, held, note, rule, contracted, dtype)
     for suffix, axes in zip(("_lora_a", "_lora_b"), sides(rank, contracted, operation, shared)):
         sizes = [rule.rank if axis is None else x.sizes[axis] for axis in axes]
         if operation == "dot_general":
             is_input = suffix == "_lora_a"
             merged = [x.sizes[axis] for axis in range(rank) if (axis in contracted) == is_input]
             sizes[0 if is_input else 1] = math.prod(merged)
-        factor = born(Array(sizes, x.dtype))
+        factor = born(Array(sizes, dtype))
         if isinstance(held, Partitioned) and NOW.is_initialising:
             # Qwix unboxes the factor while it still has the kernel's annotation, which under a mesh applies that.
             Partitioned(factor, held.note).unbox()
@@ -161,7 +176,7 @@ def follow(note: Any, axes: Any, sizes: Any) -> Any:
     return note.changed(note.spec.changed(entries))
 
 
-def quantize(module: Any, name: str, held: Any, note: Any, rule: Any, contracted: Any) -> None:
+def quantize(module: Any, name: str, held: Any, note: Any, rule: Any, contracted: Any, dtype: Any) -> None:
     x, tile = array(held), rule.tile_size
     if not (isinstance(held, Param) and (is_none(tile) or isinstance(tile, int)) and host.known(x.sizes)):
         return host.gap("model precision", "how Qwix quantizes these weights")
@@ -174,7 +189,7 @@ def quantize(module: Any, name: str, held: Any, note: Any, rule: Any, contracted
     kind = host.name(rule.weight_qtype).split(".")[-1] or rule.weight_qtype
     values, scale = (
         held.replace(x.astype("4bit" if same(kind, "int4") else kind)),
-        held.replace(born(Array(sizes, x.dtype))),
+        held.replace(born(Array(sizes, dtype))),
     )
     scale.initial = scale.value
     for part in (values, scale):
