@@ -178,3 +178,14 @@ fn an_old_class_name_gives_the_class_with_its_head() {
         of_config(r#"{"model_type": "llama", "architectures": ["LLaMAForCausalLM"], "num_hidden_layers": 1}"#, &[]);
     assert_eq!(report.assumption("model class")["value"], "LlamaForCausalLM");
 }
+
+#[test]
+fn a_head_that_transformers_4_may_tie_is_a_gap() {
+    let status = |class: &str, version: &str| {
+        let config = format!(r#"{{"model_type": "electra", "architectures": ["{class}"]}}"#);
+        common::check(&[("config.json", &config)], &["--pin", &format!("transformers=={version}")]).json["status"]
+            .clone()
+    };
+    assert_eq!(status("ElectraForCausalLM", "4.57.6"), "incomplete");
+    assert_eq!([status("ElectraForMaskedLM", "4.57.6"), status("ElectraForCausalLM", "5.27.1")], ["passed"; 2]);
+}

@@ -2,6 +2,7 @@
 
 use serde_json::Value as Json;
 
+use super::architecture::text_config;
 use super::builder::Tree;
 use super::class::{self, ModelClass};
 use super::flatten::{self, Modules};
@@ -10,7 +11,7 @@ use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::{Error, Result};
 use crate::model::family::{ALIASES, Built, Config, Family, TORCH, Value};
 use crate::model::recent::Recent;
-use crate::model::{DType, Framework, Model};
+use crate::model::{DType, Framework, Job, Model, Variable};
 use crate::versions::TRANSFORMERS_5;
 use crate::words;
 
@@ -189,6 +190,16 @@ fn build(family: Family, class: &'static str, given: Config, basis: &Basis) -> R
         let what = "Transformers 5 ties this model's head whatever the config says; a checkpoint with a head of its own \
             adds `lm_head.weight`";
         basis.note(what, None);
+    }
+    // Transformers 4 ties weights in code, of which a family holds only the usual forms.
+    let wants_tie = text_config(&built.config).get("tie_word_embeddings") == Some(&Json::Bool(true));
+    if !transformers_5 && wants_tie {
+        let is_head = |variable: &&Variable| modules.layers[variable.layer].job == Job::Head;
+        let has_twin = |head: &&Variable| modules.variables.iter().any(|it| it.shape == head.shape && !is_head(&it));
+        if let Some(head) = modules.variables.iter().filter(|it| is_head(it) && it.shape.len() == 2).find(has_twin) {
+            let what = format!("whether Transformers 4 ties {} to an embedding", words::code(&head.path));
+            basis.open(Gap::new(Aspects::MODEL, what).help("give a listing of the model's parameters"));
+        }
     }
     let inner = built.config.get("text_config").and_then(|text| TORCH.get(text["model_type"].as_str()?));
     let home = inner.filter(|inner| inner.words("classes").any(|known| known == class)).unwrap_or(family);

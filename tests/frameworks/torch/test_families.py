@@ -24,10 +24,13 @@ architectures.quieten()
 
 
 def check(folder, config, *others):
-    """The report's variables, or `None` if it has a gap."""
+    """The report's variables, or `None` if it has a gap or the model is past a limit."""
     (folder / "config.json").write_text(json.dumps(config))
     command = [os.environ["SHARDLENS"], "check", folder / "config.json", *others, "--format", "json"]
     done = subprocess.run([*command, "--pin", f"transformers=={transformers.__version__}"], capture_output=True)
+    # Under Transformers 4 each expert is a module, and LongCat has too many.
+    if done.returncode == 2 and b"step limit" in done.stderr:
+        return None
     assert done.returncode == 0, (config, done.stderr, done.stdout[:2000])
     report = json.loads(done.stdout)
     return report["variables"] if report["status"] == "passed" else None
