@@ -100,6 +100,8 @@ def test_the_legend_follows_the_chosen_tensor(visit):
 
 def test_a_variable_made_before_the_distribution_is_on_one_device(visit):
     lens = visit({"plan.py": (EXAMPLES / "loaded_too_early.py").read_text()})
+    # The fix comes later than the table, and would move the row from under the pointer.
+    expect(lens.root.locator(".fix")).to_be_visible()
     row, tensor = choose(lens, "query/kernel")
     expect(row).to_contain_text("device 0 only")
     expect(tensor).to_contain_text("stay on device 0")
