@@ -11,7 +11,7 @@ use crate::basis::{Aspects, Basis, Gap, Origin};
 use crate::error::{Error, Result};
 use crate::model::family::{ALIASES, Built, Config, Family, TORCH, Value};
 use crate::model::recent::Recent;
-use crate::model::{DType, Framework, Job, Model, Variable};
+use crate::model::{DType, Framework, Job, Layer, LayerKind, Model, Variable};
 use crate::versions::TRANSFORMERS_5;
 use crate::words;
 
@@ -194,9 +194,17 @@ fn build(family: Family, class: &'static str, given: Config, basis: &Basis) -> R
     // Transformers 4 ties weights in code, of which a family holds only the usual forms.
     let wants_tie = text_config(&built.config).get("tie_word_embeddings") == Some(&Json::Bool(true));
     if !transformers_5 && wants_tie {
-        let is_head = |variable: &&Variable| modules.layers[variable.layer].job == Job::Head;
-        let has_twin = |head: &&Variable| modules.variables.iter().any(|it| it.shape == head.shape && !is_head(&it));
-        if let Some(head) = modules.variables.iter().filter(|it| is_head(it) && it.shape.len() == 2).find(has_twin) {
+        let layer = |variable: &Variable| &modules.layers[variable.layer];
+        let matrices = || modules.variables.iter().filter(|variable| variable.shape.len() == 2);
+        let has_twin = |head: &Variable, is_twin: &dyn Fn(&Layer) -> bool| {
+            matrices().any(|other| other.shape == head.shape && is_twin(layer(other)))
+        };
+        let named = matrices().find(|it| layer(it).job == Job::Head && has_twin(it, &|twin| twin.job != Job::Head));
+        // XLM's head is known only by its place.
+        let last = matrices().next_back().filter(|it| {
+            layer(it).kind == LayerKind::Linear && has_twin(it, &|twin| twin.kind == LayerKind::Embedding)
+        });
+        if let Some(head) = named.or(last) {
             let what = format!("whether Transformers 4 ties {} to an embedding", words::code(&head.path));
             basis.open(Gap::new(Aspects::MODEL, what).help("give a listing of the model's parameters"));
         }
