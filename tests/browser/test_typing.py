@@ -194,8 +194,11 @@ def test_on_a_phone_the_editor_stays_put_while_the_verdict_changes(page, visit, 
     caret_after(lens, "(1, 8")
     editor = lens.root.locator(".editor")
     editor.evaluate("(view, block) => view.scrollIntoView({ block })", "start" if scrolled else "nearest")
-    top = """view => new Promise(painted => requestAnimationFrame(() => setTimeout(painted)))
-        .then(() => view.getBoundingClientRect().top)"""
+    # An observer made after the page's own sees what is painted. At any other moment, a fix may just have arrived.
+    top = """view => new Promise(resolve => new ResizeObserver((_, observer) => {
+        observer.disconnect();
+        resolve(view.getBoundingClientRect().top);
+    }).observe(view))"""
     start, verdicts = editor.evaluate(top), set()
     for key in ["1", "Backspace", "(", "Backspace", "Backspace", "1"]:
         page.keyboard.press(key)
