@@ -95,3 +95,11 @@ fn a_plan_under_which_saved_modules_would_not_train_is_not_offered() {
     let refused = suggest(&format!("{plain}lora_modules_to_save: [lm_head]\n"));
     assert!(refused.status == 2 && refused.stderr.contains("gets no gradient"), "{refused:?}");
 }
+
+#[test]
+fn a_plan_that_needs_only_a_seed_is_offered_with_its_warning() {
+    let model = crate::common::fixture("truth/torch/models/tiny_qwen3.config.json");
+    let options = words("--devices 3 --target tp-plan --lora-rank 4 --lora-targets q_proj,o_proj");
+    let run = Scratch::new(&[]).run(&[&["suggest", "--model", &model], &options[..]].concat());
+    assert!(run.status == 0 && run.stderr.contains("LoRA factors equal"), "{run:?}");
+}

@@ -5,7 +5,7 @@ use super::score::Score;
 use super::subject::Subject;
 use super::write::{Host, Writing};
 use crate::checks::cost::{device_mismatch, tight_memory};
-use crate::checks::torch::tells_of_wrong_run;
+use crate::checks::torch::{needs_only_seed, tells_of_wrong_run};
 use crate::cost::Cost;
 use crate::error::{Error, Result};
 use crate::finding::{Code, Finding, Safety, Severity};
@@ -113,7 +113,8 @@ fn judge(subject: &Subject, plan: &Plan, report: Report, written: Option<Written
     let mut warnings = report.findings;
     warnings.retain(|finding| is_brought(subject, finding));
     // A plan that trains wrongly is no plan, however well it fits.
-    if let Some(error) = warnings.iter().find(|finding| finding.is_error() || tells_of_wrong_run(finding)) {
+    let is_wrong = |finding: &Finding| tells_of_wrong_run(finding) && !needs_only_seed(finding);
+    if let Some(error) = warnings.iter().find(|finding| finding.is_error() || is_wrong(finding)) {
         return Err(Error::new(&error.message));
     }
     let (placement, cost) =

@@ -38,6 +38,8 @@ mod zero_fetch_order;
 pub(crate) mod zero_init_recursion;
 mod zero_trainer;
 
+pub(crate) use unsupported_lora::needs_only_seed;
+
 use restyle::WrittenPlan;
 
 use super::{Analysis, Check, Findings};

@@ -103,13 +103,17 @@ pub(super) fn check(plan: &WrittenPlan, analysis: &Analysis) -> Vec<Finding> {
     }
     if let Some(modules) = those(&|m| m.rule.is_some() && !is_known(m)).filter(|_| findings.is_empty()) {
         let message = format!("PEFT does not make the devices' LoRA factors equal on {}", names(&modules));
-        findings.push(about(
-            Finding::warning(CODE, message).help("set the same seed on every device before `get_peft_model`"),
-            &modules,
-        ));
+        findings.push(about(Finding::warning(CODE, message).help(SET_SEED), &modules));
     }
     findings.extend(plan.modules.values().filter_map(|module| Some(about(untrained_copy(plan, module)?, &[module]))));
     findings
+}
+
+const SET_SEED: &str = "set the same seed on every device before `get_peft_model`";
+
+/// Whether the plan can stay as it is, given a seed.
+pub(crate) fn needs_only_seed(finding: &Finding) -> bool {
+    finding.help.contains(&SET_SEED.into())
 }
 
 /// A hook replaces the module's `forward` with a closure, which a deep copy shares with its original.

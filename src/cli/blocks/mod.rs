@@ -59,6 +59,10 @@ impl Page {
     pub fn read(input: &Input) -> Option<Self> {
         let may_be_page = is_page(&input.name) || ending(&input.name).is_none_or(|ending| ending == "txt");
         let text = (may_be_page && !input.is_model).then(|| input.text().ok())??;
+        // Without a page's ending it may be a huge notebook or log, which is not worth scanning for misspelt markers.
+        if !is_page(&input.name) && !text.contains("shardlens") && !text.contains("shard-lens") {
+            return None;
+        }
         let text = if text.contains('\n') { text } else { text.replace('\r', "\n").into() };
         let is_rst = || text.lines().any(|line| line.starts_with(".. shardlens"));
         let syntax = syntax(&input.name).unwrap_or_else(|| if is_rst() { Syntax::Rst } else { Syntax::Markdown });
