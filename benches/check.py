@@ -42,9 +42,9 @@ class Bench:
     def __init__(self, binary: Path, folder: Path) -> None:
         self.binary, self.folder, self.written = binary, folder, 0
 
-    def file(self, text: str) -> Path:
+    def file(self, text: str, ending: str = "") -> Path:
         self.written += 1
-        path = self.folder / f"input{self.written}"
+        path = self.folder / f"input{self.written}{ending}"
         path.write_text(text)
         return path
 
@@ -73,7 +73,7 @@ class Bench:
         auto, lora = self.file('tp_plan = "auto"'), ["--devices", 8, "--lora-rank", 8]
         image = {"output_type": "display_data", "data": {"image/png": "A" * 500_000}}
         cells = [{"cell_type": "code", "source": "plot()", "outputs": [image]}] * 100
-        notebook = self.file(json.dumps({"cells": [*cells, {"cell_type": "code", "source": HEAD + RULE}]}))
+        notebook = self.file(json.dumps({"cells": [*cells, {"cell_type": "code", "source": HEAD + RULE}]}), ".ipynb")
         llama, deepseek = (TRUTH / f"torch/models/{name}.config.json" for name in ["llama_3_1_405b", "deepseek_v3"])
         suggest: Command = [self.binary, "suggest", "--mesh", "batch=1,model=8", "--lora-rank", 8, "--model"]
         explore: Command = [self.binary, "explore", "--lora-rank", 8, "--model"]
